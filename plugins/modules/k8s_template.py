@@ -1,0 +1,514 @@
+#!/usr/bin/python
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+# This is the one declaration of the options: the binary embeds this file, and takes names, aliases, types,
+# choices and defaults from it. The work is done by the action plugin of the same name.
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: k8s_template
+short_description: Render Jinja templates and apply them to Kubernetes
+version_added: 0.1.0
+description:
+  - Renders templates with the host's variables, applies the documents one by one, names each one's result, and
+    stops at the first failure. Nothing is written until every document is understood.
+  - Takes the options of C(kubernetes.core.k8s). Needs no Python package, and no Python at all on a remote host.
+  - Each connection option that is not set is taken from the variable C(K8S_AUTH_) plus its name or alias in capitals.
+author:
+  - The k8s_template contributors (@k8s-template)
+attributes:
+  check_mode:
+    description: Predicts changes with the server's dry run, also on an empty cluster.
+    support: full
+  diff_mode:
+    description: Shows one YAML diff for each changed resource, without Secret values.
+    support: full
+  action:
+    description: Renders on the controller, and applies from the task's host.
+    support: full
+  async:
+    description: Cannot run with the C(async) keyword.
+    support: none
+options:
+  template:
+    description:
+      - A template, a directory, or a list of them, searched as C(templates/) are. Vault files work.
+      - In a directory, C(*.j2) files are rendered and C(*.yaml), C(*.yml) and C(*.json) are read as they are.
+        A directory with a kustomization file is built by kustomize.
+      - An entry may be a mapping with C(path) and any of C(variable_start_string), C(variable_end_string),
+        C(block_start_string), C(block_end_string), C(comment_start_string), C(comment_end_string),
+        C(trim_blocks), C(lstrip_blocks) and C(newline_sequence).
+    type: raw
+  src:
+    description: A manifest file or directory on the task's host, or an HTTP or HTTPS URL. It is not rendered.
+    type: path
+  resource_definition:
+    description: A manifest as a mapping, a list or YAML text.
+    type: raw
+    aliases: [definition, inline]
+  api_version:
+    description: The C(apiVersion) of documents that have none. V(v1) also finds a kind in any other group.
+    type: str
+    default: v1
+    aliases: [api, version]
+  kind:
+    description: The kind of documents that have none. Plural, singular and short names work.
+    type: str
+  name:
+    description: The name of documents that have none.
+    type: str
+  generate_name:
+    description: A prefix from which the server makes a name. Each run creates a new object.
+    type: str
+  namespace:
+    description: The namespace of documents that have none. Without it, the context's, or else C(default).
+    type: str
+  state:
+    description: What should become of the resources.
+    type: str
+    default: present
+    choices:
+      present: Create or update them.
+      absent: Delete them, in reverse order.
+      patched: Update those that exist, and create none.
+      rendered: Return RV(documents), and contact no cluster.
+  renderer:
+    description: Who renders the templates.
+    type: str
+    default: auto
+    choices:
+      auto: The binary, unless it cannot be exact or ansible-core is older than 2.19.
+      native: The binary, which fails where it cannot be exact.
+      ansible: Ansible.
+  dest:
+    description: With O(state=rendered), write the documents to this file on the task's host.
+    type: path
+  mode:
+    description: The octal permissions of O(dest). If not set, V(0600).
+    type: raw
+  show_secrets:
+    description: Leave Secret values in results, diffs and messages.
+    type: bool
+    default: false
+  hidden_fields:
+    description: Fields to leave out of RV(result) and diffs, such as V(metadata.annotations[example.com/key]).
+    type: list
+    elements: str
+    default: []
+  images:
+    description: Image overrides, as in kustomize. An entry that matches nothing raises a warning.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: The image to change.
+        type: str
+        required: true
+      newName:
+        description: Its new name.
+        type: str
+      newTag:
+        description: Its new tag.
+        type: str
+      digest:
+        description: Its new digest.
+        type: str
+  registry_mirrors:
+    description:
+      - Maps a registry or prefix to its mirror, after O(images). The longest match wins, and V(*) takes the rest.
+    type: dict
+    default: {}
+  patches:
+    description:
+      - Patches in kustomize's syntax. One that matches nothing is an error. Needs C(kustomize) or C(kubectl).
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      patch:
+        description: A strategic merge or JSON 6902 patch, as text or as data.
+        type: raw
+      path:
+        description: A file that holds the patch, searched as C(files/) are.
+        type: path
+      target:
+        description:
+          - What to patch, by C(group), C(version), C(kind), C(name), C(namespace), C(labelSelector) and
+            C(annotationSelector).
+        type: dict
+      options:
+        description: The options C(allowNameChange) and C(allowKindChange).
+        type: dict
+  append_hash:
+    description: Add a hash of the content to the names of ConfigMaps and Secrets, and rewrite references to them.
+    type: bool
+    default: false
+  label_selectors:
+    description:
+      - Work only on documents whose labels match.
+      - With O(state=absent), delete only live objects whose labels match; with O(kind) and no name, all of those.
+    type: list
+    elements: str
+    default: []
+  apply:
+    description: Use server-side apply. If not set, O(template) and O(src) are applied, and anything else is patched.
+    type: bool
+  server_side_apply:
+    description: Settings for server-side apply. Without them, fields that others changed are taken back, with a warning.
+    type: dict
+    suboptions:
+      field_manager:
+        description: The field manager, in place of C(k8s_template/NAME).
+        type: str
+      force_conflicts:
+        description: Take fields from other managers, rather than fail.
+        type: bool
+        default: false
+  merge_type:
+    description: Patch with these types, each tried in turn. If not set, a patch is strategic, or else a merge.
+    type: list
+    elements: str
+    choices: [merge, strategic-merge]
+  force:
+    description: Replace existing objects whole.
+    type: bool
+    default: false
+  validate:
+    description: How the server treats unknown fields. If not set, they fail the resource.
+    type: dict
+    suboptions:
+      fail_on_error:
+        description: Set to V(false) to turn unknown fields into warnings.
+        type: bool
+      strict:
+        description: Set to V(false) to ignore unknown fields.
+        type: bool
+        default: true
+      version:
+        description: Has no effect, since the server validates against its own version.
+        type: str
+  preflight:
+    description: Dry-run every change first. On any refusal, write nothing and report every refusal.
+    type: bool
+    default: false
+  continue_on_error:
+    description: After a failure, try the other resources, then fail the task.
+    type: bool
+    default: false
+  rollback:
+    description: After a failed write or wait, restore what this task changed and delete what it created.
+    type: bool
+    default: false
+  recreate:
+    description: Delete and create a resource if an immutable field is the server's only complaint.
+    type: bool
+    default: false
+  apply_set:
+    description: Record the resources as members of the ApplySet of this name, in O(namespace). One set is one task.
+    type: str
+  prune:
+    description: Delete what has left O(apply_set), after everything else succeeded.
+    type: bool
+    default: false
+  allow_delete:
+    description:
+      - Guarded kinds that O(prune), O(rollback) and O(recreate) may delete, and V(empty) to let an empty render
+        prune the whole set.
+      - Guarded are Namespace, CustomResourceDefinition, PersistentVolume and PersistentVolumeClaim, and for
+        O(recreate) every custom resource.
+    type: list
+    elements: str
+    default: []
+  delete_all:
+    description: With O(state=absent), O(kind) and no name, delete every object of that kind in the namespace.
+    type: bool
+    default: false
+    aliases: [all]
+  delete_options:
+    description: How O(state=absent) deletes.
+    type: dict
+    suboptions:
+      propagationPolicy:
+        description: What becomes of dependents. If not set, V(Background).
+        type: str
+        choices: [Foreground, Background, Orphan]
+      gracePeriodSeconds:
+        description: Seconds that the object gets to end.
+        type: int
+      preconditions:
+        description: What must hold for the deletion to happen.
+        type: dict
+        suboptions:
+          resourceVersion:
+            description: The version that the object must have.
+            type: str
+          uid:
+            description: The UID that the object must have.
+            type: str
+  wait:
+    description: Wait until each resource is ready or, with O(state=absent), gone.
+    type: bool
+    default: false
+  wait_at:
+    description: When to wait.
+    type: str
+    default: each
+    choices:
+      each: After each resource, before the next is written.
+      end: After all are written.
+  wait_timeout:
+    description: Seconds to wait for each resource or, with O(wait_at=end), for all.
+    type: int
+    default: 120
+  wait_sleep:
+    description: Seconds between polls, where watching is forbidden.
+    type: int
+    default: 5
+  wait_condition:
+    description: With O(wait), wait for this condition in place of readiness. Kinds without conditions are passed over.
+    type: dict
+    suboptions:
+      type:
+        description: The condition's type.
+        type: str
+      status:
+        description: The condition's status, V(True), V(False) or V(Unknown).
+        type: str
+        default: "True"
+      reason:
+        description: The condition's reason.
+        type: str
+  kind_timeout:
+    description: Seconds to wait, at a document's turn, for a kind that something else is still installing.
+    type: int
+    default: 0
+  concurrency:
+    description: Writes in flight at once. Above 1, order holds only for Namespaces and CRDs.
+    type: int
+    default: 1
+  request_timeout:
+    description: Seconds for one request with its retries.
+    type: int
+    default: 30
+  kubeconfig:
+    description:
+      - A kubeconfig as a path, a list of paths, or a mapping. On a local connection, paths are searched as
+        C(files/) are, and Vault files work.
+      - If not set, the in-cluster account, or else E(KUBECONFIG), or else C(~/.kube/config).
+    type: raw
+  context:
+    description: The kubeconfig's context to use.
+    type: str
+  host:
+    description: The API server's URL.
+    type: str
+  api_key:
+    description: A bearer token.
+    type: str
+  username:
+    description: A user for basic authentication.
+    type: str
+  password:
+    description: That user's password.
+    type: str
+  client_cert:
+    description: A client certificate file.
+    type: path
+    aliases: [cert_file]
+  client_key:
+    description: That certificate's key file.
+    type: path
+    aliases: [key_file]
+  ca_cert:
+    description: A file with the certificates to trust.
+    type: path
+    aliases: [ssl_ca_cert]
+  validate_certs:
+    description: Verify the server's certificate. It is verified unless this or the kubeconfig says otherwise.
+    type: bool
+    aliases: [verify_ssl]
+  proxy:
+    description: An HTTP, HTTPS or SOCKS5 proxy. If not set, the kubeconfig's, or else E(HTTPS_PROXY).
+    type: str
+  no_proxy:
+    description: Hosts, domains and address ranges to reach directly, separated by commas. If not set, E(NO_PROXY).
+    type: str
+  proxy_headers:
+    description: Headers for the proxy.
+    type: dict
+    suboptions:
+      proxy_basic_auth:
+        description: C(user:password) for the C(Proxy-Authorization) header.
+        type: str
+      basic_auth:
+        description: C(user:password) for the C(Authorization) header.
+        type: str
+      user_agent:
+        description: The C(User-Agent) header.
+        type: str
+  persist_config:
+    description: Write refreshed OIDC tokens back to the kubeconfig file.
+    type: bool
+  impersonate_user:
+    description: The user to act as.
+    type: str
+  impersonate_groups:
+    description: The groups to act as.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Apply a template, with its Namespace
+  k8s_template.core.k8s_template:
+    template: app.yaml.j2
+
+- name: Roll out in order, wait for each resource, and delete what has left the templates
+  k8s_template.core.k8s_template:
+    template:
+      - app.yaml.j2
+      - service.yaml.j2
+    namespace: "{{ app_namespace }}"
+    append_hash: true
+    apply_set: app
+    prune: true
+    wait: true
+
+- name: Change one field, and leave the rest alone
+  k8s_template.core.k8s_template:
+    state: patched
+    kind: Deployment
+    name: app
+    namespace: "{{ app_namespace }}"
+    definition:
+      spec:
+        replicas: 2
+
+- name: Find the images to mirror, without a cluster
+  k8s_template.core.k8s_template:
+    template: app.yaml.j2
+    state: rendered
+  register: app
+
+- name: Delete the Service, and wait until it is gone
+  k8s_template.core.k8s_template:
+    template: service.yaml.j2
+    namespace: "{{ app_namespace }}"
+    state: absent
+    wait: true
+"""
+
+RETURN = r"""
+msg:
+  description: What failed, where it was written, and why.
+  returned: failure
+  type: str
+status:
+  description: The HTTP status of the first refusal.
+  returned: when the server refused
+  type: int
+reason:
+  description: The server's reason for the first refusal.
+  returned: when the server refused
+  type: str
+summary:
+  description: How many resources ended in each action, zeros too.
+  returned: always
+  type: dict
+resources:
+  description: Every document in the order of work, then what was pruned.
+  returned: always
+  type: list
+  elements: dict
+  contains:
+    id:
+      description: C(Kind.group/namespace/name).
+      type: str
+      sample: Deployment.apps/cache/mcrouter
+    api_version:
+      description: The API version.
+      type: str
+    kind:
+      description: The kind.
+      type: str
+    namespace:
+      description: The namespace, or null for a cluster-scoped resource.
+      type: str
+    name:
+      description: The name.
+      type: str
+    action:
+      description:
+        - One of V(created), V(configured), V(unchanged), V(replaced), V(deleted), V(pruned), V(failed),
+          V(skipped), V(rolled_back) and V(unknown).
+        - V(unknown) means that the write was sent and its fate could not be learnt.
+      type: str
+    changed:
+      description: Whether the resource was, or may have been, written. It can be true for a failed wait.
+      type: bool
+    source:
+      description: The C(file), and the C(document) in it, counted from 1. Null for what no document names.
+      type: dict
+    error:
+      description: The C(code), C(reason), C(message) and C(fields) of a failure.
+      returned: failure
+      type: dict
+    ready:
+      description: Whether the resource became ready.
+      returned: when it was waited for and has a verdict
+      type: bool
+    validated:
+      description: Whether the server confirmed the prediction. It is false for a guess.
+      returned: check mode
+      type: bool
+    rolled_back:
+      description: Whether the write was undone.
+      returned: when O(rollback) took effect
+      type: bool
+    warnings:
+      description: Warnings about this resource, the server's included.
+      returned: when there are any
+      type: list
+      elements: str
+templates:
+  description: Each template's C(path) and C(renderer), with the C(reason) where that is V(ansible).
+  returned: always
+  type: list
+  elements: dict
+images:
+  description: Every container image, after overrides, sorted.
+  returned: always
+  type: list
+  elements: str
+diff:
+  description: For each changed resource, its C(before) and C(after) as YAML, headed by its id.
+  returned: diff mode
+  type: list
+  elements: dict
+documents:
+  description: The rendered documents. In a Secret, C(hidden_data) lists the keys in place of the data.
+  returned: O(state=rendered)
+  type: list
+  elements: dict
+dest:
+  description: The file that holds the documents.
+  returned: with O(dest)
+  type: str
+result:
+  description:
+    - For one resource, the live object. For several, C(results), a list of C(changed), C(method) and C(result).
+    - In a Secret, C(hidden_data) lists the keys in place of the data.
+  returned: success
+  type: dict
+method:
+  description: One of V(apply), V(create), V(update), V(replace) and V(delete).
+  returned: success with one resource
+  type: str
+duration:
+  description: Seconds spent waiting.
+  returned: success with one resource and O(wait)
+  type: int
+"""

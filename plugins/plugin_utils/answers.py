@@ -1,0 +1,137 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Answers the binary's questions through Ansible's loader and templar. src/host.rs lists the questions."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import ansible
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+from ansible.plugins.loader import filter_loader, test_loader
+from jinja2 import TemplateSyntaxError
+
+from . import compat, values
+from .lookups import LookupJournal
+
+
+class Answers:
+    def __init__(self, action: Any, variables: dict[str, Any]) -> None:
+        self._action = action
+        self._task_variables = self._variables = variables
+        self._templar = action._templar
+        self._journal = LookupJournal()
+        self._codec = values.Codec(self._value_of, self._failure)
+        # What the question in hand is about: the values that it passes, and the text of its variable.
+        self._arguments: list[Any] = []
+        self._source = ""
+
+    def __enter__(self) -> Answers:
+        self._journal.open()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._journal.close()
+
+    def reply(self, question: dict[str, Any]) -> dict[str, Any]:
+        self._arguments, self._source = [], ""
+        try:
+            return {"answer": getattr(self, question.pop("ask"))(**question)}
+        except AnsibleError as error:
+            return {"error": str(error).partition("If you are using a module")[0].strip()}
+
+    def find(self, folder: str, path: str) -> str:
+        try:
+            return os.path.abspath(self._action._find_needle(folder, path))
+        except AnsibleError as error:
+            tried = dict.fromkeys(getattr(error, "paths", None) or [path])
+            raise AnsibleError(f"Could not find '{path}' on the controller. Looked for: {', '.join(tried)}") from None
+
+    def decrypt(self, path: str) -> str:
+        return base64.b64encode(self._action._loader._get_file_contents(path)[0]).decode()
+
+    def begin(self, path: str, full_path: str) -> dict[str, Any]:
+        search_path = [os.path.dirname(full_path)]
+        for folder in self._task_variables.get("ansible_search_path", ()):
+            search_path += [os.path.join(folder, "templates"), str(folder)]
+        self._variables = compat.template_variables(path, full_path, self._task_variables)
+        self._templar = self._action._templar.copy_with_new_env(
+            searchpath=search_path, available_variables=self._variables
+        )
+        self._journal.clear()
+        return {
+            "search_path": search_path,
+            "custom_plugins": _custom_plugins(),
+            "incompatibility": compat.INCOMPATIBILITY,
+        }
+
+    def variable(self, name: str) -> Any:
+        if name not in self._variables:
+            return {"missing": True}
+        written = self._variables[name]
+        if name == "vars":
+            return self._codec.hold("mapping", self._value_of(name, []))
+        if values.is_literal(written):
+            return self._codec.encode(written)
+        return self._answer(name, [], written)
+
+    def variable_names(self) -> list[str]:
+        return [name for name in self._variables if isinstance(name, str)]
+
+    def resolve(self, handle: int) -> Any:
+        container, key, written = self._codec.held[handle]
+        return self._answer("_0[_1]", [container, key], written)
+
+    def evaluate(self, what: str, expression: str, arguments: list[Any]) -> Any:
+        self._arguments = self._codec.decode(arguments)
+        return self._answer(expression, self._arguments, what)
+
+    def render(self, text: str, settings: dict[str, Any]) -> Any:
+        self._journal.is_replaying = True
+        try:
+            rendered = compat.render(self._templar, text, settings)
+        except Exception as error:
+            return self._failure(str(error), undefined=isinstance(error, AnsibleUndefinedVariable), **_place(error))
+        if rendered is None or isinstance(rendered, str):
+            return rendered or ""
+        return json.dumps(rendered, default=values.plain)
+
+    def _value_of(self, expression: str, arguments: list[Any]) -> Any:
+        return compat.evaluate(self._templar, expression, arguments, lambda value: value)
+
+    def _answer(self, expression: str, arguments: list[Any], source: Any) -> Any:
+        self._source = source if isinstance(source, str) else ""
+        try:
+            return compat.evaluate(self._templar, expression, arguments, self._codec.encode)
+        except AnsibleUndefinedVariable as error:
+            return {"undefined": str(error)}
+        except Exception as error:
+            return self._failure(str(error))
+
+    def _failure(self, message: str, **details: Any) -> dict[str, Any]:
+        quotable = [text for text in (*values.strings_in(self._arguments), *self._journal.failed_terms) if text in message]
+        return {"error": {"message": message, "source": self._source, "values": quotable, **details}}
+
+
+def _place(error: BaseException | None) -> dict[str, Any]:
+    """The template and line of a syntax error."""
+    while error is not None and not isinstance(error, TemplateSyntaxError):
+        error = error.__cause__ or error.__context__
+    return {"line": error.lineno, "template": error.name} if error else {}
+
+
+def _custom_plugins() -> list[str]:
+    """Names of the user's own filters and tests, which beat native ones as they beat Ansible's."""
+    built_in = os.path.dirname(ansible.__file__)
+    names = []
+    for loader in (filter_loader, test_loader):
+        folders = [folder for folder in loader.print_paths().split(os.pathsep) if not folder.startswith(built_in)]
+        # Loading every plugin is slow, so look for files first.
+        if any(any(Path(folder).glob("*.py")) for folder in folders):
+            own = (plugin for plugin in loader.all() if not plugin._original_path.startswith(built_in))
+            names += [plugin._load_name.rpartition(".")[2] for plugin in own]
+    return names

@@ -1,0 +1,92 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""All that differs between versions of ansible-core, and all use of its templating internals."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import ansible.template
+from ansible.release import __version__
+from ansible.utils.unsafe_proxy import wrap_var
+from jinja2 import Undefined
+
+T = TypeVar("T")
+
+# 2.19 rewrote templating. The native renderer follows the new rules.
+HAS_LAZY_TEMPLATING = hasattr(ansible.template, "trust_as_template")
+INCOMPATIBILITY = None if HAS_LAZY_TEMPLATING else f"ansible-core {__version__} is older than 2.19"
+
+if HAS_LAZY_TEMPLATING:
+    from ansible._internal._templating._template_vars import generate_ansible_template_vars
+    from ansible.parsing.vault import VaultHelper
+else:
+    generate_ansible_template_vars = ansible.template.generate_ansible_template_vars
+
+
+def template_variables(path: str, full_path: str, variables: dict[str, Any]) -> dict[str, Any]:
+    """The variables of a task, with ansible_managed and template_*."""
+    generated = generate_ansible_template_vars(path, full_path)
+    if "ansible_managed" in variables and HAS_LAZY_TEMPLATING:
+        generated.pop("ansible_managed", None)
+    return {**variables, **generated}
+
+
+def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable[[Any], T]) -> T:
+    """Evaluate an expression over _0, _1 and so on, and hand its value to take.
+
+    take runs during the evaluation, where the value is still as a template sees it: lazy, and perhaps undefined.
+    """
+    taken: list[T] = []
+    local: dict[str, Any] = {f"_{index}": argument for index, argument in enumerate(arguments)}
+    call = f"_take([{expression}])"
+
+    def _take(boxed: Any) -> None:
+        taken.append(take(unevaluated(boxed)[0]))
+
+    if HAS_LAZY_TEMPLATING:
+        trusted = ansible.template.trust_as_template(call)
+        templar.evaluate_expression(trusted, local_variables={**local, "_take": _take})
+    else:
+        # Data must not be taken for templates, but hostvars must not be copied either.
+        local = {name: wrap_var(value) if type(value) in (str, list, dict) else value for name, value in local.items()}
+        scope = {**templar.available_variables, **local, "_take": _take}
+        with templar.set_temporary_context(available_variables=scope):
+            templar.template("{{ " + call + " }}")
+    return taken[0]
+
+
+def render(templar: Any, text: str, settings: dict[str, Any]) -> Any:
+    if HAS_LAZY_TEMPLATING:
+        return templar.template(ansible.template.trust_as_template(text), escape_backslashes=False, overrides=settings)
+    return templar.do_template(text, escape_backslashes=False, overrides=settings, convert_data=False)
+
+
+def unevaluated(container: Any) -> Any:
+    """A list or dict with its items as they were written. For an ordinary one, that is itself."""
+    return container._non_lazy_copy() if hasattr(container, "_non_lazy_copy") else container
+
+
+def is_vaulted(text: str) -> bool:
+    return HAS_LAZY_TEMPLATING and type(text) is not str and bool(VaultHelper.get_ciphertext(text, with_tags=False))
+
+
+def is_omit(value: Any) -> bool:
+    return type(value).__name__ == "_OmitType"
+
+
+def read_marker(marker: Undefined) -> tuple[bool, str]:
+    """Whether a marker stands for something undefined rather than for an error, and its message."""
+    is_error = inspect.getattr_static(marker, "_as_exception", None) and type(marker).__name__ != "UndefinedMarker"
+    return (False, str(marker._as_exception())) if is_error else (True, marker._undefined_message)
+
+
+def arguments_as_written(task: Any) -> dict[str, Any]:
+    if hasattr(task, "untemplated_args"):
+        return dict(task.untemplated_args)
+    with contextlib.suppress(StopIteration):
+        return dict(next(value for key, value in task.get_ds().items() if key == task.action and isinstance(value, dict)))
+    return {}

@@ -1,0 +1,87 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Prints the binary's progress, and keeps what it has said of each resource in case it dies."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleActionFail
+from ansible.utils.display import Display
+
+from . import binary
+
+ACTIONS = "created configured unchanged replaced deleted pruned failed skipped rolled_back unknown"
+# Any other callback may be read by a program, so with it the lines go to standard error.
+READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
+COLOURS = {
+    "unchanged": "COLOR_OK",
+    "failed": "COLOR_ERROR",
+    "unknown": "COLOR_ERROR",
+    "skipped": "COLOR_SKIP",
+    "waiting": "COLOR_VERBOSE",
+    "diff": "COLOR_DIFF_LINES",
+}
+
+
+class Progress:
+    def __init__(self, no_log: bool, variables: dict[str, Any]) -> None:
+        self._is_silent = no_log
+        has_company = len(variables.get("ansible_play_batch", ())) > 1
+        self._suffix = f"  [{variables.get('inventory_hostname')}]" if has_company else ""
+        callback = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2]
+        self._to_stderr = callback not in READ_BY_PEOPLE.split()
+        self._resources: dict[int, dict[str, Any]] = {}
+        self._result: dict[str, Any] = {}
+
+    def messages(self, lines: Iterable[bytes] | Iterable[str]) -> Iterator[dict[str, Any]]:
+        """Take in the notices, and yield what calls for action: hello, questions, handoff and result."""
+        for line in lines:
+            try:
+                message = json.loads(line)
+            except ValueError:
+                continue  # A login banner, or a line that a crash cut short.
+            if not isinstance(message, dict):
+                continue
+            topic = message.get("tell")
+            if topic == "resource":
+                self._resources[message["index"]] = message["resource"]
+            elif topic == "line":
+                self._show(message["topic"], message["text"])
+            elif topic == "hello" and message.get("protocol") != binary.PROTOCOL:
+                raise AnsibleActionFail(
+                    f"The binary speaks protocol {message.get('protocol')}, but this collection speaks "
+                    f"{binary.PROTOCOL}. {binary.ADVICE}"
+                )
+            elif topic or "ask" in message:
+                self._result = message.get("result", {})
+                yield message
+
+    def _show(self, topic: str, text: str) -> None:
+        display = Display()
+        if not self._is_silent and (topic != "unchanged" or display.verbosity):
+            colour = getattr(constants, COLOURS.get(topic, "COLOR_CHANGED"))
+            display.display(text + self._suffix, color=colour, stderr=self._to_stderr)
+
+    def abort(self, message: str) -> None:
+        """Fail with the results so far."""
+        resources = [resource for _index, resource in sorted(self._resources.items())]
+        actions = [resource["action"] for resource in resources]
+        self._result = {
+            "failed": True,
+            "changed": any(resource["changed"] for resource in resources),
+            "msg": message,
+            "summary": {action: actions.count(action) for action in ACTIONS.split()},
+            "resources": resources,
+            "templates": [],
+            "images": [],
+        }
+
+    def result(self) -> dict[str, Any]:
+        # Ansible shows warnings even under no_log.
+        if self._is_silent or not self._result.get("warnings"):
+            self._result.pop("warnings", None)
+        return self._result

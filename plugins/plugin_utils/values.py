@@ -1,0 +1,111 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Template values as they travel to and from the binary. src/render/wire.rs is the other end."""
+
+from __future__ import annotations
+
+import datetime
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from jinja2 import Undefined
+from markupsafe import Markup
+
+from . import compat
+
+
+def plain(value: Any) -> Any:
+    """Task arguments as JSON, for the types that json does not know."""
+    if isinstance(value, datetime.date):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, (set, frozenset, range)) else str(value)
+
+
+def is_literal(value: Any) -> bool:
+    """Whether a variable is the same after templating, so that Jinja need not see it."""
+    if isinstance(value, str):
+        return "{" not in value or not any(opening in value for opening in ("{{", "{%", "{#"))
+    if isinstance(value, (dict, list)):
+        written = compat.unevaluated(value)
+        return all(map(is_literal, written.values() if isinstance(written, dict) else written))
+    return value is None or isinstance(value, (int, float))
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """What an error about these arguments might quote."""
+    if isinstance(value, (dict, list, tuple)):
+        written = compat.unevaluated(value)
+        for item in written.values() if isinstance(written, dict) else written:
+            yield from strings_in(item)
+    elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
+        yield str(value)
+
+
+class Codec:
+    def __init__(self, evaluate: Callable[[str, list[Any]], Any], describe: Callable[[str], Any]) -> None:
+        self._evaluate = evaluate
+        self._describe = describe
+        # What the binary knows only by its position here.
+        self.held: list[Any] = []
+
+    def hold(self, kind: str, value: Any) -> dict[str, int]:
+        self.held.append(value)
+        return {kind: len(self.held) - 1}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, Undefined):
+            is_undefined, message = compat.read_marker(value)
+            return {"undefined": message} if is_undefined else self._describe(message)
+        if isinstance(value, str) and (value.isascii() or not any("\ud800" <= c <= "\udfff" for c in value)):
+            if isinstance(value, Markup):
+                return {"markup": str(value)}
+            return {"vaulted": value} if compat.is_vaulted(value) else value
+        if value is None or (isinstance(value, int) and abs(value) < 2**63):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if isinstance(value, dict):
+            keys = list(value)
+            return {"dict": list(zip(map(self.encode, keys), self._items(value, keys)))}
+        if isinstance(value, list):
+            return self._items(value, range(len(value)))
+        if isinstance(value, tuple) and not hasattr(value, "_fields"):
+            return {"tuple": [self.encode(item) for item in tuple.__iter__(value)]}
+        if compat.is_omit(value):
+            return {"omit": None}
+        return self.hold("mapping" if isinstance(value, Mapping) else "object", value)
+
+    def _items(self, container: Any, keys: Iterable[Any]) -> list[Any]:
+        """The items, leaving unevaluated those that may be broken, slow or have effects."""
+        written = compat.unevaluated(container)
+
+        def item(key: Any) -> Any:
+            if written is container or is_literal(written[key]):
+                return self.encode(written[key])
+            if isinstance(written[key], (dict, list)):
+                return self.encode(container[key])
+            return self.hold("lazy", (container, key, written[key]))
+
+        return [item(key) for key in keys]
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        kind, content = next(iter(value.items()))
+        decoders: dict[str, Callable[[], Any]] = {
+            "dict": lambda: {self.decode(key): self.decode(item) for key, item in content},
+            "tuple": lambda: tuple(self.decode(content)),
+            "range": lambda: range(*content),
+            "markup": lambda: Markup(content),
+            "object": lambda: self.held[content],
+            "omit": lambda: self._evaluate("omit", []),
+            "undefined": lambda: self._evaluate("undef(_0)", [content]),
+        }
+        return decoders[kind]()

@@ -1,0 +1,283 @@
+//! Sends one request, retrying what is safe to retry, within `request_timeout`.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, header};
+use hyper::body::Incoming;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::credentials;
+use super::discovery::Catalog;
+use super::error::{ApiError, Fate};
+use super::settings::Settings;
+use crate::manifest::Object;
+use crate::net::{self, Tls};
+use crate::report::Secrets;
+use crate::request::Request;
+
+/// How long a server that has never answered gets, so that a wrong address fails soon.
+const FIRST_CONTACT: Duration = Duration::from_secs(1);
+
+pub struct Cluster<'a> {
+    settings: Settings,
+    secrets: &'a Secrets,
+    pub timeout: Duration,
+    session: RefCell<Rc<Session>>,
+    /// Held while credentials are renewed, so that one refusal runs the plugin once.
+    renewal: tokio::sync::Mutex<()>,
+    has_answered: Cell<bool>,
+    pub(super) catalog: Catalog,
+}
+
+/// Connections and the credentials that they were made with.
+struct Session {
+    client: net::Client,
+    authorization: Option<HeaderValue>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retry {
+    /// A read or a dry run: it has no effect.
+    Freely,
+    /// A write that does the same however often it is sent.
+    Idempotent,
+    /// A write that must not happen twice.
+    OnlyIfNotDone,
+    /// Briefly, where an error is itself the answer.
+    Briefly,
+}
+
+pub struct Call {
+    pub method: Method,
+    /// With the query.
+    pub path: String,
+    pub content_type: &'static str,
+    pub body: Bytes,
+    pub retry: Retry,
+}
+
+impl Call {
+    pub fn get(path: String) -> Self {
+        Self {
+            method: Method::GET,
+            path,
+            content_type: "application/json",
+            body: Bytes::new(),
+            retry: Retry::Freely,
+        }
+    }
+}
+
+pub struct Reply {
+    pub code: u16,
+    pub body: Value,
+    pub warnings: Vec<String>,
+    /// An earlier try may have been the one that did the work.
+    pub follows_lost_answer: bool,
+}
+
+/// One failed try.
+struct Setback {
+    error: ApiError,
+    is_transient: bool,
+    retry_after: Option<Duration>,
+}
+
+impl Session {
+    async fn open(
+        settings: &Settings,
+        secrets: &Secrets,
+        timeout: Duration,
+        is_renewal: bool,
+    ) -> anyhow::Result<Rc<Self>> {
+        let credentials = credentials::obtain(settings, secrets, timeout, is_renewal).await?;
+        let tls = Tls { identity: credentials.identity, ..settings.tls.clone() };
+        Ok(Rc::new(Self {
+            client: net::Client::new(&tls, settings.proxy.clone())?,
+            authorization: credentials.authorization,
+        }))
+    }
+}
+
+impl<'a> Cluster<'a> {
+    /// Gathers settings and credentials. Nothing is sent yet.
+    pub async fn new(request: &Request, secrets: &'a Secrets) -> anyhow::Result<Self> {
+        let settings =
+            Settings::new(&request.options.connection, &request.circumstances.environment, secrets)?;
+        let timeout = Duration::from_secs(request.options.request_timeout);
+        let session = RefCell::new(Session::open(&settings, secrets, timeout, false).await?);
+        let (renewal, has_answered, catalog) = Default::default();
+        Ok(Self { settings, secrets, timeout, session, renewal, has_answered, catalog })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.settings.selection.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
+    }
+
+    fn server(&self) -> String {
+        net::printable(&self.settings.server)
+    }
+
+    pub(super) async fn call(&self, call: &Call) -> Result<Reply, ApiError> {
+        let start = Instant::now();
+        let deadline = start + self.timeout;
+        let (mut fate, mut pause, mut may_renew) = (Fate::NotDone, Duration::from_millis(50), true);
+        // A stalled read is tried again with more patience. A write gets all the time, as webhooks can be slow.
+        let mut patience = if matches!(call.retry, Retry::Freely | Retry::Briefly) {
+            self.timeout / 3
+        } else {
+            self.timeout
+        };
+        loop {
+            let session = self.session.borrow().clone();
+            let setback = match timeout_at(
+                deadline.min(Instant::now() + patience),
+                self.try_once(&session, call),
+            )
+            .await
+            {
+                Ok(Ok(reply)) => return Ok(Reply { follows_lost_answer: fate > Fate::NotDone, ..reply }),
+                Ok(Err(setback)) => setback,
+                Err(_) => {
+                    patience = self.timeout;
+                    let message = format!(
+                        "{} did not answer within request_timeout ({} s)",
+                        self.server(),
+                        self.timeout.as_secs()
+                    );
+                    let error = ApiError { fate: Fate::InFlight, ..ApiError::local("Timeout", message) };
+                    Setback { error, is_transient: true, retry_after: None }
+                }
+            };
+            let Setback { error, is_transient, retry_after } = setback;
+            if matches!(call.retry, Retry::Idempotent | Retry::OnlyIfNotDone) && error.fate > fate {
+                fate = error.fate;
+            }
+            if error.is(401) && credentials::can_refresh(&self.settings) && std::mem::take(&mut may_renew) {
+                self.renew(&session).await.map_err(|error| ApiError { fate, ..error })?;
+                continue;
+            }
+            let is_brief = !self.has_answered.get() && error.fate != Fate::InFlight
+                || call.retry == Retry::Briefly && error.is(503) && retry_after.is_none();
+            let give_up_at = if is_brief { deadline.min(start + FIRST_CONTACT) } else { deadline };
+            let wait = retry_after.unwrap_or(pause).max(pause);
+            let may_repeat = call.retry != Retry::OnlyIfNotDone || fate == Fate::NotDone;
+            if !is_transient || !may_repeat || Instant::now() + wait >= give_up_at {
+                return Err(ApiError { fate, ..error });
+            }
+            sleep(wait).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    async fn renew(&self, refused: &Rc<Session>) -> Result<(), ApiError> {
+        let _one_at_a_time = self.renewal.lock().await;
+        if Rc::ptr_eq(refused, &self.session.borrow()) {
+            let renewed = Session::open(&self.settings, self.secrets, self.timeout, true).await;
+            *self.session.borrow_mut() =
+                renewed.map_err(|error| ApiError::local("Unauthorized", format!("{error:#}")))?;
+        }
+        Ok(())
+    }
+
+    /// One try, for a response that is read as a stream.
+    pub(super) async fn open(&self, call: &Call) -> Result<Response<Incoming>, ApiError> {
+        let session = self.session.borrow().clone();
+        self.send(&session, call).await.map_err(|setback| setback.error)
+    }
+
+    async fn send(&self, session: &Session, call: &Call) -> Result<Response<Incoming>, Setback> {
+        let mut request =
+            http::Request::builder().method(&call.method).uri(format!("{}{}", self.server(), call.path));
+        request.headers_mut().into_iter().for_each(|headers| headers.extend(self.settings.headers.clone()));
+        request = request
+            .header(header::ACCEPT, "application/json")
+            .header(header::CONTENT_TYPE, call.content_type);
+        if self.settings.wants_compression && !call.path.contains("watch=true") {
+            request = request.header(header::ACCEPT_ENCODING, "gzip");
+        }
+        if let Some(authorization) = &session.authorization {
+            request = request.header(header::AUTHORIZATION, authorization);
+        }
+        let request = request.body(call.body.clone().into()).map_err(|error| Setback {
+            error: ApiError::local("BadRequest", format!("the request cannot be formed: {error}")),
+            is_transient: false,
+            retry_after: None,
+        })?;
+        let response =
+            session.client.send(request).await.map_err(|error| self.broken(&error, !error.is_connect()))?;
+        self.has_answered.set(true);
+        Ok(response)
+    }
+
+    fn broken(&self, error: &(dyn std::error::Error + 'static), was_sent: bool) -> Setback {
+        let (server, cause) = (self.server(), net::root_cause(error));
+        let is_transient = !cause.contains("certificate");
+        let error = match was_sent {
+            true => ApiError {
+                fate: Fate::Unheard,
+                ..ApiError::local("ConnectionLost", format!("the connection to {server} broke: {cause}"))
+            },
+            false => ApiError::local("Unreachable", format!("cannot connect to {server}: {cause}")),
+        };
+        Setback { error, is_transient, retry_after: None }
+    }
+
+    async fn try_once(&self, session: &Session, call: &Call) -> Result<Reply, Setback> {
+        let response = self.send(session, call).await?;
+        let (status, headers) = (response.status(), response.headers());
+        let code = status.as_u16();
+        let warnings = headers.get_all(header::WARNING).iter().filter_map(warning_text).collect();
+        let retry_after =
+            headers.get(header::RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse::<u32>().ok());
+        let bytes = net::body(response).await.map_err(|error| self.broken(&*error, true))?;
+        let body = crate::manifest::from_json(&bytes).ok().filter(Value::is_object);
+        let mut error = match body {
+            Some(body) if status.is_success() => {
+                return Ok(Reply { code, body, warnings, follows_lost_answer: false });
+            }
+            Some(body) if body.kind() == "Status" => ApiError::from_status(code, &body),
+            _ if bytes.starts_with(b"404 page not found") => {
+                ApiError::from_status(404, &serde_json::json!({"message": "the API is not served"}))
+            }
+            // Its text is left out: an error page may echo the request.
+            _ => {
+                let message = format!(
+                    "{} answered {status} with something other than Kubernetes' JSON. Is a proxy or load balancer in the way?",
+                    self.server()
+                );
+                let fate = if code >= 500 || status.is_success() { Fate::Unheard } else { Fate::NotDone };
+                ApiError { code: Some(code), fate, ..ApiError::local("BadGateway", message) }
+            }
+        };
+        if code == 401 {
+            error.message = format!("{} refused the credentials (401 Unauthorized)", self.server());
+        }
+        // Any other 500 is the answer to a bad field or from a webhook, and would come again.
+        if code == 504
+            || code == 500 && (error.message.contains("etcdserver:") || error.reason == "ServerTimeout")
+        {
+            error.fate = Fate::InFlight;
+        } else if code == 503 && call.retry == Retry::OnlyIfNotDone {
+            error.fate = Fate::Unheard;
+        }
+        let is_transient =
+            matches!(code, 429 | 502 | 503) || error.fate > Fate::NotDone && !status.is_success();
+        Err(Setback {
+            error,
+            is_transient,
+            retry_after: retry_after.map(|seconds| Duration::from_secs(seconds.into())),
+        })
+    }
+}
+
+/// The text of `299 - "text"`.
+fn warning_text(header: &HeaderValue) -> Option<String> {
+    let header = String::from_utf8_lossy(header.as_bytes());
+    let quoted = header.strip_prefix("299 ")?.split_once('"')?.1.strip_suffix('"')?;
+    Some(quoted.replace("\\\"", "\"").replace("\\\\", "\\"))
+}

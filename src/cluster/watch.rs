@@ -1,0 +1,54 @@
+//! Watches one object.
+
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use serde_json::Value;
+
+use super::client::{Call, Cluster};
+use super::error::ApiError;
+use super::verbs::Collection;
+use crate::manifest::{self, Object};
+
+pub enum Change {
+    Updated(Value),
+    Deleted(Value),
+}
+
+pub struct Watch {
+    body: Incoming,
+    buffer: Vec<u8>,
+}
+
+impl Cluster<'_> {
+    /// The object as it is now, then its changes. Starting from its own version would fail for an old object,
+    /// whose version has left the server's window.
+    pub async fn watch(&self, collection: Collection<'_>, name: &str) -> Result<Watch, ApiError> {
+        let escaped = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let selector = format!("metadata.name={escaped}");
+        let query = [("watch", "true"), ("fieldSelector", &selector)];
+        let response = self.open(&Call::get(collection.path(None, &query)?)).await?;
+        if !response.status().is_success() {
+            return Err(ApiError::from_status(response.status().as_u16(), &Value::Null));
+        }
+        Ok(Watch { body: response.into_body(), buffer: Vec::new() })
+    }
+}
+
+impl Watch {
+    /// Nothing once the watch has ended, broken or expired.
+    pub async fn next(&mut self) -> Option<Change> {
+        loop {
+            let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') else {
+                self.buffer.extend(self.body.frame().await?.ok()?.into_data().unwrap_or_default());
+                continue;
+            };
+            let mut event = manifest::from_json(&self.buffer.drain(..=end).collect::<Vec<_>>()).ok()?;
+            let object = event.get_mut("object")?.take();
+            return match event.text("/type") {
+                "ADDED" | "MODIFIED" => Some(Change::Updated(object)),
+                "DELETED" => Some(Change::Deleted(object)),
+                _ => None,
+            };
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The engine of the Ansible module `k8s_template` and of the `k8s-template` command.
+//!
+//! The module's options and the command's flags are the supported interfaces. docs/architecture.md is the map.
+
+mod ansible;
+mod cli;
+mod cluster;
+mod dest;
+mod host;
+mod limits;
+mod manifest;
+mod net;
+mod render;
+mod report;
+mod request;
+mod rollout;
+mod shutdown;
+mod source;
+mod suggest;
+mod task;
+#[cfg(test)]
+mod testing;
+
+use std::process::ExitCode;
+
+/// Templates and manifests are walked recursively, as deep as `limits` allows.
+const STACK_BYTES: usize = 64 << 20;
+const CRASHED: u8 = 101;
+
+/// The binary's entry point. It is not an API.
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    // A panic's message may quote a Secret, so only its place is shown.
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().filter(|place| !place.file().contains("libyaml"));
+        place.inspect(|place| eprintln!("k8s-template crashed at {place}. Please report this."));
+    }));
+    shutdown::on_signals();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main);
+    worker.ok().and_then(|worker| worker.join().ok()).unwrap_or(ExitCode::from(CRASHED))
+}

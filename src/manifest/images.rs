@@ -1,0 +1,180 @@
+//! Container image overrides and registry mirrors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Document, Object, pods};
+
+/// One entry of `images`, with kustomize's keys.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Override {
+    pub name: String,
+    pub new_name: Option<String>,
+    pub new_tag: Option<String>,
+    pub digest: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Reference {
+    name: String,
+    tag: Option<String>,
+    digest: Option<String>,
+}
+
+impl Reference {
+    fn parse(text: &str) -> Self {
+        let (rest, digest) = text.split_once('@').map_or((text, None), |(rest, digest)| (rest, Some(digest)));
+        let (name, tag) = match rest.rsplit_once(':') {
+            // A colon before a slash is a registry's port.
+            Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
+            _ => (rest, None),
+        };
+        Self { name: name.into(), tag: tag.map(Into::into), digest: digest.map(Into::into) }
+    }
+
+    fn matches(&self, pattern: &str) -> bool {
+        let pattern = Self::parse(pattern);
+        qualified(&pattern.name) == qualified(&self.name)
+            && (pattern.tag.is_none() || pattern.tag == self.tag)
+            && (pattern.digest.is_none() || pattern.digest == self.digest)
+    }
+
+    fn apply(&mut self, change: &Override) {
+        if let Some(name) = &change.new_name {
+            self.name.clone_from(name);
+        }
+        // An old digest would silently beat a new tag.
+        if change.new_tag.is_some() || change.digest.is_some() {
+            self.tag.clone_from(&change.new_tag);
+            self.digest.clone_from(&change.digest);
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
+        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+    }
+}
+
+/// The name as a container runtime resolves it: `nginx` is `docker.io/library/nginx`.
+fn qualified(name: &str) -> String {
+    let (registry, path) = match name.split_once('/') {
+        Some(("index.docker.io", path)) => ("docker.io", path),
+        Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
+        _ => ("docker.io", name),
+    };
+    let library = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
+    format!("{registry}/{library}{path}")
+}
+
+/// What follows `prefix` in `name`, if the prefix ends between two path segments.
+fn below<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+    name.strip_prefix(prefix.trim_end_matches('/')).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn mirrored(name: &str, mirrors: &BTreeMap<String, String>) -> Option<String> {
+    let name = qualified(name);
+    let longest = (mirrors.iter())
+        .filter_map(|(prefix, mirror)| Some((mirror, below(&name, prefix)?)))
+        .min_by_key(|(_, rest)| rest.len());
+    let (mirror, rest) = longest.or_else(|| {
+        let is_mirrored = mirrors.values().any(|mirror| below(&name, mirror).is_some());
+        Some((mirrors.get("*").filter(|_| !is_mirrored)?, &name[name.find('/')?..]))
+    })?;
+    Some(format!("{}{rest}", mirror.trim_end_matches('/')))
+}
+
+/// Applies the overrides, then the mirrors, and returns every image that the documents then use.
+pub fn rewrite(
+    documents: &mut [Document],
+    overrides: &[Override],
+    mirrors: &BTreeMap<String, String>,
+    warnings: &mut Vec<String>,
+) -> BTreeSet<String> {
+    let mut images = BTreeSet::new();
+    let mut used = vec![false; overrides.len()];
+    let mut rewrite_one = |image: &mut String| {
+        if image.trim().is_empty() {
+            return;
+        }
+        let mut reference = Reference::parse(image);
+        for (change, used) in overrides.iter().zip(&mut used) {
+            if reference.matches(&change.name) {
+                reference.apply(change);
+                *used = true;
+            }
+        }
+        if let Some(name) = mirrored(&reference.name, mirrors) {
+            reference.name = name;
+        }
+        *image = reference.to_string();
+        images.insert(image.clone());
+    };
+    // A CRD's schema and a Secret's data describe no Pod.
+    for document in documents.iter_mut().filter(|d| !d.object.is_crd() && d.object.kind() != "Secret") {
+        pods::each_pod_spec(&mut document.object, &mut |spec| {
+            for list in pods::CONTAINER_LISTS {
+                pods::each_string(spec, &format!("{list}.image"), &mut rewrite_one);
+            }
+            pods::each_string(spec, "volumes.image.reference", &mut rewrite_one);
+        });
+    }
+    let unused = overrides.iter().zip(used).filter(|(_, used)| !used);
+    warnings
+        .extend(unused.map(|(change, _)| format!("images: '{}' matches no container image.", change.name)));
+    images
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_longest_whole_prefix_wins() {
+        let mirrors = [
+            ("docker.io", "r.test/hub"),
+            ("gcr.io", "r.test/gcr"),
+            ("gcr.io/a", "r.test/a/"),
+            ("*", "r.test/x"),
+        ];
+        let mirrors = mirrors.map(|(from, to)| (from.to_owned(), to.to_owned())).into();
+        for (name, expected) in [
+            ("nginx", Some("r.test/hub/library/nginx")),
+            ("index.docker.io/bitnami/redis", Some("r.test/hub/bitnami/redis")),
+            ("gcr.io/a/b", Some("r.test/a/b")),
+            ("gcr.io/ab/c", Some("r.test/gcr/ab/c")),
+            ("gcr.io:5000/a", Some("r.test/x/a")),
+            ("r.test/hub/library/nginx", None),
+        ] {
+            assert_eq!(mirrored(name, &mirrors).as_deref(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_new_tag_drops_the_old_digest() {
+        let mut reference = Reference::parse("host:5000/app:1@sha256:ab");
+        assert!(reference.matches("host:5000/app") && !reference.matches("host:5000/app:2"));
+        reference.apply(&Override { new_tag: Some("2".into()), ..Default::default() });
+        assert_eq!(reference.to_string(), "host:5000/app:2");
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn references_round_trip(text in "[a1é.:/@]{0,12}") {
+            let reference = Reference::parse(&text);
+            prop_assert_eq!(reference.to_string(), text);
+            let name = qualified(&reference.name);
+            prop_assert_eq!(qualified(&name), name);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Label selectors, as `kubectl -l` takes them.
+
+use anyhow::{Result, bail};
+use regex::Regex;
+use serde_json::Value;
+
+use super::Object;
+
+pub struct Selector(Vec<Requirement>);
+
+struct Requirement {
+    key: String,
+    /// The values to choose from; none if any will do.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+impl Selector {
+    pub fn parse(selectors: &[String]) -> Result<Self> {
+        let mut requirements = Vec::new();
+        for selector in selectors {
+            let form = Regex::new(
+                r"(?-u)^\s*(?:!\s*(?<absent>[\w./-]+)|(?<key>[\w./-]+)(?:\s*(?<op>==|!=|=)\s*(?<value>[\w.-]*)|\s+(?<set_op>in|notin)\s*\((?<set>[\w.,\s-]*)\))?)\s*(?:,|$)",
+            )?;
+            let mut rest = selector.as_str();
+            loop {
+                let Some(found) = form.captures(rest) else {
+                    bail!(
+                        "label_selectors: '{selector}' is not a selector. \
+                         Write key=value, key!=value, 'key in (a, b)', 'key notin (a, b)', key or !key."
+                    );
+                };
+                let part = |name| found.name(name).map(|part| part.as_str());
+                let values = part("value").or(part("set"));
+                requirements.push(Requirement {
+                    key: part("absent").or(part("key")).unwrap_or_default().to_owned(),
+                    values: values
+                        .map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
+                    negated: part("absent").is_some()
+                        || part("op") == Some("!=")
+                        || part("set_op") == Some("notin"),
+                });
+                rest = &rest[found[0].len()..];
+                if rest.is_empty() {
+                    break;
+                }
+            }
+        }
+        Ok(Self(requirements))
+    }
+
+    pub fn matches(&self, object: &Value) -> bool {
+        self.0.iter().all(|Requirement { key, values, negated }| {
+            let is_among =
+                |label: &str| values.as_ref().is_none_or(|values| values.iter().any(|v| v == label));
+            object.label(key).is_some_and(is_among) != *negated
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_selects() {
+        let object = serde_json::json!({"metadata": {"labels": {"a.io/app": "web", "tier": "x"}}});
+        let matches = |text: &str| Selector::parse(&[text.into()]).unwrap().matches(&object);
+        for text in ["a.io/app = web", "tier in (w, x),!gone", "gone!=x", "tier notin (y)", "tier"] {
+            assert!(matches(text), "{text}");
+        }
+        for text in ["tier==y", "!tier", "gone", "tier=x,gone=y", "tier notin (x)"] {
+            assert!(!matches(text), "{text}");
+        }
+        assert!(Selector::parse(&["a in b".into()]).is_err() && Selector::parse(&["".into()]).is_err());
+    }
+}

@@ -1,0 +1,90 @@
+//! The type of a plain scalar.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+macro_rules! pattern {
+    ($name:ident, $($part:literal),+) => {
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(concat!("^(?:", $($part,)+ ")$")).expect("a valid pattern"));
+    };
+}
+
+pattern!(INTEGER, "[-+]?(?:0b[01_]+|0[0-7_]*|[1-9][0-9_]*|0x[0-9a-fA-F_]+)");
+pattern!(FLOAT, r"(?:[-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+][0-9]+)?");
+// Text to PyYAML, but what Go and Python print for numbers.
+pattern!(PRINTED_NUMBER, "[-+]?(?:0o[0-7]+|[0-9]+[eE][-+][0-9]+)");
+// Base sixty, timestamps, infinities.
+pattern!(
+    PYYAML_ONLY,
+    r"[-+]?[1-9][0-9_]*(?::[0-5]?[0-9])+|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+\.[0-9_]*",
+    r"|[0-9]{4}-[0-9]{2}-[0-9]{2}",
+    r"|[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[Tt]|[ \t]+)[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]*)?",
+    r"(?:[ \t]*(?:Z|[-+][0-9]{1,2}(?::[0-9]{2})?))?",
+    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
+);
+
+fn word(text: &str) -> Option<Value> {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
+        "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Some(true.into()),
+        "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Some(false.into()),
+        _ => None,
+    }
+}
+
+/// Whether `text` is made of the characters of numbers and timestamps. It spares most scalars the patterns.
+fn is_numeric_in_shape(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
+        && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._: \txXoOtTzZiInN".contains(c))
+}
+
+fn integer(text: &str) -> Option<Value> {
+    let digits = text.trim_start_matches(['+', '-']).replace('_', "");
+    let (radix, digits) = match digits.split_at_checked(2) {
+        Some(("0b", rest)) => (2, rest),
+        Some(("0o", rest)) => (8, rest),
+        Some(("0x", rest)) => (16, rest),
+        _ if digits.starts_with('0') => (8, &*digits),
+        _ => (10, &*digits),
+    };
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
+    if text.starts_with('-') {
+        i64::try_from(-i128::from(magnitude)).ok().map(Value::from)
+    } else {
+        Some(magnitude.into())
+    }
+}
+
+pub fn float(text: &str) -> Option<Value> {
+    serde_json::Number::from_f64(text.replace('_', "").parse().ok()?).map(Value::Number)
+}
+
+/// The null, boolean or number that a plain scalar stands for; nothing if it is text.
+pub fn resolve(text: &str) -> Option<Value> {
+    if !is_numeric_in_shape(text) {
+        word(text)
+    } else if text.bytes().all(|byte| byte.is_ascii_digit()) || INTEGER.is_match(text) {
+        integer(text)
+    } else if FLOAT.is_match(text) {
+        float(text)
+    } else if PRINTED_NUMBER.is_match(text) {
+        if text.contains('o') { integer(text) } else { float(text) }
+    } else {
+        None
+    }
+}
+
+/// Whether PyYAML reads this plain scalar as anything but a string.
+pub fn is_typed_in_pyyaml(text: &str) -> bool {
+    word(text).is_some()
+        || matches!(text, "=" | "<<" | "!" | "&" | "*")
+        || is_numeric_in_shape(text) && [&INTEGER, &FLOAT, &PYYAML_ONLY].iter().any(|re| re.is_match(text))
+}
+
+/// Whether PyYAML, kubectl or we might read this plain scalar as anything but a string.
+pub fn needs_quotes(text: &str) -> bool {
+    word(text).is_some() || matches!(text, "=" | "<<" | "y" | "Y" | "n" | "N") || is_numeric_in_shape(text)
+}

@@ -1,0 +1,124 @@
+//! HTTP over OpenSSL, directly or through a proxy. It knows nothing of Kubernetes.
+
+mod connector;
+mod proxy;
+mod tls;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use http::{Request, Response, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper_util::client::legacy;
+use hyper_util::rt::TokioExecutor;
+use url::Url;
+
+pub use proxy::{Proxy, basic_authorization, is_loopback};
+pub use tls::Tls;
+
+use crate::limits;
+
+pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));
+
+#[derive(Clone)]
+pub struct Client {
+    inner: legacy::Client<connector::Connector, Full<Bytes>>,
+    proxy: Option<Proxy>,
+}
+
+impl Client {
+    pub fn new(tls: &Tls, proxy: Option<Proxy>) -> Result<Self> {
+        let connector = connector::Connector::new(tls, proxy.clone())?;
+        Ok(Self { inner: legacy::Client::builder(TokioExecutor::new()).build(connector), proxy })
+    }
+
+    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, legacy::Error> {
+        request.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT));
+        // Plain HTTP goes to a proxy as it is, with no tunnel to carry the proxy's password.
+        let proxy = self.proxy.as_ref().filter(|proxy| proxy.forwards(request.uri()));
+        if let Some(authorization) = proxy.and_then(|proxy| proxy.headers.get(header::PROXY_AUTHORIZATION)) {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
+        }
+        self.inner.request(request).await
+    }
+}
+
+/// A response's whole body, unpacked.
+pub async fn body(response: Response<Incoming>) -> Result<Vec<u8>> {
+    let is_packed =
+        response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+    let bytes = Limited::new(response.into_body(), limits::TEXT_BYTES)
+        .collect()
+        .await
+        .map_err(|error| anyhow!(error))?
+        .to_bytes();
+    if is_packed {
+        crate::source::read_bounded(flate2::read::GzDecoder::new(&*bytes))
+    } else {
+        Ok(bytes.into())
+    }
+}
+
+/// The innermost cause of a failure to talk to a server.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+}
+
+/// A URL without the parts that may be credentials.
+pub fn printable(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!(
+        "{}://{}{port}{}",
+        url.scheme(),
+        url.host_str().unwrap_or_default(),
+        url.path().trim_end_matches('/')
+    )
+}
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+/// Fetches a manifest, following redirects. Returns the URL in printable form, and the content.
+pub fn download(url: &str, request: &crate::request::Request) -> Result<(String, Vec<u8>)> {
+    let mut url = Url::parse(url).context("src is not a valid URL")?;
+    let (label, environment) = (printable(&url), &request.circumstances.environment);
+    let fetch = async {
+        for _ in 0..10 {
+            if !matches!(url.scheme(), "http" | "https") {
+                bail!("only http and https are supported");
+            }
+            let mut get = Request::get(format!(
+                "{}{}",
+                url.origin().ascii_serialization(),
+                &url[url::Position::BeforePath..url::Position::AfterQuery]
+            ));
+            if let Some(authorization) = proxy::credentials_in(&url) {
+                get = get.header(header::AUTHORIZATION, basic_authorization(&authorization)?);
+            }
+            let client =
+                Client::new(&Tls::system(environment), Proxy::from_environment(&url, environment, None)?)?;
+            let response =
+                client.send(get.body(Full::default())?).await.map_err(|error| anyhow!(root_cause(&error)))?;
+            match response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection()) {
+                Some(location) => url = url.join(location.to_str()?)?,
+                None if response.status().is_success() => return body(response).await,
+                None => bail!("the server answered {}", response.status()),
+            }
+            if label.starts_with("https") && url.scheme() != "https" {
+                bail!("it redirects from HTTPS to plain HTTP");
+            }
+        }
+        bail!("it redirects too often")
+    };
+    let seconds = request.options.request_timeout;
+    let fetched =
+        runtime()?.block_on(async { tokio::time::timeout(Duration::from_secs(seconds), fetch).await });
+    let content = fetched.unwrap_or_else(|_| Err(anyhow!("no answer within request_timeout ({seconds} s)")));
+    Ok((label.clone(), content.with_context(|| format!("{label} cannot be fetched"))?))
+}

@@ -1,0 +1,348 @@
+//! Rewrites a template's statements as a minijinja program, or says why that cannot be exact.
+//!
+//! The program holds names and numbers only. Text and constants stay in [`Tables`].
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use minijinja::machinery::ast::{self, Expr, Stmt};
+use minijinja::machinery::{Span, parse};
+
+use crate::render::fault::Place;
+use crate::render::settings::Settings;
+use crate::render::value::Value;
+
+#[derive(Default)]
+pub struct Tables {
+    pub constants: Vec<Value>,
+    pub places: Vec<Place>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Dialect {
+    /// Imported without context: the host's variables are out of sight.
+    pub is_isolated: bool,
+    /// In a variable's `{{ }}`, Ansible takes backslashes literally.
+    pub literal_backslashes: bool,
+    pub header_lines: usize,
+}
+
+/// The error is the reason why Ansible must render the template.
+pub type Lowered<T = String> = Result<T, String>;
+
+pub struct Lowering<'a> {
+    pub source: &'a str,
+    pub settings: &'a Settings,
+    pub dialect: Dialect,
+    pub tables: &'a mut Tables,
+    place: Place,
+    line_starts: Vec<usize>,
+    /// Every name that the template binds anywhere.
+    pub bound: HashSet<String>,
+    /// The variables read so far, and those whose content a statement may change, in order.
+    pub reads: Vec<String>,
+    pub mutations: Vec<String>,
+    pub in_macro: bool,
+    pub in_print: bool,
+    in_loop: bool,
+    /// After `extends`, only blocks print.
+    is_muted: bool,
+}
+
+pub fn lower(
+    name: &str,
+    text: &str,
+    settings: &Settings,
+    dialect: Dialect,
+    tables: &mut Tables,
+) -> Result<String, (String, Place)> {
+    let source = text.replace("\r\n", "\n").replace('\r', "\n");
+    let template: Arc<str> = name.into();
+    let place = |line| Place { template: template.clone(), line: line + dialect.header_lines };
+    let tree = settings.syntax().and_then(|syntax| parse(&source, name, syntax)).map_err(|error| {
+        (format!("syntax error: {}", error.detail().unwrap_or("not Jinja")), place(error.line().unwrap_or(1)))
+    })?;
+    let mut lowering = Lowering {
+        source: &source,
+        settings,
+        dialect,
+        tables,
+        place: place(1),
+        line_starts: source.match_indices('\n').map(|(offset, _)| offset + 1).collect(),
+        bound: HashSet::new(),
+        reads: Vec::new(),
+        mutations: Vec::new(),
+        in_macro: false,
+        in_print: false,
+        in_loop: false,
+        is_muted: false,
+    };
+    // An isolated template must know all of its own names first, so it takes two passes.
+    if dialect.is_isolated {
+        let _ = lowering.statement(&tree);
+    }
+    lowering.statement(&tree).map_err(|reason| (reason, lowering.place))
+}
+
+impl<'a> Lowering<'a> {
+    pub fn text_of(&self, span: Span) -> &'a str {
+        self.source.get(span.start_offset as usize..span.end_offset as usize).unwrap_or_default()
+    }
+
+    pub fn constant(&mut self, value: Value) -> String {
+        self.tables.constants.push(value);
+        format!("({}|constant)", self.tables.constants.len() - 1)
+    }
+
+    /// Tells the run where it is. minijinja's own line numbers end at 65535.
+    fn at(&mut self, span: Span) -> String {
+        let line = self.line_starts.partition_point(|start| *start <= span.start_offset as usize) + 1;
+        self.place.line = line + self.dialect.header_lines;
+        self.tables.places.push(self.place.clone());
+        format!("{{{{{}|at}}}}", self.tables.places.len() - 1)
+    }
+
+    fn emit(&self, value: &str) -> String {
+        if self.is_muted { String::new() } else { format!("{{{{{value}|emit}}}}") }
+    }
+
+    fn body(&mut self, statements: &[Stmt]) -> Lowered {
+        statements.iter().map(|statement| self.statement(statement)).collect()
+    }
+
+    /// A body in a scope of its own, whose output `none|end` then gives.
+    fn captured(&mut self, statements: &[Stmt]) -> Lowered {
+        let was_muted = std::mem::take(&mut self.is_muted);
+        let body = self.body(statements)?;
+        self.is_muted = was_muted;
+        Ok(format!("{{{{none|begin}}}}{{%with%}}{body}{{%endwith%}}"))
+    }
+
+    fn statement(&mut self, statement: &Stmt) -> Lowered {
+        Ok(match statement {
+            Stmt::Template(template) => self.body(&template.children)?,
+            Stmt::EmitRaw(raw) => self.raw_text(raw),
+            Stmt::EmitExpr(print) => {
+                let at = self.at(print.span());
+                self.in_print = true;
+                let value = self.expression(&print.expr)?;
+                self.in_print = false;
+                at + &self.emit(&value)
+            }
+            Stmt::IfCond(branch) => {
+                let (at, test) = (self.at(branch.expr.span()), self.expression(&branch.expr)?);
+                let was_muted = self.is_muted;
+                let (then, otherwise) = (self.body(&branch.true_body)?, self.body(&branch.false_body)?);
+                if self.is_muted != was_muted {
+                    return Err("'extends' is conditional".into());
+                }
+                format!("{at}{{%if {test}|tested%}}{then}{{%else%}}{otherwise}{{%endif%}}")
+            }
+            Stmt::ForLoop(each) => self.at(each.span()) + &self.for_loop(each)?,
+            Stmt::Set(set) => {
+                let (at, value) = (self.at(set.span()), self.expression(&set.expr)?);
+                at + &self.assign(&set.target, &value)?
+            }
+            Stmt::SetBlock(set) => {
+                let (body, at) = (self.captured(&set.body)?, self.at(set.span()));
+                let value =
+                    set.filter.as_ref().map_or(Ok("(none|end)".into()), |filter| self.expression(filter))?;
+                body + &at + &self.assign(&set.target, &value)?
+            }
+            Stmt::FilterBlock(block) => {
+                let (body, at, value) =
+                    (self.captured(&block.body)?, self.at(block.span()), self.expression(&block.filter)?);
+                if self.is_muted { String::new() } else { body + &at + &self.emit(&value) }
+            }
+            Stmt::WithBlock(with) => {
+                // Jinja evaluates all the values before it binds any name.
+                let (mut program, mut assignments) = (self.at(with.span()) + "{%with%}", String::new());
+                for (index, (target, value)) in with.assignments.iter().enumerate() {
+                    program += &format!("{{%set __with{index}={}%}}", self.expression(value)?);
+                    assignments += &self.assign(target, &format!("__with{index}"))?;
+                }
+                program + &assignments + &self.body(&with.body)? + "{%endwith%}"
+            }
+            Stmt::Macro(definition) => self.macro_definition(definition.name, definition)?,
+            Stmt::CallBlock(block) => {
+                let (caller, at) =
+                    (self.macro_definition("__caller", &block.macro_decl)?, self.at(block.span()));
+                let call = self.call(&block.call, r#","caller",__caller"#)?;
+                caller + &at + &self.emit(&call)
+            }
+            Stmt::Include(include) => {
+                let at = self.at(include.span());
+                if self.in_macro
+                    || self.dialect.is_isolated
+                    || self.context_marker(include.span()) == Some(false)
+                {
+                    return Err("an include is in a macro or without context".into());
+                }
+                self.reads.push("loop".into());
+                let name =
+                    format!("{}|template(false,{})", self.expression(&include.name)?, include.ignore_missing);
+                if self.is_muted {
+                    return Err("an include follows 'extends'".into());
+                }
+                format!("{at}{{%with%}}{{%include {name}%}}{{%endwith%}}")
+            }
+            Stmt::Import(import) => {
+                let (at, name) = (self.at(import.span()), self.imported(&import.expr, import.span())?);
+                let (alias, _) = self.target(&import.name)?;
+                format!("{at}{{{{none|begin}}}}{{%import {name} as {alias}%}}{{{{none|discard}}}}")
+            }
+            Stmt::FromImport(import) => {
+                let (at, name) = (self.at(import.span()), self.imported(&import.expr, import.span())?);
+                let mut program =
+                    format!("{at}{{{{none|begin}}}}{{%import {name} as __module%}}{{{{none|discard}}}}");
+                for (name, alias) in &import.names {
+                    let Expr::Var(exported) = name else { return Err("an unusual import".into()) };
+                    let value = format!(r#"(__module|attribute("{0}","{0}"))"#, exported.id);
+                    program += &self.assign(alias.as_ref().unwrap_or(name), &value)?;
+                }
+                program
+            }
+            Stmt::Extends(extends) => {
+                let (at, name) = (self.at(extends.span()), self.expression(&extends.name)?);
+                self.is_muted = true;
+                format!("{at}{{%extends {name}|template({},false)%}}", self.dialect.is_isolated)
+            }
+            Stmt::Block(block) => {
+                self.at(block.span());
+                if self.in_loop || self.in_macro || block.required {
+                    return Err("a block is required, or inside a loop or macro".into());
+                }
+                let was_muted = std::mem::take(&mut self.is_muted);
+                let body = self.body(&block.body)?;
+                self.is_muted = was_muted;
+                format!("{{%block {}%}}{body}{{%endblock%}}", block.name)
+            }
+            Stmt::Do(statement) => {
+                self.at(statement.span());
+                return Err("'do' is a Jinja extension".into());
+            }
+            Stmt::AutoEscape(statement) => {
+                self.at(statement.span());
+                return Err("'autoescape' is used".into());
+            }
+        })
+    }
+
+    fn raw_text(&mut self, raw: &ast::Spanned<ast::EmitRaw>) -> String {
+        // Jinja keeps the newline after {% raw %}, which minijinja trims.
+        let before = self.source.get(..raw.span().start_offset as usize).unwrap_or_default();
+        let follows_raw_tag = (before.strip_suffix('\n'))
+            .and_then(|text| {
+                text.strip_suffix(&self.settings.block_end_string)?.trim_end().strip_suffix("raw")
+            })
+            .is_some_and(|text| {
+                text.trim_end().trim_end_matches(['-', '+']).ends_with(&self.settings.block_start_string)
+            });
+        let text = format!("{}{}", if follows_raw_tag { "\n" } else { "" }, raw.raw);
+        if text.is_empty() {
+            return text;
+        }
+        let text = self.constant(text.replace('\n', &self.settings.newline_sequence).into());
+        self.emit(&text)
+    }
+
+    /// A name or nested tuple of names, and its shape for `unpack`.
+    fn target(&mut self, target: &Expr) -> Lowered<(String, String)> {
+        let parts = match target {
+            Expr::Var(var) => {
+                self.bound.insert(var.id.to_owned());
+                return Ok((var.id.to_owned(), "none".into()));
+            }
+            Expr::List(list) => &list.items,
+            Expr::Tuple(tuple) => &tuple.items,
+            _ => return Err("an unusual assignment".into()),
+        };
+        let parts = parts.iter().map(|part| self.target(part)).collect::<Lowered<Vec<_>>>()?;
+        let (names, shapes): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        Ok((format!("({},)", names.join(",")), format!("[{}]", shapes.join(","))))
+    }
+
+    fn assign(&mut self, target: &Expr, value: &str) -> Lowered {
+        if let Expr::GetAttr(attribute) = target {
+            self.note_mutation(&attribute.expr);
+            let namespace = self.expression(&attribute.expr)?;
+            return Ok(format!(r#"{{{{{namespace}|assign("{}",{value})}}}}"#, attribute.name));
+        }
+        let (names, shape) = self.target(target)?;
+        Ok(format!("{{%set {names}={value}|unpack({shape})%}}"))
+    }
+
+    fn for_loop(&mut self, each: &ast::Spanned<ast::ForLoop>) -> Lowered {
+        if each.recursive {
+            return Err("a loop is recursive".into());
+        }
+        let (names, shape) = self.target(&each.target)?;
+        let items = format!("{}|iterate({shape})", self.expression(&each.iter)?);
+        let filter_start = self.reads.len();
+        let filter = each.filter_expr.as_ref().map(|test| self.expression(test)).transpose()?;
+        let (body_start, mutations_start) = (self.reads.len(), self.mutations.len());
+        let was_in_loop = std::mem::replace(&mut self.in_loop, true);
+        let body = self.body(&each.body)?;
+        self.in_loop = was_in_loop;
+        let is_mutated = |name: &str| self.mutations[mutations_start..].iter().any(|mutated| mutated == name);
+        if matches!(&each.iter, Expr::Var(var) if is_mutated(var.id)) {
+            return Err("a list is changed while a loop goes through it".into());
+        }
+        let needs_loop_state =
+            !each.else_body.is_empty() || self.reads[body_start..].iter().any(|name| name == "loop");
+        // Jinja tests each item just before its turn; minijinja tests them all first.
+        let (filter, body) = match filter {
+            None => (String::new(), body),
+            Some(test) if !needs_loop_state => {
+                (String::new(), format!("{{%if {test}|tested%}}{body}{{%endif%}}"))
+            }
+            Some(_) if self.reads[filter_start..body_start].iter().any(|name| is_mutated(name)) => {
+                return Err("a loop changes what its own filter tests".into());
+            }
+            Some(test) => (format!(" if {test}|tested"), body),
+        };
+        let otherwise = self.body(&each.else_body)?;
+        Ok(format!(
+            "{{%for {names} in {items}{filter}%}}{body}{{%else%}}{{%with%}}{otherwise}{{%endwith%}}{{%endfor%}}"
+        ))
+    }
+
+    fn macro_definition(&mut self, name: &str, definition: &ast::Spanned<ast::Macro>) -> Lowered {
+        self.bound.insert(name.to_owned());
+        let outer = (std::mem::replace(&mut self.in_macro, true), std::mem::take(&mut self.is_muted));
+        let required = definition.args.len() - definition.defaults.len();
+        let (mut parameters, mut defaults) = (Vec::new(), String::new());
+        for (index, parameter) in definition.args.iter().enumerate() {
+            let (parameter, _) = self.target(parameter)?;
+            let default = match index.checked_sub(required) {
+                Some(index) => self.expression(&definition.defaults[index])?,
+                None => self.constant(Value::undefined(format!("parameter '{parameter}' was not provided"))),
+            };
+            defaults += &format!("{{%set {parameter}={parameter} if {parameter}|given else {default}%}}");
+            parameters.push(parameter);
+        }
+        let body = self.body(&definition.body)?;
+        (self.in_macro, self.is_muted) = outer;
+        Ok(format!("{{%macro {name}({})%}}{defaults}{body}{{%endmacro%}}", parameters.join(",")))
+    }
+
+    fn imported(&mut self, name: &Expr, span: Span) -> Lowered {
+        let has_context = self.context_marker(span) == Some(true);
+        if has_context && (self.in_macro || self.dialect.is_isolated) {
+            return Err("an import with context is in a macro or an imported template".into());
+        }
+        Ok(format!("{}|template({},false)", self.expression(name)?, !has_context))
+    }
+
+    /// Whether a statement ends in `with context` or `without context`, which the syntax tree drops.
+    fn context_marker(&self, span: Span) -> Option<bool> {
+        let rest = self.source.get(span.start_offset as usize..)?;
+        let tag = rest.split(&self.settings.block_end_string).next()?;
+        let words: Vec<&str> =
+            tag.split(|c: char| c.is_whitespace() || "-+".contains(c)).filter(|w| !w.is_empty()).collect();
+        words
+            .windows(2)
+            .find(|pair| pair[1] == "context" && pair[0].contains("with"))
+            .map(|pair| pair[0].ends_with("with"))
+    }
+}

@@ -1,0 +1,183 @@
+//! Runs templates on minijinja with Ansible's semantics.
+//!
+//! `lower` turns a template into a minijinja program that keeps the control flow and scopes, and leaves every
+//! operation on a value to one of the primitives in `primitives`.
+
+mod access;
+mod calls;
+mod lower;
+mod lower_expression;
+mod output;
+mod primitives;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Template;
+use super::fault::{Fault, Place, Result};
+use super::python::json;
+use super::session::Session;
+use super::settings::Settings;
+use super::value::Value;
+use crate::limits;
+use lower::{Dialect, Tables};
+use output::Output;
+
+pub use access::item;
+
+/// The state of one rendering, which the primitives share.
+struct Run {
+    session: Arc<Session>,
+    settings: Settings,
+    /// How many variables, each referring to the next, led to this rendering.
+    generation: usize,
+    tables: Mutex<Tables>,
+    /// Lowered templates, by the name under which minijinja loads them.
+    programs: Mutex<HashMap<String, String>>,
+    /// The template's output, then that of each macro or block being captured.
+    outputs: Mutex<Vec<Output>>,
+    place: Mutex<Place>,
+    steps: Mutex<usize>,
+    /// The fault behind the error that minijinja is passing up.
+    pending: Mutex<Option<Fault>>,
+}
+
+pub fn render(session: &Arc<Session>, template: &Template) -> std::result::Result<String, (Fault, Place)> {
+    let place = Place { template: template.path.into(), line: 1 };
+    let Some((settings, body)) = template.settings.with_header(template.text) else {
+        return Err((Fault::Inexact("the #jinja2 header is unusual".into()), place));
+    };
+    let run = Run::new(session, settings, 0, place);
+    let dialect =
+        Dialect { header_lines: usize::from(body.len() < template.text.len()), ..Dialect::default() };
+    let as_text = |value| match value {
+        Value::None => Ok(String::new()),
+        Value::Str(text) | Value::Markup(text) => {
+            Ok(keep_final_newlines(&text, template.text, template.settings))
+        }
+        // A template that is one expression gives data, not text.
+        data => json::dumps(&output::finalize(&data)?, &json::Style { ascii: false, ..Default::default() }),
+    };
+    run.execute(template.path, body, dialect).and_then(as_text).map_err(|fault| {
+        let fault = if let Fault::Declined = fault {
+            Fault::Inexact("an unusual use of a value".into())
+        } else {
+            fault
+        };
+        (fault, run.place())
+    })
+}
+
+/// Evaluates a command-line variable that is itself a template.
+pub fn render_variable(session: &Arc<Session>, text: &str, generation: usize) -> Result {
+    let run = Run::new(session, Settings::default(), generation, Place::default());
+    match run.execute("a variable", text, Dialect { literal_backslashes: true, ..Dialect::default() }) {
+        Ok(Value::Str(output)) => Ok(keep_final_newlines(&output, text, &run.settings).into()),
+        // A new marker, so that the error shows where the variable was used.
+        Err(Fault::Tripped(marker)) => Ok(Value::Marker(super::fault::Marker::new(marker.cause.clone()))),
+        other => other.map(|value| value.passed()),
+    }
+}
+
+/// Ansible gives the output at least as many final newlines as the template has.
+fn keep_final_newlines(output: &str, template: &str, settings: &Settings) -> String {
+    let count = |text: &str| text.len() - text.trim_end_matches('\n').len();
+    format!("{output}{}", settings.newline_sequence.repeat(count(template).saturating_sub(count(output))))
+}
+
+impl Run {
+    fn new(session: &Arc<Session>, settings: Settings, generation: usize, place: Place) -> Arc<Self> {
+        let (tables, programs, outputs, steps, pending) = Default::default();
+        let (session, place) = (session.clone(), Mutex::new(place));
+        Arc::new(Self { session, settings, generation, tables, programs, outputs, place, steps, pending })
+    }
+
+    fn execute(self: &Arc<Self>, name: &str, text: &str, dialect: Dialect) -> Result {
+        let program = self.lower(name, text, dialect)?;
+        let environment = primitives::environment(self);
+        self.begin_output();
+        environment.render_str(&program, ()).map_err(|error| self.fault_behind(&error))?;
+        self.end_output()?.defined()
+    }
+
+    fn lower(&self, name: &str, text: &str, dialect: Dialect) -> Result<String> {
+        lower::lower(name, text, &self.settings, dialect, &mut self.tables.lock()).map_err(
+            |(reason, place)| {
+                *self.place.lock() = place;
+                Fault::Inexact(reason)
+            },
+        )
+    }
+
+    /// Makes the first of `names` that exists ready to load, and returns the name to load it by.
+    fn load(&self, names: &[Value], is_isolated: bool) -> Result<Option<String>> {
+        for name in names {
+            let name = name.as_str()?;
+            let key = format!("{is_isolated}:{name}");
+            if self.programs.lock().contains_key(&key) {
+                return Ok(Some(key));
+            }
+            let Some(path) = self.find(name) else { continue };
+            let text = crate::source::read_text(&path)
+                .map_err(|error| Fault::error(format!("{name}: {error:#}")))?;
+            self.session.note_source(&text);
+            let program = self.lower(name, &text, Dialect { is_isolated, ..Dialect::default() })?;
+            self.programs.lock().insert(key.clone(), program);
+            return Ok(Some(key));
+        }
+        Ok(None)
+    }
+
+    /// As Jinja's loader: no name leads out of the search path.
+    fn find(&self, name: &str) -> Option<PathBuf> {
+        let stays_inside = name.split('/').all(|part| part != "..");
+        let candidates =
+            self.session.scope.search_path.iter().map(|folder| folder.join(name.trim_start_matches('/')));
+        candidates.filter(|_| stays_inside).find(|path| path.is_file())
+    }
+
+    fn place(&self) -> Place {
+        self.place.lock().clone()
+    }
+
+    fn take_steps(&self, count: usize) -> Result<()> {
+        let mut steps = self.steps.lock();
+        *steps += count;
+        if *steps > limits::STEPS {
+            return Err(Fault::Fatal(format!("a runaway loop passed the limit of {} steps", limits::STEPS)));
+        }
+        Ok(())
+    }
+
+    fn begin_output(&self) {
+        self.outputs.lock().push(Output::default());
+    }
+
+    fn end_output(&self) -> Result {
+        let output = self.outputs.lock().pop().unwrap_or_default();
+        output.finish(&self.session)
+    }
+
+    fn emit(&self, value: Value) -> Result<()> {
+        let mut outputs = self.outputs.lock();
+        let is_captured = outputs.len() > 1;
+        let value = if is_captured { value } else { value.defined()? };
+        outputs.last_mut().map_or(Ok(()), |output| output.push(value, || self.place()))
+    }
+
+    fn fault_behind(&self, error: &minijinja::Error) -> Fault {
+        self.pending.lock().take().unwrap_or_else(|| {
+            let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+            let root = chain.last().and_then(|root| root.downcast_ref::<minijinja::Error>()).unwrap_or(error);
+            let detail = root.detail().map_or_else(|| root.kind().to_string(), str::to_owned);
+            if detail.contains("recursion limit") || detail.contains("cycle") {
+                Fault::Fatal("a recursive include or macro passed the limit on nesting".into())
+            } else {
+                Fault::Inexact(detail)
+            }
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Puts template errors into words that name what is wrong and show no variable's value.
+
+use regex::{Captures, Regex};
+
+use super::fault::{Cause, Marker};
+use super::session::Session;
+use super::value::Value;
+use super::wire::Failure;
+use crate::host::Question;
+use crate::suggest::did_you_mean;
+
+/// What Python's messages quote that is no value.
+const VOCABULARY: [&str; 14] = [
+    "str", "int", "float", "bool", "list", "dict", "tuple", "range", "bytes", "NoneType", "utf-8", "/", "//",
+    "%",
+];
+
+/// Blanks the known values and all that is quoted, except what `is_code` finds in a template's own text.
+pub fn without_values(failure: &Failure, is_code: impl Fn(&str) -> bool) -> String {
+    if failure.undefined {
+        return failure.message.clone();
+    }
+    let mut message = failure.message.clone();
+    let mut values: Vec<&String> = failure.values.iter().filter(|v| v.len() > 3 && !is_code(v)).collect();
+    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    for value in values {
+        message = message.replace(value, "***");
+    }
+    let quoted = r#"(?s)(plugin |named |tag |expected |looking for |\bb|\B)(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#;
+    let Ok(quoted) = Regex::new(quoted) else { return String::new() };
+    let blank = |found: &Captures| {
+        let text = found.get(2).or(found.get(3)).map_or("", |text| text.as_str());
+        let is_name = found[1].len() > 1 || VOCABULARY.contains(&text) || text.starts_with("_Ansible");
+        if is_name || is_code(text) { found[0].to_owned() } else { "'***'".to_owned() }
+    };
+    quoted.replace_all(&message, blank).into_owned()
+}
+
+/// The name in Jinja's "'name' is undefined".
+pub fn undefined_name(message: &str) -> Option<&str> {
+    message.split_once("' is undefined")?.0.rsplit('\'').next()
+}
+
+pub fn near_variable(session: &Session, name: &str) -> String {
+    let names = session.ask(Question::VariableNames).unwrap_or_default();
+    did_you_mean(name, names.as_array().into_iter().flatten().filter_map(|name| name.as_str()))
+}
+
+pub fn describe(marker: &Marker, session: &Session) -> String {
+    let message = marker.message();
+    let hint = match &marker.cause {
+        Cause::Missing { missing, owner: Some(Value::Dict(owner)), .. } => {
+            let key = missing.trim_end_matches(['\'', ']']).rsplit(['.', '\'']).next().unwrap_or_default();
+            did_you_mean(key, owner.keys().iter().filter_map(|key| key.as_str().ok()))
+        }
+        Cause::Missing { missing, owner: None, .. } => near_variable(session, missing),
+        Cause::Undefined(_) => {
+            undefined_name(&message).map(|name| near_variable(session, name)).unwrap_or_default()
+        }
+        _ => String::new(),
+    };
+    format!("{}.{hint}", message.trim_end_matches('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_go_and_names_stay() {
+        let message = "The filter plugin 'ansible.builtin.f' failed: can't use 'hunter2' or b'x1' as 'int' \
+            in 'a.txt' (swordfish)";
+        let failure =
+            Failure { message: message.into(), values: vec!["swordfish".into()], ..Default::default() };
+        assert_eq!(
+            without_values(&failure, |text| text == "a.txt"),
+            "The filter plugin 'ansible.builtin.f' failed: can't use '***' or '***' as 'int' in 'a.txt' (***)"
+        );
+    }
+}

@@ -1,0 +1,135 @@
+//! `to_yaml` and `from_yaml`, as PyYAML does them on libyaml.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use libyaml_safer::{Event, MappingStyle, ScalarStyle, SequenceStyle};
+
+use super::{Call, Table};
+use crate::manifest::yaml::{self, Layout};
+use crate::render::args::Arg;
+use crate::render::fault::{Fault, Result};
+use crate::render::python::{compare, print};
+use crate::render::session::Session;
+use crate::render::value::{Origin, Value};
+use crate::render::wire::from_json;
+
+pub const FILTERS: Table = &[
+    ("to_yaml", |call| dump(call, 0, 2, None)),
+    ("to_nice_yaml", |call| dump(call, 1, 4, Some(false))),
+    ("from_yaml", |call| match load(call)?.as_slice() {
+        // A second document is an error even if it is empty.
+        _ if call.input.as_str()?.trim_start().contains("\n---") => Err(Fault::Declined),
+        [only] => Ok(only.clone()),
+        _ => Err(Fault::Declined),
+    }),
+    ("from_yaml_all", |call| {
+        // Our reader drops empty documents, which PyYAML gives as None.
+        let (documents, text) = (load(call)?, call.input.as_str()?);
+        let written = text.matches("\n---").count() + 1;
+        if documents.len() == written { Ok(Value::list(documents)) } else { Err(Fault::Declined) }
+    }),
+];
+
+fn load(call: &Call) -> Result<Vec<Value>> {
+    let text = call.args.none().and(call.input.as_str())?;
+    let is_plain = !text.contains(['\u{feff}', '\r']) && !text.contains("\\u");
+    let stream = yaml::read(text)
+        .ok()
+        .filter(|stream| is_plain && !stream.differs_from_pyyaml)
+        .ok_or(Fault::Declined)?;
+    stream.documents.into_iter().map(from_json).collect()
+}
+
+struct Dumper<'a> {
+    events: Vec<Event>,
+    /// Nothing means flow style for collections of scalars, and block style for others.
+    flow: Option<bool>,
+    sort_keys: bool,
+    seen: HashSet<*const ()>,
+    session: &'a Session,
+}
+
+fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Option<bool>) -> Result {
+    let [indent, width, sort_keys, flow, explicit_start] = call
+        .args
+        .bind_named(positional, ["indent", "width", "sort_keys", "default_flow_style", "explicit_start"])?;
+    let small = |number: Arg, default| {
+        i32::try_from(number.0.map_or(Ok(default), Value::as_int)?).map_err(|_| Fault::Declined)
+    };
+    let layout = Layout {
+        indent: small(indent, default_indent as i64)?,
+        width: small(width, 80)?,
+        explicit_start: explicit_start.flag_or(false)?,
+    };
+    let flow = if flow.0.is_none() { default_flow } else { flow.optional().map(Value::truth).transpose()? };
+    let (events, seen) = Default::default();
+    let mut dumper =
+        Dumper { events, flow, sort_keys: sort_keys.flag_or(true)?, seen, session: call.session };
+    dumper.node(call.input)?;
+    yaml::emit(dumper.events, &layout).map(Value::from).map_err(|_| Fault::Declined)
+}
+
+impl Dumper<'_> {
+    fn scalar(&mut self, text: &str, may_be_plain: bool) {
+        self.events.push(Event::scalar(None, None, text, may_be_plain, true, ScalarStyle::Any));
+    }
+
+    /// Whether a collection with these children goes in flow style.
+    fn open(&mut self, identity: *const (), children: &[Value]) -> Result<bool> {
+        if !self.seen.insert(identity) {
+            return Err(Fault::Inexact("to_yaml meets one value twice, and would write an anchor".into()));
+        }
+        let is_collection =
+            |child: &Value| matches!(child, Value::List(_) | Value::Tuple(_) | Value::Dict(_));
+        Ok(self.flow.unwrap_or_else(|| !children.iter().any(is_collection)))
+    }
+
+    fn node(&mut self, value: &Value) -> Result<()> {
+        match value {
+            Value::None => self.scalar("null", true),
+            Value::Bool(truth) => self.scalar(&truth.to_string(), true),
+            Value::Int(number) => self.scalar(&number.to_string(), true),
+            Value::Float(number) if number.is_finite() => {
+                let text = print::float(*number);
+                self.scalar(&if text.contains('.') { text } else { text.replacen('e', ".0e", 1) }, true);
+            }
+            Value::Str(text) if self.session.is_vaulted(text) => {
+                return Err(Fault::Inexact("to_yaml meets a vaulted value".into()));
+            }
+            Value::Str(text) => self.scalar(text, !yaml::is_typed_in_pyyaml(text)),
+            Value::List(list) | Value::Tuple(list) if list.origin != Origin::Range => {
+                let items = list.items()?;
+                let is_flow = self.open(Arc::as_ptr(list).cast(), &items)?;
+                self.events.push(Event::sequence_start(
+                    None,
+                    None,
+                    true,
+                    if is_flow { SequenceStyle::Flow } else { SequenceStyle::Block },
+                ));
+                items.iter().try_for_each(|item| self.node(item))?;
+                self.events.push(Event::sequence_end());
+            }
+            Value::Dict(dict) => {
+                let mut pairs = dict.pairs()?;
+                if self.sort_keys {
+                    pairs =
+                        compare::sort(pairs.into_iter().map(|pair| (pair.0.clone(), pair)).collect(), false)
+                            .map_err(|_| Fault::Declined)?;
+                }
+                let children: Vec<Value> = pairs.into_iter().flat_map(<[Value; 2]>::from).collect();
+                let is_flow = self.open(Arc::as_ptr(dict).cast(), &children)?;
+                self.events.push(Event::mapping_start(
+                    None,
+                    None,
+                    true,
+                    if is_flow { MappingStyle::Flow } else { MappingStyle::Block },
+                ));
+                children.iter().try_for_each(|child| self.node(child))?;
+                self.events.push(Event::mapping_end());
+            }
+            _ => return Err(value.unexpected()),
+        }
+        Ok(())
+    }
+}

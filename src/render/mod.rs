@@ -1,0 +1,109 @@
+//! Jinja as Ansible renders it.
+//!
+//! minijinja parses a template and runs its statements; `engine` rewrites each expression into calls to
+//! `python` and `filters`. What those decline, Ansible answers call by call. Where even that would not be
+//! exact, Ansible renders the whole template.
+
+mod args;
+mod engine;
+mod explain;
+mod fault;
+mod filters;
+mod python;
+mod session;
+mod settings;
+mod value;
+mod wire;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+pub use settings::Settings;
+
+use crate::host::{Host, Question, Scope};
+use crate::request::Renderer;
+use fault::Fault;
+use session::Session;
+
+pub struct Template<'a> {
+    /// The path as the user wrote it.
+    pub path: &'a str,
+    pub full_path: &'a Path,
+    pub text: &'a str,
+    pub settings: &'a Settings,
+}
+
+/// One entry of the result's `templates`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rendering {
+    pub path: String,
+    pub renderer: Renderer,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Renders a template, and records who did in `log`, also on failure.
+pub fn render(
+    template: &Template,
+    host: &Arc<dyn Host>,
+    renderer: Renderer,
+    log: &mut Vec<Rendering>,
+) -> Result<String> {
+    let Template { path, full_path, .. } = *template;
+    let scope: Scope = serde_json::from_value(host.ask(Question::Begin { path, full_path })?)?;
+    let session = Session::new(host.clone(), scope);
+    session.note_source(template.text);
+    let mut record = |renderer, reason| log.push(Rendering { path: path.to_owned(), renderer, reason });
+    let reason = match (renderer, &session.scope.incompatibility) {
+        (Renderer::Ansible, _) => "renderer: ansible was asked for".to_owned(),
+        (Renderer::Auto, Some(reason)) => reason.clone(),
+        _ => match engine::render(&session, template) {
+            Err((Fault::Inexact(reason), place)) if renderer == Renderer::Auto => {
+                format!("{place}: {reason}")
+            }
+            outcome => {
+                record(Renderer::Native, None);
+                return outcome.map_err(|(fault, place)| match fault {
+                    Fault::Tripped(marker) => {
+                        let place = marker.place.get().unwrap_or(&place);
+                        anyhow::anyhow!("{place}: {}", explain::describe(&marker, &session))
+                    }
+                    Fault::Fatal(message) => anyhow::anyhow!("{place}: {}.", message.trim_end_matches('.')),
+                    Fault::Inexact(reason) => anyhow::anyhow!("{place}: {reason}. {NEEDS_ANSIBLE}"),
+                    Fault::Declined => anyhow::anyhow!("{place}: {NEEDS_ANSIBLE}"),
+                });
+            }
+        },
+    };
+    record(Renderer::Ansible, Some(reason));
+    render_with_ansible(template, host.as_ref(), &session)
+}
+
+const NEEDS_ANSIBLE: &str =
+    "If that is no mistake, it needs Ansible to render it: use the module with renderer: auto.";
+
+fn render_with_ansible(template: &Template, host: &dyn Host, session: &Session) -> Result<String> {
+    let settings = serde_json::to_value(template.settings)?;
+    let mut answer = host.ask(Question::Render { text: template.text, settings: &settings })?;
+    if let serde_json::Value::String(text) = answer {
+        return Ok(text);
+    }
+    let failure: wire::Failure = serde_json::from_value(answer["error"].take())?;
+    let message = session.without_values(&failure);
+    let name = explain::undefined_name(&message);
+    let hint = name.map(|name| explain::near_variable(session, name)).unwrap_or_default();
+    // Ansible's line numbers leave the header out.
+    let header_lines = usize::from(failure.template.is_none() && template.text.starts_with("#jinja2:"));
+    let first_mention =
+        || Some(template.text.lines().position(|line| name.is_some_and(|name| line.contains(name)))? + 1);
+    let line = match (failure.line, first_mention()) {
+        (Some(line), _) => format!(", line {}", line + header_lines),
+        (None, Some(line)) => format!(", line {line} or later"),
+        (None, None) => String::new(),
+    };
+    let path = failure.template.as_deref().unwrap_or(template.path);
+    bail!("{path}{line}: {}.{hint}", message.trim_end_matches('.'))
+}

@@ -1,0 +1,99 @@
+//! One template's view of the host: its variables, and the calls that Ansible answers.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+
+use super::args::Args;
+use super::explain;
+use super::fault::{Cause, Fault, Marker, Result};
+use super::value::Value;
+use super::wire::{self, Failure};
+use crate::host::{Host, Question, Scope};
+
+const GLOBALS: [&str; 11] =
+    ["range", "dict", "namespace", "cycler", "joiner", "lipsum", "now", "undef", "lookup", "query", "q"];
+
+pub struct Session {
+    host: Arc<dyn Host>,
+    pub scope: Scope,
+    variables: Mutex<HashMap<String, Value>>,
+    vaulted: Mutex<HashSet<String>>,
+    /// The text of every template read so far.
+    sources: Mutex<Vec<String>>,
+}
+
+impl Session {
+    pub fn new(host: Arc<dyn Host>, scope: Scope) -> Arc<Self> {
+        let (variables, vaulted, sources) = Default::default();
+        Arc::new(Self { host, scope, variables, vaulted, sources })
+    }
+
+    pub fn ask(&self, question: Question) -> Result<Json> {
+        self.host.ask(question).map_err(|error| Fault::Fatal(format!("{error:#}")))
+    }
+
+    /// A variable of the host, or else a global.
+    pub fn variable(self: &Arc<Self>, name: &str, generation: usize) -> Result {
+        if let Some(known) = self.variables.lock().get(name) {
+            return Ok(known.clone());
+        }
+        let answer = self.ask(Question::Variable { name })?;
+        let value = if answer["missing"] == true {
+            Self::global(name)
+        } else {
+            wire::decode(answer, self, generation)?.force()?
+        };
+        self.variables.lock().insert(name.to_owned(), value.clone());
+        Ok(value)
+    }
+
+    pub fn global(name: &str) -> Value {
+        match GLOBALS.iter().find(|global| **global == name) {
+            Some(global) => Value::Global(global),
+            None if name == "omit" => Value::Omit,
+            None => Value::Marker(Marker::new(Cause::Missing {
+                whole: name.into(),
+                missing: name.into(),
+                owner: None,
+            })),
+        }
+    }
+
+    /// Has Ansible evaluate `expression`, in which `_0`, `_1` and so on stand for the `operands`.
+    pub fn evaluate(self: &Arc<Self>, what: &str, expression: &str, operands: &[&Value]) -> Result {
+        let arguments = operands.iter().map(|operand| wire::encode(operand)).collect::<Result<_>>()?;
+        wire::decode(self.ask(Question::Evaluate { what, expression, arguments })?, self, 0)?.force()
+    }
+
+    /// Has Ansible make a call. In `callee`, `_0` stands for `subject`.
+    pub fn delegate(self: &Arc<Self>, what: &str, callee: &str, subject: &Value, args: &Args) -> Result {
+        let named = Value::dict(
+            args.named.iter().map(|(name, value)| (name.as_str().into(), value.clone())).collect(),
+        );
+        let positional: String = (2..args.positional.len() + 2).map(|index| format!("_{index}, ")).collect();
+        let operands: Vec<&Value> = [subject, &named].into_iter().chain(&args.positional).collect();
+        self.evaluate(what, &format!("{callee}({positional}**_1)"), &operands)
+    }
+
+    pub fn note_vaulted(&self, text: &str) {
+        self.vaulted.lock().insert(text.to_owned());
+    }
+
+    pub fn is_vaulted(&self, text: &str) -> bool {
+        self.vaulted.lock().contains(text)
+    }
+
+    pub fn note_source(&self, text: &str) {
+        self.sources.lock().push(text.to_owned());
+    }
+
+    pub fn without_values(&self, failure: &Failure) -> String {
+        let sources = self.sources.lock();
+        explain::without_values(failure, |text| {
+            sources.iter().chain([&failure.source]).any(|s| s.contains(text))
+        })
+    }
+}

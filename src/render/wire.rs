@@ -1,0 +1,147 @@
+//! Template values as they travel to and from the host.
+//!
+//! Null, booleans, numbers, strings and lists are plain JSON. Everything else is an object whose one key
+//! names a variant of [`Tagged`]. plugins/plugin_utils/values.py is the other end.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::fault::{Cause, Fault, Marker, Result};
+use super::session::Session;
+use super::value::{Key, Origin, Value};
+use crate::host::Question;
+use crate::limits;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Tagged {
+    Dict(Vec<(Json, Json)>),
+    Tuple(Vec<Json>),
+    Markup(String),
+    /// A string from the Vault, which Ansible's `to_yaml` writes as its ciphertext.
+    Vaulted(String),
+    Omit,
+    Object(u64),
+    Mapping(u64),
+    /// To be asked for when it is used.
+    Lazy(u64),
+    /// From the command line: to be rendered when it is used.
+    Template(String),
+    Undefined(String),
+    Error(Failure),
+}
+
+/// An error in Ansible's words, which may quote values.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub message: String,
+    /// The text of the variable that failed. What stands in there is code, not a value.
+    pub source: String,
+    /// Values that the message may hold.
+    pub values: Vec<String>,
+    pub line: Option<usize>,
+    pub template: Option<String>,
+    pub undefined: bool,
+}
+
+/// `generation` counts the variables that led here, to end a chain that refers to itself.
+pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
+    let all = |items: Vec<Json>| {
+        items.into_iter().map(|item| decode(item, session, generation)).collect::<Result<_>>()
+    };
+    let tagged = match json {
+        Json::Array(items) => return Ok(Value::list(all(items)?)),
+        Json::Object(_) => {
+            Tagged::deserialize(json).map_err(|_| Fault::error("the host sent a malformed value"))?
+        }
+        scalar => return from_json(scalar),
+    };
+    Ok(match tagged {
+        Tagged::Dict(pairs) => {
+            let entry = |(key, value)| {
+                let key = Key::new(&decode(key, session, generation)?);
+                let key = key.map_err(|_| Fault::Inexact("a dictionary key of an unusual type".into()))?;
+                Ok((key, decode(value, session, generation)?))
+            };
+            Value::dict(pairs.into_iter().map(entry).collect::<Result<_>>()?)
+        }
+        Tagged::Tuple(items) => Value::tuple(all(items)?),
+        Tagged::Markup(text) => Value::Markup(text.into()),
+        Tagged::Vaulted(text) => {
+            session.note_vaulted(&text);
+            text.into()
+        }
+        Tagged::Omit => Value::Omit,
+        Tagged::Object(handle) => Value::Foreign { handle, is_mapping: false },
+        Tagged::Mapping(handle) => Value::Foreign { handle, is_mapping: true },
+        Tagged::Lazy(handle) => lazy(session, generation, move |session| {
+            decode(session.ask(Question::Resolve { handle })?, session, generation + 1)
+        }),
+        Tagged::Template(text) => lazy(session, generation, move |session| {
+            super::engine::render_variable(session, &text, generation + 1)
+        }),
+        Tagged::Undefined(message) => Value::undefined(message),
+        Tagged::Error(failure) => Value::Marker(Marker::new(Cause::Error(session.without_values(&failure)))),
+    })
+}
+
+fn lazy(
+    session: &Arc<Session>,
+    generation: usize,
+    get: impl FnOnce(&Arc<Session>) -> Result + Send + 'static,
+) -> Value {
+    let session = Arc::downgrade(session);
+    Value::Lazy(Arc::new(LazyLock::new(Box::new(move || match session.upgrade() {
+        Some(session) if generation < limits::NESTING => get(&session),
+        _ => Err(Fault::Fatal("recursive loop: a variable refers to itself".into())),
+    }))))
+}
+
+pub fn encode(value: &Value) -> Result<Json> {
+    let all = |items: Vec<Value>| items.iter().map(encode).collect::<Result<Vec<_>>>();
+    Ok(match value {
+        Value::None => Json::Null,
+        Value::Bool(truth) => json!(truth),
+        Value::Int(number) => json!(number),
+        Value::Float(number) if number.is_finite() => json!(number),
+        Value::Str(text) => json!(**text),
+        Value::Markup(text) => json!({"markup": **text}),
+        Value::List(list) if list.origin == Origin::Range => {
+            let items = list.items()?.iter().map(Value::as_int).collect::<Result<Vec<_>>>()?;
+            let (first, last) = (items.first().unwrap_or(&0), items.last().unwrap_or(&-1));
+            let step = items.get(1).map_or(1, |second| second.saturating_sub(*first));
+            json!({"range": [first, last.saturating_add(step.signum()), step]})
+        }
+        Value::List(list) => all(list.snapshot())?.into(),
+        Value::Tuple(list) => json!({"tuple": all(list.snapshot())?}),
+        Value::Dict(dict) => {
+            let pairs = dict.snapshot().into_iter().map(|(key, value)| all(vec![key.0, value]));
+            json!({"dict": pairs.collect::<Result<Vec<_>>>()?})
+        }
+        Value::Omit => json!({"omit": null}),
+        Value::Foreign { handle, .. } => json!({"object": handle}),
+        Value::Lazy(_) => encode(&value.clone().force()?)?,
+        Value::Marker(marker) if marker.is_undefined() => json!({"undefined": marker.message()}),
+        Value::Marker(_) => return Err(Fault::Inexact("a broken value is passed to Ansible".into())),
+        _ => return Err(Fault::Inexact("a macro, function or other special value is used as data".into())),
+    })
+}
+
+/// Plain JSON, as `from_json` and `from_yaml` give it.
+pub fn from_json(json: Json) -> Result {
+    Ok(match json {
+        Json::Null => Value::None,
+        Json::Bool(truth) => truth.into(),
+        Json::Number(number) if number.is_f64() => Value::Float(number.as_f64().ok_or(Fault::Declined)?),
+        Json::Number(number) => Value::Int(number.as_i64().ok_or(Fault::Declined)?),
+        Json::String(text) => text.into(),
+        Json::Array(items) => Value::list(items.into_iter().map(from_json).collect::<Result<_>>()?),
+        Json::Object(map) => {
+            let entries = map.into_iter().map(|(key, value)| Ok((Key(key.into()), from_json(value)?)));
+            Value::dict(entries.collect::<Result<_>>()?)
+        }
+    })
+}

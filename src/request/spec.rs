@@ -1,0 +1,139 @@
+//! Checks and converts task arguments as Ansible would, by the module's own documentation.
+//!
+//! Errors do not quote values, other than a wrong choice: many are credentials.
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Map, Value};
+
+use crate::manifest::{Object, yaml};
+use crate::suggest::did_you_mean;
+
+const MODULE: &str = include_str!("../../plugins/modules/k8s_template.py");
+
+/// The `options` of the module's documentation.
+pub fn options() -> Result<Value> {
+    let text = MODULE.split("\"\"\"").nth(1).context("the module has no documentation")?;
+    let mut documentation =
+        yaml::read(text)?.documents.pop().context("the module's documentation is empty")?;
+    Ok(documentation["options"].take())
+}
+
+/// Returns the arguments under their main names, with their declared types and defaults.
+pub fn conform(arguments: Map<String, Value>, options: &Value, parent: &str) -> Result<Map<String, Value>> {
+    let declared: Vec<(&String, &Value)> = options.as_object().into_iter().flatten().collect();
+    let spellings: Vec<(&str, &str)> = (declared.iter())
+        .flat_map(|(name, option)| {
+            let aliases = option.items("/aliases").iter().filter_map(Value::as_str);
+            aliases.chain([name.as_str()]).map(|spelling| (spelling, name.as_str()))
+        })
+        .collect();
+    let mut conformed = Map::new();
+    for (given, value) in arguments {
+        let Some((_, name)) = spellings.iter().find(|(spelling, _)| *spelling == given) else {
+            let hint = did_you_mean(&given, spellings.iter().map(|(spelling, _)| *spelling));
+            bail!("Unsupported option '{parent}{given}'.{hint} ansible-doc lists all options.");
+        };
+        if value.is_null() {
+            continue;
+        }
+        let option = &options[name];
+        let value = convert(value, option.text("/type"), option, &format!("{parent}{given}"))?;
+        if conformed.insert((*name).to_owned(), value).is_some() {
+            bail!("The option '{parent}{name}' is set twice, through an alias. Keep one.");
+        }
+    }
+    for (name, option) in declared {
+        if conformed.contains_key(name) {
+            continue;
+        }
+        if option["required"] == true {
+            bail!("The option '{parent}{name}' is required.");
+        }
+        conformed.extend(option.get("default").map(|default| (name.clone(), default.clone())));
+    }
+    Ok(conformed)
+}
+
+pub fn boolean(value: &Value) -> Option<bool> {
+    match text(value)?.trim().to_lowercase().as_str() {
+        "y" | "yes" | "on" | "1" | "1.0" | "true" | "t" => Some(true),
+        "n" | "no" | "off" | "0" | "0.0" | "false" | "f" => Some(false),
+        _ => None,
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        Value::Bool(truth) => Some(if *truth { "True" } else { "False" }.into()),
+        _ => None,
+    }
+}
+
+fn whole_number(value: &Value) -> Option<u32> {
+    let number: f64 = text(value)?.trim().parse().ok()?;
+    (number.fract() == 0.0 && (0.0..=f64::from(u32::MAX)).contains(&number)).then_some(number as u32)
+}
+
+/// A mapping, also from JSON or `key=value` text.
+fn mapping(value: Value) -> Option<Map<String, Value>> {
+    match value {
+        Value::Object(map) => Some(map),
+        Value::String(text) if text.trim_start().starts_with('{') => {
+            mapping(yaml::read(&text).ok()?.documents.pop()?)
+        }
+        Value::String(text) => (text.split([',', ' ']).filter(|pair| !pair.is_empty()))
+            .map(|pair| pair.split_once('=').map(|(key, value)| (key.to_owned(), value.into())))
+            .collect(),
+        _ => None,
+    }
+}
+
+fn convert(value: Value, type_name: &str, option: &Value, name: &str) -> Result<Value> {
+    let must_be = |what: &str| anyhow!("The option '{name}' must be {what}.");
+    Ok(match type_name {
+        "bool" => boolean(&value).ok_or_else(|| must_be("true or false"))?.into(),
+        "int" => whole_number(&value).ok_or_else(|| must_be("a whole number, 0 or more"))?.into(),
+        "str" | "path" => {
+            let text = text(&value).ok_or_else(|| must_be("a string"))?;
+            check_choice(&text, &option["choices"], name)?;
+            text.into()
+        }
+        "list" => {
+            let items = match value {
+                Value::Array(items) => items,
+                Value::String(text) => {
+                    text.split(',').filter(|item| !item.is_empty()).map(Value::from).collect()
+                }
+                Value::Object(_) => return Err(must_be("a list")),
+                single => vec![single],
+            };
+            items
+                .into_iter()
+                .map(|item| convert(item, option.text("/elements"), option, name))
+                .collect::<Result<_>>()?
+        }
+        "dict" => {
+            let map = mapping(value).ok_or_else(|| must_be("a mapping"))?;
+            match option.get("suboptions") {
+                Some(suboptions) => conform(map, suboptions, &format!("{name}."))?.into(),
+                None => map.into(),
+            }
+        }
+        _ => value,
+    })
+}
+
+fn check_choice(text: &str, choices: &Value, name: &str) -> Result<()> {
+    let choices: Vec<&str> = match choices {
+        Value::Array(choices) => choices.iter().filter_map(Value::as_str).collect(),
+        Value::Object(choices) => choices.keys().map(String::as_str).collect(),
+        _ => return Ok(()),
+    };
+    if !choices.contains(&text) {
+        let hint = did_you_mean(text, choices.iter().copied());
+        bail!("The option '{name}' must be one of {}, not '{text}'.{hint}", choices.join(", "));
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Finds out what each resource needs, without writing.
+
+use std::rc::Rc;
+
+use super::item::{Item, Presence, Verdict};
+use super::rules::{content, dependence, ownership, unchanged};
+use super::{READS_AT_ONCE, Rollout, each};
+use crate::cluster::Lookup;
+use crate::manifest::Object;
+use crate::report::Action;
+use crate::request::{Method, State};
+
+impl Rollout<'_> {
+    pub(super) async fn plan(&self, items: &mut [Item]) {
+        each(items.iter_mut(), READS_AT_ONCE, async |item| self.assess(item).await).await;
+        // A refusal may be due only to an earlier change that a dry run leaves undone.
+        let mut earlier = dependence::PendingChanges::default();
+        for item in items {
+            if matches!(&item.verdict, Verdict::Refused(error) if earlier.may_explain(item.object(), error)) {
+                item.verdict = Verdict::Open;
+            }
+            if matches!(item.verdict, Verdict::Open | Verdict::Changes(_)) {
+                earlier.add(item.object());
+            }
+        }
+    }
+
+    pub(super) async fn assess(&self, item: &mut Item) {
+        if item.is_settled() {
+            return;
+        }
+        if item.resource.is_none() {
+            return self.read_through_served_version(item).await;
+        }
+        item.verdict = match &item.presence {
+            Presence::Absent if self.options.state == State::Patched => {
+                item.outcome.warn(["it does not exist, and state: patched does not create it".into()]);
+                Verdict::Settled
+            }
+            Presence::Hidden(error) if self.options.state == State::Patched => {
+                Verdict::Refused(error.clone())
+            }
+            Presence::Absent | Presence::Hidden(_) if !self.check_mode && !self.options.preflight => {
+                Verdict::Open
+            }
+            Presence::Present(live) if self.is_provably_unchanged(item, live) => Verdict::Unchanged,
+            _ => self.ask_the_server(item).await,
+        };
+    }
+
+    fn is_provably_unchanged(&self, item: &Item, live: &super::live::Live) -> bool {
+        self.request.method == Method::Apply && {
+            let managers = live.managers();
+            unchanged::is_proven(item.object(), &live.object, &managers, &item.manager)
+                && !(self.takes_over() && ownership::is_shared(&live.object, &managers, &item.manager, false))
+        }
+    }
+
+    async fn ask_the_server(&self, item: &mut Item) -> Verdict {
+        let mut rereads = 0..3;
+        loop {
+            let predicted = match self.converge(item, true).await {
+                Ok(predicted) => predicted,
+                Err(error) => return Verdict::Refused(error),
+            };
+            let Some(before) = item.live().cloned().filter(|_| predicted.action == Action::Configured) else {
+                return Verdict::Changes(self.check_mode.then_some(predicted));
+            };
+            if content::is_same(&before.object, &predicted.live.object, item.object()) {
+                item.outcome.warn(predicted.warnings);
+                let (old, new) = (before.managers(), predicted.live.managers());
+                let is_in_order = !predicted.was_applied
+                    || ownership::applied_by(&old, &item.manager)
+                        == ownership::applied_by(&new, &item.manager)
+                        && !(self.takes_over()
+                            && ownership::is_shared(&before.object, &old, &item.manager, false));
+                return if is_in_order { Verdict::Unchanged } else { Verdict::Adopt };
+            }
+            // If someone wrote between our read and the dry run, the difference may be theirs.
+            let has_moved = before.object.resource_version() != predicted.live.object.resource_version();
+            let fresh = match item.collection() {
+                Ok(collection) if has_moved && rereads.next().is_some() => {
+                    self.fetch(collection, item.name()).await
+                }
+                _ => Ok(None),
+            };
+            match fresh {
+                Ok(Some(fresh)) => item.presence = Presence::Present(Rc::new(fresh)),
+                _ => return Verdict::Changes(self.check_mode.then_some(predicted)),
+            }
+        }
+    }
+
+    /// Check mode cannot wait for a new version of a kind, but an older one shows whether the object exists.
+    async fn read_through_served_version(&self, item: &mut Item) {
+        if self.check_mode
+            && let Ok(Lookup::Found(resource)) =
+                self.cluster.lookup_in_group(item.object().group(), item.object().kind()).await
+            && let Ok(Some(live)) = self
+                .fetch(
+                    crate::cluster::Collection { resource: &resource, namespace: item.object().namespace() },
+                    item.name(),
+                )
+                .await
+        {
+            item.presence = Presence::Present(Rc::new(live));
+        }
+    }
+
+    /// For `preflight`: fails everything that was refused, and says whether anything has failed.
+    pub(super) fn report_refusals(&self, items: &mut [Item]) -> bool {
+        for item in items {
+            if let Verdict::Refused(error) = &item.verdict {
+                self.fail(&mut item.outcome, "was refused in the preflight", error.clone());
+            }
+        }
+        self.has_failed.get()
+    }
+}

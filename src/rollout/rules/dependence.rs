@@ -1,0 +1,75 @@
+//! Tells a real refusal of a dry run from one that an earlier document of the task would have prevented.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::cluster::ApiError;
+use crate::manifest::Object;
+use crate::manifest::order::Prerequisite;
+
+/// The changes so far that a dry run has left undone.
+#[derive(Default)]
+pub struct PendingChanges {
+    prerequisites: HashSet<Prerequisite>,
+    kinds: HashSet<String>,
+    /// Lower-case kind, and name.
+    names: Vec<(String, String)>,
+}
+
+impl PendingChanges {
+    pub fn add(&mut self, object: &Value) {
+        self.prerequisites.extend(Prerequisite::provided_by(object));
+        self.kinds.insert(object.kind().to_owned());
+        self.names.push((object.kind().to_lowercase(), object.name().to_owned()));
+    }
+
+    pub fn may_explain(&self, object: &Value, error: &ApiError) -> bool {
+        let [namespace, kind] =
+            Prerequisite::needed_by(object).map(|needed| self.prerequisites.contains(&needed));
+        let says = |words: &[&str]| words.iter().any(|words| error.message.contains(words));
+        let changes = |kinds: &[&str]| kinds.iter().any(|kind| self.kinds.contains(*kind));
+        let is_policy = says(&["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"]);
+        // As in: serviceaccount "app" not found. The object's own name is in most messages, so the kind must be too.
+        let names_a_change = || {
+            let message = error.message.to_lowercase();
+            let words: HashSet<&str> = message
+                .split(|c: char| !c.is_alphanumeric() && !"-:".contains(c))
+                .map(|word| word.trim_end_matches(':'))
+                .collect();
+            let is_named = |name: &str| words.contains(name) || name.contains('.') && message.contains(name);
+            self.names.iter().any(|(kind, name)| {
+                is_named(name) && (message.contains(kind) || is_policy && name != object.name())
+            })
+        };
+        match error.code {
+            None | Some(401 | 409) => false,
+            Some(404) if namespace => true,
+            // The new schema may allow what the old one refuses.
+            Some(400 | 404 | 422 | 500) if kind => true,
+            _ if says(&["PodSecurity"]) => namespace,
+            _ if says(&["quota"]) => changes(&["ResourceQuota", "LimitRange"]),
+            _ if says(&["usage per", "limit to request ratio"]) => changes(&["LimitRange"]),
+            _ if says(&["already allocated"]) => changes(&["Service"]),
+            _ if says(&["supports resize"]) => changes(&["StorageClass"]),
+            Some(403)
+                if says(&[" cannot ", "not currently held"])
+                    && changes(&["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"]) =>
+            {
+                true
+            }
+            _ if is_policy
+                && changes(&[
+                    "ValidatingWebhookConfiguration",
+                    "MutatingWebhookConfiguration",
+                    "ValidatingAdmissionPolicy",
+                    "ValidatingAdmissionPolicyBinding",
+                ]) =>
+            {
+                true
+            }
+            Some(403 | 404) => !says(&[" cannot "]) && names_a_change(),
+            _ => is_policy && names_a_change(),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What may be deleted without being asked for by name.
+
+use serde_json::Value;
+
+use crate::manifest::Object;
+use crate::manifest::identity::{Id, is_built_in};
+use crate::rollout::apply_set::PART_OF;
+
+/// Marks that other deployment tools leave on what they manage: where, the key, and the tool.
+const MARKS: [(&str, &str, &str); 5] = [
+    ("annotations", "meta.helm.sh/release-name", "Helm"),
+    ("annotations", "argocd.argoproj.io/tracking-id", "Argo CD"),
+    ("labels", "kustomize.toolkit.fluxcd.io/name", "Flux"),
+    ("labels", "kapp.k14s.io/app", "kapp"),
+    ("labels", "objectset.rio.cattle.io/hash", "Rancher"),
+];
+
+/// Deleting one of these can destroy data.
+pub fn is_guarded(id: &Id) -> bool {
+    matches!(
+        id.group_kind().as_str(),
+        "Namespace"
+            | "PersistentVolume"
+            | "PersistentVolumeClaim"
+            | "CustomResourceDefinition.apiextensions.k8s.io"
+    )
+}
+
+pub fn is_named(id: &Id, allow_delete: &[String]) -> bool {
+    allow_delete
+        .iter()
+        .any(|entry| entry.eq_ignore_ascii_case(&id.kind) || entry.eq_ignore_ascii_case(&id.group_kind()))
+}
+
+pub fn forbids(id: &Id, allow_delete: &[String]) -> bool {
+    is_guarded(id) && !is_named(id, allow_delete)
+}
+
+/// Lower goes first: custom resources while their operator still runs, then workloads before what they use.
+pub fn deletion_rank(id: &Id) -> u8 {
+    match id.kind.as_str() {
+        _ if !is_built_in(&id.group) => 0,
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" | "APIService" | "Ingress" => 1,
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "CronJob" | "Job" | "Pod" => 2,
+        "PersistentVolume" | "CustomResourceDefinition" => 4,
+        "Namespace" => 5,
+        _ => 3,
+    }
+}
+
+pub enum Claim {
+    OursAlone,
+    /// Someone copied the set's label onto an object of their own.
+    NotOurs,
+    /// With the name of the other owner.
+    Shared(String),
+}
+
+/// Whose an object with the set's label is.
+pub fn claim_on(object: &Value, managers: &[Value], manager: &str) -> Claim {
+    let (ours, others): (Vec<&Value>, Vec<&Value>) =
+        managers.iter().partition(|entry| entry["manager"] == manager);
+    let is_ours = |place: &str, key: &str| {
+        ours.iter().any(|entry| {
+            entry["fieldsV1"]["f:metadata"][format!("f:{place}")][format!("f:{key}")].is_object()
+        })
+    };
+    if !is_ours("labels", PART_OF) {
+        return Claim::NotOurs;
+    }
+    let we_set_owners =
+        ours.iter().any(|entry| entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].is_object());
+    let owner = object.items("/metadata/ownerReferences").first().filter(|_| !we_set_owners);
+    let owner = owner.map(|owner| format!("{} {}", owner.kind(), owner.text("/name")));
+    let tool = MARKS
+        .iter()
+        .find(|(place, key, _)| object["metadata"][place][key].is_string() && !is_ours(place, key));
+    let applies_content = |entry: &&&Value| {
+        let mut top = entry["fieldsV1"].as_object().into_iter().flatten().map(|(step, _)| step.as_str());
+        // The aggregation controller applies the rules of a ClusterRole that is ours.
+        let is_tool = entry["operation"] == "Apply"
+            && entry.text("/subresource").is_empty()
+            && entry["manager"] != "clusterrole-aggregation-controller";
+        is_tool && top.any(|step| !matches!(step, "f:metadata" | "f:status"))
+    };
+    let applier = others
+        .iter()
+        .find(applies_content)
+        .map(|entry| format!("the field manager '{}'", entry.text("/manager")));
+    owner.or(tool.map(|(.., tool)| (*tool).to_owned())).or(applier).map_or(Claim::OursAlone, Claim::Shared)
+}

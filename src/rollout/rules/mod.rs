@@ -1,0 +1,11 @@
+//! The rollout's decisions, as pure functions of objects.
+
+pub mod content;
+pub mod dependence;
+pub mod fields;
+pub mod guard;
+pub mod immutable;
+pub mod manager;
+pub mod ownership;
+pub mod readiness;
+pub mod unchanged;

@@ -1,0 +1,32 @@
+//! Finds the `kubeconfig` option's files as Ansible finds files.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Loader, decode, text};
+use crate::cluster::kubeconfig;
+use crate::task::Site;
+
+impl Loader<'_> {
+    /// The option with Vault files decrypted and, for a task on this machine, relative paths resolved.
+    /// Whatever else it names is left for the task's host to read.
+    pub fn kubeconfig(&self, option: &Value, site: Site) -> Result<Value> {
+        let resolve = |part: Value| {
+            // The home folder and the variables may be another user's.
+            let path =
+                part.as_str().filter(|path| site == Site::ThisProcess || !path.starts_with(['~', '$']));
+            let path = path.filter(|path| !kubeconfig::is_content(path));
+            let Some(entry) = path.and_then(|path| self.find("files", path).ok()) else { return Ok(part) };
+            if text::read_file(&entry.path).is_ok_and(|bytes| text::is_vault(&bytes)) {
+                return kubeconfig::parse(&decode(self.bytes(&entry)?)?, &entry.path);
+            }
+            let is_relative = !entry.label.starts_with(['~', '$', '/']);
+            Ok(if site != Site::AnotherMachine && is_relative {
+                entry.path.to_string_lossy().into()
+            } else {
+                part
+            })
+        };
+        kubeconfig::parts(option).into_iter().map(resolve).collect()
+    }
+}

@@ -1,0 +1,234 @@
+//! From the task's paths, URLs and inline definitions to documents.
+
+mod kubeconfig;
+mod kustomize;
+mod patches;
+mod text;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use text::{decode, read_bounded, read_text};
+
+use crate::host::{Host, Question};
+use crate::manifest::{self, Document, Object, identity, yaml};
+use crate::render::{self, Rendering, Settings, Template};
+use crate::report::Secrets;
+use crate::request::{Request, State};
+use crate::{limits, net};
+
+pub const STANDARD_INPUT: &str = "/dev/stdin";
+
+/// What the sources gave, so far.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Loaded {
+    pub documents: Vec<Document>,
+    pub templates: Vec<Rendering>,
+    pub warnings: Vec<String>,
+    bytes: usize,
+}
+
+/// A file or directory, under the name that messages use for it.
+struct Entry {
+    label: String,
+    path: PathBuf,
+}
+
+impl Entry {
+    fn file_name(&self) -> &str {
+        self.path.file_name().and_then(|name| name.to_str()).unwrap_or(&self.label)
+    }
+
+    fn child(&self, name: &str) -> Self {
+        Self { label: format!("{}/{name}", self.label.trim_end_matches('/')), path: self.path.join(name) }
+    }
+}
+
+pub struct Loader<'a> {
+    pub request: &'a Request,
+    pub host: &'a Arc<dyn Host>,
+    pub secrets: &'a Secrets,
+    pub loaded: &'a mut Loaded,
+}
+
+impl Loader<'_> {
+    pub fn load(&mut self) -> Result<()> {
+        let options = &self.request.options;
+        match (&options.template, &options.src, &options.resource_definition) {
+            (Some(Value::Array(templates)), ..) => {
+                templates.iter().try_for_each(|template| self.template(template))?
+            }
+            (Some(template), ..) => self.template(template)?,
+            (_, Some(src), _) => self.src(src)?,
+            (.., Some(definition)) => self.definition(definition)?,
+            _ if options.kind.is_some() => self.definition(&serde_json::json!({}))?,
+            _ => {}
+        }
+        for document in &mut self.loaded.documents {
+            fill_from_options(&mut document.object, self.request);
+            identity::check(document)?;
+        }
+        self.patch()
+    }
+
+    fn template(&mut self, option: &Value) -> Result<()> {
+        let mut settings = option.as_object().cloned().unwrap_or_default();
+        let path = settings.shift_remove("path").unwrap_or_else(|| option.clone());
+        let Some(path) = path.as_str().filter(|path| !path.is_empty()) else {
+            bail!("The option 'template' must be a path, a mapping with 'path', or a list of those.");
+        };
+        let settings = Settings::default().with(settings).with_context(|| format!("template {path}"))?;
+        let entry = self.find("templates", path)?;
+        if entry.path.is_dir() {
+            self.directory(&entry, Some(&settings), 0)
+        } else {
+            self.file(&entry, Some(&settings))
+        }
+    }
+
+    fn src(&mut self, src: &str) -> Result<()> {
+        if src.contains("://") {
+            let (label, bytes) = net::download(src, self.request)?;
+            let text = decode(bytes).with_context(|| label.clone())?;
+            return self.add(&text, &label, label.rsplit('/').next().unwrap_or_default());
+        }
+        let entry = self.find("files", src)?;
+        if entry.path.is_dir() { self.directory(&entry, None, 0) } else { self.file(&entry, None) }
+    }
+
+    fn definition(&mut self, definition: &Value) -> Result<()> {
+        let mut values = Vec::new();
+        for part in definition.as_array().map_or(std::slice::from_ref(definition), Vec::as_slice) {
+            match part {
+                Value::String(text) => values.extend(self.parse(text, "definition")?),
+                // An empty mapping stands for what the options name.
+                Value::Object(map) if map.is_empty() && definition.is_object() => {
+                    values.push(serde_json::json!({"metadata": {}}));
+                }
+                other => values.push(other.clone()),
+            }
+        }
+        self.loaded.documents = manifest::documents(values, "definition", None)?;
+        Ok(())
+    }
+
+    fn find(&self, folder: &str, path: &str) -> Result<Entry> {
+        let expanded = self.request.circumstances.environment.path(path);
+        let found = self.host.ask(Question::Find { folder, path: &expanded.to_string_lossy() })?;
+        Ok(Entry { label: path.to_owned(), path: serde_json::from_value(found)? })
+    }
+
+    /// `settings` are given where templates are rendered, which is under `template` alone.
+    fn directory(&mut self, directory: &Entry, settings: Option<&Settings>, depth: usize) -> Result<()> {
+        if kustomize::is_kustomization(&directory.path) {
+            return self.kustomize(directory, settings);
+        }
+        if depth > 32 {
+            bail!("{}: directories nest too deeply. Does a link lead back up?", directory.label);
+        }
+        let listing =
+            std::fs::read_dir(&directory.path).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let listing = listing.with_context(|| format!("{} cannot be read", directory.label))?;
+        let mut names: Vec<String> =
+            listing.iter().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        for name in names.iter().filter(|name| !name.starts_with('.')) {
+            let entry = directory.child(name);
+            match name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).as_deref() {
+                _ if entry.path.is_dir() => self.directory(&entry, settings, depth + 1)?,
+                Some("j2") if name.starts_with('_') => {}
+                Some("j2") if settings.is_some() => self.file(&entry, settings)?,
+                Some("j2") => self
+                    .loaded
+                    .warnings
+                    .push(format!("{} is passed over: only 'template' renders.", entry.label)),
+                Some("yaml" | "yml" | "json") => self.file(&entry, None)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, entry: &Entry, settings: Option<&Settings>) -> Result<()> {
+        let text = self.text(entry, settings)?;
+        let added = self.add(&text, &entry.label, entry.file_name());
+        // Line numbers count the output, not the template.
+        added.map_err(
+            |error| if settings.is_some() { anyhow::anyhow!("After rendering {error}") } else { error },
+        )
+    }
+
+    fn bytes(&self, entry: &Entry) -> Result<Vec<u8>> {
+        let bytes =
+            text::read_file(&entry.path).with_context(|| format!("{} cannot be read", entry.label))?;
+        if !text::is_vault(&bytes) {
+            return Ok(bytes);
+        }
+        let plain =
+            self.host.ask(Question::Decrypt { path: &entry.path }).with_context(|| entry.label.clone())?;
+        Ok(BASE64_STANDARD.decode(plain.as_str().unwrap_or_default())?)
+    }
+
+    /// A file's text, rendered if `settings` are given.
+    fn text(&mut self, entry: &Entry, settings: Option<&Settings>) -> Result<String> {
+        let text = decode(self.bytes(entry)?).with_context(|| entry.label.clone())?;
+        let Some(settings) = settings else { return Ok(text) };
+        let template = Template { path: &entry.label, full_path: &entry.path, text: &text, settings };
+        render::render(&template, self.host, self.request.options.renderer, &mut self.loaded.templates)
+    }
+
+    fn parse(&mut self, text: &str, label: &str) -> Result<Vec<Value>> {
+        self.loaded.bytes += text.len();
+        if self.loaded.bytes > limits::TEXT_BYTES {
+            bail!("{label}: the manifests pass the limit of 256 MiB for one task. Split it.");
+        }
+        let stream = yaml::read(text).map_err(|error| anyhow::anyhow!("{label}, {error}"))?;
+        let repeated = stream.repeated_keys.iter();
+        let warn = |(line, key): &(usize, String)| {
+            format!("{label}, line {line}: the key '{key}' is repeated. The last value counts.")
+        };
+        self.loaded.warnings.extend(repeated.map(warn));
+        Ok(stream.documents)
+    }
+
+    fn add(&mut self, text: &str, label: &str, file_name: &str) -> Result<()> {
+        let values = self.parse(text, label)?;
+        self.loaded.documents.extend(manifest::documents(values, label, Some(file_name))?);
+        if self.loaded.documents.len() > limits::DOCUMENTS {
+            bail!("{label}: the task passes the limit of {} documents. Split it.", limits::DOCUMENTS);
+        }
+        Ok(())
+    }
+}
+
+/// `kind`, `name` and the like stand in for what a document leaves out.
+fn fill_from_options(object: &mut Value, request: &Request) {
+    let options = &request.options;
+    if !matches!(object["metadata"], Value::Null | Value::Object(_)) {
+        return;
+    }
+    let is_named = !object.name().is_empty() || !object.text("/metadata/generateName").is_empty();
+    let is_rendered = options.state == State::Rendered;
+    let defaults: [(&[&str], Option<&String>); 4] = [
+        // A cluster gets to look for the kind first: see `rollout::resolve`.
+        (
+            &["apiVersion"],
+            Some(&options.api_version)
+                .filter(|version| *version != "v1" || is_rendered && options.kind.is_some()),
+        ),
+        (&["kind"], options.kind.as_ref()),
+        (&["metadata", "name"], options.name.as_ref()),
+        (&["metadata", "generateName"], options.generate_name.as_ref().filter(|_| !is_named)),
+    ];
+    for (path, default) in defaults {
+        if let (Value::Null, Some(default)) = (path.iter().fold(&*object, |value, key| &value[key]), default)
+        {
+            manifest::set(object, path, default.as_str());
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The `patches` option, applied by kustomize to whatever the sources gave.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+
+use super::{Loader, kustomize};
+use crate::manifest::{self, Object, identity, yaml};
+use crate::request::Patch;
+
+/// Top-level keys that carry a document's position, and the patches that met it, through kustomize.
+/// A patch can replace annotations whole, so those would not do.
+const POSITION: &str = "k8sTemplatePosition";
+const MET_BY: &str = "k8sTemplateMetBy";
+
+/// A patch with the same target that only leaves a mark: kustomize is silent about a target that matches nothing.
+fn marker(index: usize, target: &Value) -> Value {
+    let operations = json!([{"op": "add", "path": format!("/{MET_BY}{index}"), "value": true}]);
+    json!({"patch": operations.to_string(), "target": target})
+}
+
+impl Loader<'_> {
+    pub(super) fn patch(&mut self) -> Result<()> {
+        let request = self.request;
+        if request.options.patches.is_empty() {
+            return Ok(());
+        }
+        let patches = request
+            .options
+            .patches
+            .iter()
+            .map(|patch| self.patch_entry(patch))
+            .collect::<Result<Vec<_>>>()?;
+        let documents =
+            identity::deduplicate(std::mem::take(&mut self.loaded.documents), &mut self.loaded.warnings)?;
+        let mut resources = String::new();
+        for (position, document) in documents.iter().enumerate() {
+            self.secrets.learn(&document.object);
+            let mut object = document.object.clone();
+            // kustomize refuses a document without a name.
+            if object.name().is_empty() {
+                manifest::set(&mut object, &["metadata", "name"], format!("{POSITION}{position}"));
+            }
+            manifest::set(&mut object, &[POSITION], position);
+            resources += &format!("---\n{}", yaml::write(&object));
+        }
+
+        let targets =
+            || patches.iter().enumerate().filter_map(|(index, patch)| Some((index, patch.get("target")?)));
+        let marked = patches.iter().enumerate().flat_map(|(index, patch)| {
+            patch.get("target").map(|target| marker(index, target)).into_iter().chain([patch.clone()])
+        });
+        let mut patched = self.apply_patches(&resources, marked.collect())?;
+        for (index, target) in targets() {
+            let key = format!("{MET_BY}{index}");
+            let is_met = |objects: &mut [Value]| {
+                objects.iter_mut().filter_map(|object| manifest::remove(object, "", &key)).count() > 0
+            };
+            // The mark is gone too where a patch deleted its target, so ask again, stopping short of that.
+            let up_to_here = patches[..index].iter().cloned().chain([marker(index, target)]).collect();
+            if !is_met(&mut patched) && !is_met(&mut self.apply_patches(&resources, up_to_here)?) {
+                bail!("patches: entry {} matches no document. Its target is {target}.", index + 1);
+            }
+        }
+
+        let mut results: Vec<Option<Value>> = vec![None; documents.len()];
+        for mut object in patched {
+            let position = manifest::remove(&mut object, "", POSITION).and_then(|position| position.as_u64());
+            let by_id =
+                || documents.iter().position(|d| identity::Id::of(&d.object) == identity::Id::of(&object));
+            let slot = position
+                .map(|position| position as usize)
+                .or_else(by_id)
+                .and_then(|index| results.get_mut(index));
+            if object.name().starts_with(POSITION) {
+                manifest::remove(&mut object, "/metadata", "name");
+            }
+            *slot.context(
+                "patches: a patch replaces a whole document with another. Edit the source instead.",
+            )? = Some(object);
+        }
+        for (document, object) in documents.into_iter().zip(results) {
+            self.loaded.documents.extend(object.map(|object| manifest::Document { object, ..document }));
+        }
+        self.loaded.documents.iter().try_for_each(identity::check)
+    }
+
+    fn patch_entry(&mut self, patch: &Patch) -> Result<Value> {
+        let text = match (&patch.patch, &patch.path) {
+            (Some(Value::String(text)), None) => text.clone(),
+            (Some(data), None) => yaml::write(data),
+            (None, Some(path)) => self.text(&self.find("files", path)?, None)?,
+            _ => bail!("patches: each entry needs either 'patch' or 'path'."),
+        };
+        for document in self.parse(&text, "patches")? {
+            self.secrets.learn(&document);
+            let operations = document.items("").iter();
+            operations
+                .filter(|step| step.text("/path").contains("ata/"))
+                .for_each(|step| self.secrets.learn_value(&step["value"]));
+        }
+        let mut entry = json!({"patch": text, "target": patch.target, "options": patch.options});
+        entry.as_object_mut().into_iter().for_each(|entry| entry.retain(|_, value| !value.is_null()));
+        Ok(entry)
+    }
+
+    fn apply_patches(&mut self, resources: &str, patches: Vec<Value>) -> Result<Vec<Value>> {
+        let scratch = kustomize::scratch()?;
+        let kustomization = yaml::write(&json!({"resources": ["resources.yaml"], "patches": patches}));
+        scratch.write(Path::new("patches/resources.yaml"), resources.as_bytes())?;
+        scratch.write(Path::new("patches/kustomization.yaml"), kustomization.as_bytes())?;
+        Ok(yaml::read(&self.build(&scratch, Path::new("patches")).context("patches")?)?.documents)
+    }
+}
