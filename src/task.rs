@@ -80,7 +80,8 @@ pub fn prepare(
         Ok(kubeconfig) => request.options.connection.kubeconfig = kubeconfig,
         Err(error) => return Err(failure(loaded, &error, reporter)),
     }
-    // Only its presence matters from here on.
+    // The task's host needs neither, and only the presence of a definition matters from here on.
+    request.options.template_vars = None;
     request.options.resource_definition.iter_mut().for_each(|definition| *definition = true.into());
     Ok(Job { request, loaded, is_src_pending })
 }

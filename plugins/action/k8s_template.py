@@ -27,7 +27,8 @@ class ActionModule(ActionBase):
         progress = Progress(self._task.no_log, variables)
         try:
             loops.refuse_repeated_set(self._task, self._templar, variables)
-            with Answers(self, variables) as answers:
+            own = self._task.args.get("template_vars")
+            with Answers(self, {**variables, **own} if isinstance(own, dict) else variables) as answers:
                 job = self._converse(self._start(variables), answers, progress)
             if job is not None:
                 remote.carry_out(self, job, progress)

@@ -41,6 +41,9 @@ options:
         C(block_start_string), C(block_end_string), C(comment_start_string), C(comment_end_string),
         C(trim_blocks), C(lstrip_blocks) and C(newline_sequence).
     type: raw
+  template_vars:
+    description: Variables for this task's templates alone. They beat all others.
+    type: dict
   src:
     description: A manifest file or directory on the task's host, or an HTTP or HTTPS URL. It is not rendered.
     type: path

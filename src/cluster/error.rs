@@ -88,6 +88,10 @@ impl ApiError {
         self.is(403) && self.message.contains(&format!("cannot {verb} resource"))
     }
 
+    pub fn lacks_namespace(&self) -> bool {
+        self.is_not_found() && self.message.starts_with("namespaces \"")
+    }
+
     pub fn has_unknown_field(&self) -> bool {
         self.causes.iter().any(|(_, complaint)| complaint == UNKNOWN_FIELD)
     }

@@ -90,6 +90,29 @@ fn drop_nulls(value: &mut Value, holds_strings: bool) {
     }
 }
 
+/// Removes the nulls at the given paths, such as `spec.items[0].name`, and says whether there were any.
+///
+/// Creating a custom resource drops the nulls that its schema forbids, but applying it refuses them.
+pub fn drop_nulls_at(value: &mut Value, here: &str, paths: &[&str]) -> bool {
+    let mut found = false;
+    match value {
+        _ if !paths.iter().any(|path| path.starts_with(here)) => {}
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                found |= drop_nulls_at(item, &format!("{here}[{index}]"), paths);
+            }
+        }
+        Value::Object(map) => map.retain(|key, child| {
+            let path = if here.is_empty() { key.clone() } else { format!("{here}.{key}") };
+            let is_refused = child.is_null() && paths.contains(&path.as_str());
+            found |= is_refused || drop_nulls_at(child, &path, paths);
+            !is_refused
+        }),
+        _ => {}
+    }
+    found
+}
+
 /// The controller fills the rules of an aggregated ClusterRole. Applying `rules: []` would empty them.
 pub fn leave_aggregated_rules(object: &mut Value) {
     if object.is("rbac.authorization.k8s.io", "ClusterRole")

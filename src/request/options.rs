@@ -11,6 +11,8 @@ use crate::manifest::images::Override;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Options {
     pub template: Option<Value>,
+    /// The host lays them over its own.
+    pub template_vars: Option<Value>,
     pub src: Option<String>,
     pub resource_definition: Option<Value>,
     pub api_version: String,

@@ -19,6 +19,10 @@ impl Rollout<'_> {
             if matches!(&item.verdict, Verdict::Refused(error) if earlier.may_explain(item.object(), error)) {
                 item.verdict = Verdict::Open;
             }
+            if self.check_mode && matches!(&item.verdict, Verdict::Refused(error) if error.lacks_namespace()) {
+                item.outcome.warn(["its namespace does not exist. An earlier task must create it".into()]);
+                item.verdict = Verdict::Open;
+            }
             if matches!(item.verdict, Verdict::Open | Verdict::Changes(_)) {
                 earlier.add(item.object());
             }

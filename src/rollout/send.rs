@@ -10,7 +10,7 @@ use super::item::{Item, Presence};
 use super::live::Live;
 use super::rules::{content, immutable, ownership, unchanged};
 use crate::cluster::{ApiError, Fate, Reply, Write, WriteOptions};
-use crate::manifest::{self, Object};
+use crate::manifest::{self, Object, normalize};
 use crate::report::Action;
 use crate::request::{MergeType, Method};
 
@@ -25,10 +25,17 @@ pub struct Written {
 impl Rollout<'_> {
     /// Like [`Self::send`], with the remedies for refusals that are no fault of the manifest.
     pub(super) async fn converge(&self, item: &mut Item, dry_run: bool) -> Result<Written, ApiError> {
-        let mut refusal = match self.send(item, dry_run).await {
-            Ok(written) => return Ok(written),
-            Err(error) if error.fate > Fate::NotDone => return self.learn_fate(item, error).await,
-            Err(error) => error,
+        let mut refusal = loop {
+            let refusal = match self.send(item, dry_run).await {
+                Ok(written) => return Ok(written),
+                Err(error) if error.fate > Fate::NotDone => return self.learn_fate(item, error).await,
+                Err(error) => error,
+            };
+            let fields: Vec<&str> = refusal.causes.iter().map(|(field, _)| field.as_str()).collect();
+            let may_be_nulls = refusal.is(422) && self.request.method == Method::Apply;
+            if !may_be_nulls || !normalize::drop_nulls_at(&mut item.document.object, "", &fields) {
+                break refusal;
+            }
         };
         let Some(live) = item.live().cloned() else { return Err(refusal) };
         if self.request.method == Method::Apply

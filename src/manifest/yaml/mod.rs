@@ -27,6 +27,13 @@ mod tests {
     }
 
     #[test]
+    fn a_block_scalar_may_end_the_text() {
+        for (header, expected) in [("|", "é\nb"), ("|+", "é\nb"), ("|-", "é\nb"), (">", "é b")] {
+            assert_eq!(one(&format!("u: |\n  é\nv: {header}\n  é\n  b")), json!({"u": "é\n", "v": expected}));
+        }
+    }
+
+    #[test]
     fn a_flow_mapping_may_close_at_the_margin() {
         assert_eq!(one("a:\n  b: {\n\"c\": 1\n}\n"), json!({"a": {"b": {"c": 1}}}));
     }

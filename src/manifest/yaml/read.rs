@@ -30,6 +30,8 @@ pub struct Error {
     excerpt: String,
 }
 
+const MALFORMED: &str = "the YAML here or just after is malformed";
+
 struct Problem {
     line: usize,
     what: String,
@@ -41,11 +43,18 @@ pub fn read(text: &str) -> Result<Stream, Error> {
     if text.contains('\u{feff}') {
         text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n").into();
     }
+    let mut is_padded = false;
     loop {
-        let problem = match Reader::new(&text).stream() {
+        let problem = match Reader::new(&text, is_padded).stream() {
             Ok(stream) => return Ok(stream),
             Err(problem) => problem,
         };
+        // The parser fails on a block scalar whose last line has no line break.
+        if problem.what == MALFORMED && !text.ends_with('\n') {
+            text.to_mut().push('\n');
+            is_padded = true;
+            continue;
+        }
         match join_surrogates(&text, &problem) {
             Some(mended) => text = mended.into(),
             None => {
@@ -101,6 +110,8 @@ impl Size {
 
 struct Reader<'a> {
     text: &'a str,
+    /// The text's last line break is ours, and belongs to no value.
+    is_padded: bool,
     parser: Parser<&'a [u8]>,
     line: usize,
     anchors: HashMap<String, (Value, Size)>,
@@ -109,11 +120,11 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a str) -> Self {
+    fn new(text: &'a str, is_padded: bool) -> Self {
         let mut parser = Parser::new();
         parser.set_input(text.as_bytes());
         let (anchors, copied, stream) = Default::default();
-        Self { text, parser, line: 1, anchors, copied, stream }
+        Self { text, is_padded, parser, line: 1, anchors, copied, stream }
     }
 
     fn problem(&self, what: impl Into<String>) -> Problem {
@@ -121,18 +132,25 @@ impl<'a> Reader<'a> {
     }
 
     fn next(&mut self) -> Result<EventData, Problem> {
-        // The parser asserts where libyaml reports an error, on a few malformed tags.
+        // On a few inputs the parser panics where libyaml does not.
         let Ok(parsed) = catch_unwind(AssertUnwindSafe(|| self.parser.parse())) else {
-            return Err(self.problem("the YAML here or just after is malformed"));
+            return Err(self.problem(MALFORMED));
         };
         let line_of = |mark: libyaml_safer::Mark| mark.line as usize + 1;
-        let event = parsed.map_err(|error| {
+        let mut event = parsed.map_err(|error| {
             let context = error.context().zip(error.context_mark());
             let context = context.map(|(context, mark)| format!(" ({context} from line {})", line_of(mark)));
             let what = format!("{}{}", error.problem(), context.unwrap_or_default());
             Problem { line: error.problem_mark().map_or(self.line, line_of), what }
         })?;
         self.line = line_of(event.start_mark);
+        if let EventData::Scalar { value, .. } = &mut event.data
+            && self.is_padded
+            && event.end_mark.index as usize >= self.text.len()
+            && value.ends_with('\n')
+        {
+            value.pop();
+        }
         Ok(event.data)
     }
 

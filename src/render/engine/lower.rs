@@ -8,6 +8,7 @@ use std::sync::Arc;
 use minijinja::machinery::ast::{self, Expr, Stmt};
 use minijinja::machinery::{Span, parse};
 
+use super::scopes::Scopes;
 use crate::render::fault::Place;
 use crate::render::settings::Settings;
 use crate::render::value::Value;
@@ -42,6 +43,7 @@ pub struct Lowering<'a> {
     /// The variables read so far, and those whose content a statement may change, in order.
     pub reads: Vec<String>,
     pub mutations: Vec<String>,
+    pub scopes: Scopes,
     pub in_macro: bool,
     pub in_print: bool,
     in_loop: bool,
@@ -72,6 +74,7 @@ pub fn lower(
         bound: HashSet::new(),
         reads: Vec::new(),
         mutations: Vec::new(),
+        scopes: Scopes::new(),
         in_macro: false,
         in_print: false,
         in_loop: false,
@@ -79,7 +82,8 @@ pub fn lower(
     };
     // An isolated template must know all of its own names first, so it takes two passes.
     if dialect.is_isolated {
-        let _ = lowering.statement(&tree);
+        lowering.statement(&tree).map_err(|reason| (reason, lowering.place.clone()))?;
+        (lowering.scopes, lowering.is_muted) = (Scopes::new(), false);
     }
     lowering.statement(&tree).map_err(|reason| (reason, lowering.place))
 }
@@ -113,7 +117,9 @@ impl<'a> Lowering<'a> {
     /// A body in a scope of its own, whose output `none|end` then gives.
     fn captured(&mut self, statements: &[Stmt]) -> Lowered {
         let was_muted = std::mem::take(&mut self.is_muted);
+        self.scopes.enter(false);
         let body = self.body(statements)?;
+        self.scopes.leave(None);
         self.is_muted = was_muted;
         Ok(format!("{{{{none|begin}}}}{{%with%}}{body}{{%endwith%}}"))
     }
@@ -156,17 +162,23 @@ impl<'a> Lowering<'a> {
             }
             Stmt::WithBlock(with) => {
                 // Jinja evaluates all the values before it binds any name.
-                let (mut program, mut assignments) = (self.at(with.span()) + "{%with%}", String::new());
-                for (index, (target, value)) in with.assignments.iter().enumerate() {
+                let mut program = self.at(with.span()) + "{%with%}";
+                for (index, (_, value)) in with.assignments.iter().enumerate() {
                     program += &format!("{{%set __with{index}={}%}}", self.expression(value)?);
-                    assignments += &self.assign(target, &format!("__with{index}"))?;
                 }
-                program + &assignments + &self.body(&with.body)? + "{%endwith%}"
+                self.scopes.enter(false);
+                for (index, (target, _)) in with.assignments.iter().enumerate() {
+                    program += &self.assign(target, &format!("__with{index}"))?;
+                }
+                program += &self.body(&with.body)?;
+                self.scopes.leave(None);
+                program + "{%endwith%}"
             }
             Stmt::Macro(definition) => self.macro_definition(definition.name, definition)?,
             Stmt::CallBlock(block) => {
                 let (caller, at) =
                     (self.macro_definition("__caller", &block.macro_decl)?, self.at(block.span()));
+                self.scopes.read("__caller");
                 let call = self.call(&block.call, r#","caller",__caller"#)?;
                 caller + &at + &self.emit(&call)
             }
@@ -213,7 +225,9 @@ impl<'a> Lowering<'a> {
                     return Err("a block is required, or inside a loop or macro".into());
                 }
                 let was_muted = std::mem::take(&mut self.is_muted);
+                self.scopes.enter(true);
                 let body = self.body(&block.body)?;
+                self.scopes.leave(None);
                 self.is_muted = was_muted;
                 format!("{{%block {}%}}{body}{{%endblock%}}", block.name)
             }
@@ -251,6 +265,7 @@ impl<'a> Lowering<'a> {
         let parts = match target {
             Expr::Var(var) => {
                 self.bound.insert(var.id.to_owned());
+                self.scopes.set(var.id)?;
                 return Ok((var.id.to_owned(), "none".into()));
             }
             Expr::List(list) => &list.items,
@@ -276,14 +291,17 @@ impl<'a> Lowering<'a> {
         if each.recursive {
             return Err("a loop is recursive".into());
         }
+        let items = self.expression(&each.iter)?;
+        self.scopes.enter(false);
         let (names, shape) = self.target(&each.target)?;
-        let items = format!("{}|iterate({shape})", self.expression(&each.iter)?);
+        let items = format!("{items}|iterate({shape})");
         let filter_start = self.reads.len();
         let filter = each.filter_expr.as_ref().map(|test| self.expression(test)).transpose()?;
         let (body_start, mutations_start) = (self.reads.len(), self.mutations.len());
         let was_in_loop = std::mem::replace(&mut self.in_loop, true);
         let body = self.body(&each.body)?;
         self.in_loop = was_in_loop;
+        self.scopes.leave(None);
         let is_mutated = |name: &str| self.mutations[mutations_start..].iter().any(|mutated| mutated == name);
         if matches!(&each.iter, Expr::Var(var) if is_mutated(var.id)) {
             return Err("a list is changed while a loop goes through it".into());
@@ -301,7 +319,9 @@ impl<'a> Lowering<'a> {
             }
             Some(test) => (format!(" if {test}|tested"), body),
         };
+        self.scopes.enter(false);
         let otherwise = self.body(&each.else_body)?;
+        self.scopes.leave(None);
         Ok(format!(
             "{{%for {names} in {items}{filter}%}}{body}{{%else%}}{{%with%}}{otherwise}{{%endwith%}}{{%endfor%}}"
         ))
@@ -309,6 +329,7 @@ impl<'a> Lowering<'a> {
 
     fn macro_definition(&mut self, name: &str, definition: &ast::Spanned<ast::Macro>) -> Lowered {
         self.bound.insert(name.to_owned());
+        self.scopes.enter(true);
         let outer = (std::mem::replace(&mut self.in_macro, true), std::mem::take(&mut self.is_muted));
         let required = definition.args.len() - definition.defaults.len();
         let (mut parameters, mut defaults) = (Vec::new(), String::new());
@@ -323,6 +344,7 @@ impl<'a> Lowering<'a> {
         }
         let body = self.body(&definition.body)?;
         (self.in_macro, self.is_muted) = outer;
+        self.scopes.leave(Some(name));
         Ok(format!("{{%macro {name}({})%}}{defaults}{body}{{%endmacro%}}", parameters.join(",")))
     }
 

@@ -133,6 +133,7 @@ impl Lowering<'_> {
             return Err(format!("'{name}' is used"));
         }
         self.reads.push(name.to_owned());
+        self.scopes.read(name);
         // minijinja shows an imported template the names of its importer.
         let is_hidden =
             self.dialect.is_isolated && !self.bound.contains(name) && !matches!(name, "loop" | "caller");

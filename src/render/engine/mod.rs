@@ -9,6 +9,7 @@ mod lower;
 mod lower_expression;
 mod output;
 mod primitives;
+mod scopes;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

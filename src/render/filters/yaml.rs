@@ -48,7 +48,12 @@ struct Dumper<'a> {
     sort_keys: bool,
     seen: HashSet<*const ()>,
     session: &'a Session,
+    astral: Vec<char>,
 }
+
+/// libyaml escapes characters above U+FFFF, such as emoji, but its Rust port does not. This pair takes their
+/// place while the text is laid out: it needs the same quotes, bytes and columns.
+const STAND_IN: (&str, &str) = ("\u{fffe}\x7f", "\\uFFFE\\x7F");
 
 fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Option<bool>) -> Result {
     let [indent, width, sort_keys, flow, explicit_start] = call
@@ -63,16 +68,23 @@ fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Opt
         explicit_start: explicit_start.flag_or(false)?,
     };
     let flow = if flow.0.is_none() { default_flow } else { flow.optional().map(Value::truth).transpose()? };
-    let (events, seen) = Default::default();
+    let (events, seen, astral) = Default::default();
     let mut dumper =
-        Dumper { events, flow, sort_keys: sort_keys.flag_or(true)?, seen, session: call.session };
+        Dumper { events, flow, sort_keys: sort_keys.flag_or(true)?, seen, session: call.session, astral };
     dumper.node(call.input)?;
-    yaml::emit(dumper.events, &layout).map(Value::from).map_err(|_| Fault::Declined)
+    let text = yaml::emit(dumper.events, &layout).map_err(|_| Fault::Declined)?;
+    if text.matches(STAND_IN.1).count() != dumper.astral.len() {
+        return Err(Fault::Declined);
+    }
+    let escapes = dumper.astral.iter().map(|c| format!("\\U{:08X}", u32::from(*c))).chain([String::new()]);
+    Ok(text.split(STAND_IN.1).zip(escapes).map(|(piece, escape)| format!("{piece}{escape}")).collect::<String>().into())
 }
 
 impl Dumper<'_> {
     fn scalar(&mut self, text: &str, may_be_plain: bool) {
-        self.events.push(Event::scalar(None, None, text, may_be_plain, true, ScalarStyle::Any));
+        let is_astral = |c: char| c > '\u{ffff}';
+        self.astral.extend(text.chars().filter(|c| is_astral(*c)));
+        self.events.push(Event::scalar(None, None, &text.replace(is_astral, STAND_IN.0), may_be_plain, true, ScalarStyle::Any));
     }
 
     /// Whether a collection with these children goes in flow style.

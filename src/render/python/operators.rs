@@ -52,6 +52,10 @@ pub fn native(symbol: &str, left: &Value, right: &Value) -> Result {
 }
 
 fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
+    // Python takes an undefined value for a mapping, which a pattern need not use.
+    if matches!((symbol, left, right), ("%", Value::Str(pattern), Value::Marker(_)) if !pattern.contains('%')) {
+        return Ok(left.clone());
+    }
     let types = (left.type_name()?, right.type_name()?);
     let is_whole = |name| matches!(name, "int" | "bool");
     let is_number = |name| is_whole(name) || name == "float";

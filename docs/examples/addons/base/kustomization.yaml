@@ -1,0 +1,3 @@
+---
+resources:
+  - exporter.yaml # Rendered from exporter.yaml.j2.

@@ -1,0 +1,9 @@
+---
+manifests_apps: []
+manifests_state: present
+manifests_create_namespace: false
+manifests_append_hash: false
+manifests_wait: true
+manifests_wait_timeout: 120
+manifests_prune: false
+manifests_options: {}

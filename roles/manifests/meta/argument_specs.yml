@@ -1,0 +1,73 @@
+---
+argument_specs:
+  main:
+    short_description: Deploy a list of applications, in order
+    description: Runs one k8s_template task for each application, and stops at the first that fails.
+    options:
+      manifests_apps:
+        description: The applications. With O(manifests_state=absent) they are removed in reverse order.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name:
+            description: Names the task and, with pruning, the ApplySet.
+            required: true
+          templates:
+            description: Templates or directories, as the module's C(template) option takes them.
+            type: raw
+            required: true
+          namespace:
+            description: The namespace of documents that have none. Templates see it as C(manifests_namespace).
+          vars:
+            description: Variables for this application's templates alone.
+            type: dict
+          create_namespace:
+            description: In place of O(manifests_create_namespace).
+            type: bool
+          state:
+            description: In place of O(manifests_state).
+            choices: [present, absent]
+          append_hash:
+            description: In place of O(manifests_append_hash).
+            type: bool
+          wait:
+            description: In place of O(manifests_wait).
+            type: bool
+          wait_timeout:
+            description: In place of O(manifests_wait_timeout).
+            type: int
+          prune:
+            description: In place of O(manifests_prune).
+            type: bool
+          options:
+            description: Further options of the module, on top of O(manifests_options).
+            type: dict
+      manifests_state:
+        description: Whether to install or remove the applications.
+        choices: [present, absent]
+        default: present
+      manifests_create_namespace:
+        description: Create each application's namespace. It is never deleted.
+        type: bool
+        default: false
+      manifests_append_hash:
+        description: Hash the names of ConfigMaps and Secrets, so that a change rolls the Pods.
+        type: bool
+        default: false
+      manifests_wait:
+        description: Wait for each resource before writing the next.
+        type: bool
+        default: true
+      manifests_wait_timeout:
+        description: Seconds to wait for each resource.
+        type: int
+        default: 120
+      manifests_prune:
+        description: Delete what has left an application's templates. It needs the application's namespace.
+        type: bool
+        default: false
+      manifests_options:
+        description: Further options of the module for every application, such as C(kubeconfig).
+        type: dict
+        default: {}

@@ -1,0 +1,117 @@
+"""Compares task times with kubernetes.core.k8s and kubectl. docs/performance.md has the method and the figures.
+
+Usage: run.py [compare] [scale] [hosts]
+"""
+
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from harness import manifests, tools
+from harness.control_plane import ControlPlane, free_port
+from harness.playbooks import MODULE, Ansible, write_files
+
+BINARY = tools.TARGET / "release/k8s-template"
+TEMPLATE = Path(__file__).with_name("app.yaml.j2").resolve()
+RUNS = 3
+# Work, applications, through the relay, what changes, our options.
+ROWS = [
+    ("3 unchanged, loopback", 1, False, None, {}),
+    ("300 unchanged, loopback", 100, False, None, {}),
+    ("300 unchanged, 20 ms", 100, True, None, {}),
+    ("300 with one change, 20 ms", 100, True, "one", {}),
+    ("300 created in order, 20 ms", 100, True, "all", {}),
+    ("300 created, concurrency: 16, 20 ms", 100, True, "all", {"concurrency": 16}),
+]
+
+
+class Bench:
+    def __init__(self, plane, relay_port):
+        self.plane, self.folder = plane, plane.folder
+        self.ansible = Ansible(self.folder, plane.kubeconfig, BINARY)
+        self.ansible.environment["TMPDIR"] = str(self.folder)
+        self.numbers = itertools.count()
+        write_files(self.folder, {"far": yaml.safe_dump(plane.config(server=f"https://127.0.0.1:{relay_port}"))})
+
+    def namespace(self):
+        name = f"n{next(self.numbers)}"
+        self.plane.request("POST", "/api/v1/namespaces", manifests.namespace(name))
+        return name
+
+    def task(self, tool, namespace, apps, is_far=False, revision=0, **options):
+        kubeconfig = str(self.folder / "far" if is_far else self.plane.kubeconfig)
+        if tool == "kubectl":
+            # It gets its file rendered beforehand, for free.
+            file = self.folder / f"{apps}-{revision}.yaml"
+            file.write_bytes(subprocess.check_output([BINARY, "render", TEMPLATE, f"-eapps={apps} revision={revision}"]))
+            return {"command": f"kubectl apply --server-side --kubeconfig {kubeconfig} -n {namespace} -f {file}"}
+        arguments = {"template": str(TEMPLATE), "namespace": namespace, "kubeconfig": kubeconfig, **options}
+        return {tool: arguments, "vars": {"apps": apps, "revision": revision}}
+
+    def median(self, tasks, **play):
+        """The first task only prepares."""
+        results = self.ansible.play(tasks, **play).results
+        assert not any(result["failed"] for result in results), results
+        return statistics.median(result["seconds"] for result in results[1:])
+
+    def time(self, tool, apps, is_far, change, options):
+        namespace = self.namespace()
+        # For a creation, the first task only warms the tool's caches.
+        tasks = [self.task(tool, namespace, 1 if change == "all" else apps, is_far and change == "all")]
+        for run in range(1, RUNS + 1):
+            where = self.namespace() if change == "all" else namespace
+            tasks.append(self.task(tool, where, apps, is_far, run if change == "one" else 0, **options))
+        return self.median(tasks)
+
+    def compare(self):
+        print("| Work | k8s_template | kubernetes.core | times faster | kubectl | times faster |\n|---|---|---|---|---|---|")
+        peers = {}
+        for work, *shape, options in ROWS:
+            ours = self.time(MODULE, *shape, options)
+            if tuple(shape) not in peers:
+                peers[tuple(shape)] = [self.time(tool, *shape, {}) for tool in ("kubernetes.core.k8s", "kubectl")]
+            cells = "".join(f" {seconds:.2f} s | {seconds / ours:.3g} |" for seconds in peers[tuple(shape)])
+            print(f"| {work} | {ours:.3f} s |{cells}", flush=True)
+
+    def scale(self):
+        print("| Resources | Created | Unchanged | In check mode | Binary's peak memory |\n|---|---|---|---|---|")
+        for apps in (100, 1000):
+            namespace = self.namespace()
+            task = self.task(MODULE, namespace, apps)
+            created = self.ansible.play([task]).results[0]["seconds"]
+            unchanged, checked = (self.median([{**task, "check_mode": mode}] * (RUNS + 1)) for mode in (False, True))
+            peak = 0
+            for where in (namespace, self.namespace(), namespace):
+                command = [BINARY, "apply", TEMPLATE, f"-eapps={apps} revision=0", "-n", where, "-ojson"]
+                process = subprocess.Popen(command, env=self.ansible.environment, stdout=subprocess.DEVNULL)
+                peak = max(peak, os.wait4(process.pid, 0)[2].ru_maxrss)
+            print(f"| {3 * apps} | {created:.2f} s | {unchanged:.2f} s | {checked:.2f} s | {peak / 1000:.0f} MB |", flush=True)
+
+    def hosts(self):
+        print("| Hosts in the inventory | k8s_template | An empty debug task |\n|---|---|---|")
+        task = self.task(MODULE, self.namespace(), "{{ hostvars.h1.count }}")
+        for count in (1, 5000):
+            write_files(self.folder, {"hosts": f"h[1:{count}] count=1"})
+            play = {"inventory": "hosts", "play": {"hosts": "h1"}}
+            ours, floor = (self.median([timed] * (RUNS + 1), **play) for timed in (task, {"debug": {}}))
+            print(f"| {count} | {ours:.3f} s | {floor:.3f} s |", flush=True)
+
+
+with tempfile.TemporaryDirectory() as name, ControlPlane(Path(name)) as plane:
+    # On a small machine the controllers would take their time from whatever is being measured.
+    plane.stop("kube-controller-manager")
+    port = free_port()
+    relay = subprocess.Popen([sys.executable, Path(__file__).with_name("relay.py"), str(port), str(plane.port)])
+    try:
+        bench = Bench(plane, port)
+        for part in sys.argv[1:] or ("compare", "scale", "hosts"):
+            getattr(bench, part)()
+            print()
+    finally:
+        relay.terminate()

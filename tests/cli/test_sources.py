@@ -1,0 +1,134 @@
+"""Directories, kustomize, patches, images, dest and limits. None of it needs a cluster."""
+
+import json
+import os
+import resource
+import subprocess
+
+import pytest
+import yaml
+
+from harness import manifests as m
+from harness import tools
+from harness.control_plane import MARKER, eventually
+from harness.playbooks import write_files
+from harness.sandbox import assert_no_leak
+from harness.servers import Handler, Server
+
+
+def named(name):
+    return f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: '{name}'}}\n"
+
+
+@pytest.fixture
+def render(tmp_path):
+    (tmp_path / "tmp").mkdir()
+
+    def render(files, path, *flags, fails=False, env=None, **options):
+        write_files(tmp_path, files)
+        flags = [*flags, *(f"--option={name}={json.dumps(value)}" for name, value in options.items())]
+        environment = {**tools.clean_environment(tmp_path), "TMPDIR": str(tmp_path / "tmp"), **(env or {})}
+
+        def cap_memory():
+            resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
+
+        command = [tools.BINARY, "render", path, "-ojson", *flags]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, preexec_fn=cap_memory, timeout=300)
+        assert done.returncode == fails, done.stderr
+        assert not list((tmp_path / "tmp").iterdir())
+        return json.loads(done.stdout)
+
+    return render
+
+
+def names(result):
+    return [document["metadata"].get("name") for document in result["documents"]]
+
+
+def test_a_directory_goes_in_name_order(render):
+    files = {"d/10.yaml.j2": "{% include '_part.j2' %}", "d/_part.j2": named("{{ 1 + 1 }}"), "d/20/x.yml": named("{{ raw }}")}
+    files |= {"d/30.json": json.dumps(m.config_map("json")), "d/.hidden.yaml": "[", "d/README.md": "[", "d/.git/a.yaml": "["}
+    assert names(render(files, "d")) == ["2", "{{ raw }}", "json"]
+    result = render({}, "d", template=None, src="d")
+    assert names(result) == ["{{ raw }}", "json"] and "10.yaml.j2 is passed over" in result["warnings"][0]
+
+
+def test_a_kustomization_with_a_remote_resource_and_a_secret_generator(render):
+    class Remote(Handler):
+        def do_GET(self):
+            self.answer(200, named("remote").encode())
+
+    with Server(Remote) as server:
+        kustomization = "resources: ['{{ url }}/r.yaml', a.yaml.j2]\nsecretGenerator: [{name: s, envs: [s.env], files: [k=f]}]"
+        files = {"k/kustomization.yml.j2": kustomization, "k/a.yaml.j2": named("{{ 'a' }}"), "k/s.env.j2": "A={{ 1 }}", "k/f": "x"}
+        result = render({**files, "k/unused.j2": "{{ broken }}"}, "k", "-e", f"url={server.url}")
+    assert names(result)[:2] == ["a", "remote"] and result["documents"][2]["data"] == {"A": "MQ==", "k": "eA=="}
+
+
+def test_kustomize_errors_show_no_secret_and_say_what_to_install(render):
+    files = {"k/kustomization.yaml": f"secretGenerator: [{{name: s, literals: ['{MARKER}']}}]"}
+    message = render(files, "k", fails=True, show_secrets=False)["msg"]
+    assert "kubectl failed" in message
+    assert_no_leak(message)
+    assert "Install one" in render({}, "k", fails=True, env={"PATH": "/nowhere"})["msg"]
+
+
+def test_an_interrupt_leaves_no_copy_behind(tmp_path):
+    write_files(tmp_path, {"k/kustomization.yaml": "{}", "bin/kustomize": "#!/bin/sh\necho $$ >started\nexec sleep 600", "tmp/.keep": ""})
+    (tmp_path / "bin/kustomize").chmod(0o700)
+    environment = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "TMPDIR": str(tmp_path / "tmp")}
+    process = subprocess.Popen([tools.BINARY, "render", "k"], cwd=tmp_path, env=environment)
+    eventually((tmp_path / "started").exists)
+    (copy,) = (tmp_path / "tmp").glob(".k8s*")
+    assert copy.stat().st_mode & 0o077 == 0
+    process.terminate()
+    assert process.wait() == 130 and not copy.exists()
+
+
+def test_patches_keep_order_and_must_match(render):
+    nameless = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "j-"}}
+    files = {"a.yaml": yaml.safe_dump_all([m.service(), m.deployment(), m.config_map(), nameless, m.secret()])}
+    files["side.yaml"] = yaml.safe_dump(m.resource("apps/v1", "Deployment", "web", spec={"template": {"spec": {"containers": [{"name": "side"}]}}}))
+    patches = [
+        {"path": "side.yaml"},
+        {"target": {"kind": "Service"}, "patch": '[{"op": "add", "path": "/metadata/annotations", "value": {"a": "on"}}]'},
+        {"target": {"kind": "ConfigMap"}, "patch": {**m.config_map("any", {}), "$patch": "delete"}},
+    ]
+    service, deployment, *rest = render(files, "a.yaml", patches=patches)["documents"]
+    assert service == m.service(annotations={"a": "on"}) and rest == [nameless, m.secret()]
+    assert len(deployment["spec"]["template"]["spec"]["containers"]) == 2
+    assert "entry 1 matches no document" in render({}, "a.yaml", fails=True, patches=[{**patches[1], "target": {"name": "x"}}])["msg"]
+    assert "no matches" in render({}, "a.yaml", fails=True, patches=[{"patch": m.service("other")}])["msg"].replace("no resource matches", "no matches")
+
+
+def test_images_reach_every_container_and_nothing_else(render):
+    pod = {"initContainers": [{"name": "i", "image": "nginx@sha256:ab"}], **m.pod_spec("host.test:5000/app:1")}
+    documents = [
+        m.resource("batch/v1", "CronJob", "c", spec={"jobTemplate": {"spec": {"template": {"spec": pod}}}}),
+        m.widget("x.test", spec={"image": "nginx", "workers": [{"template": {"spec": m.pod_spec("nginx:1")}}]}),
+        m.config_map(data={"image": "nginx"}),
+    ]
+    images = [{"name": "host.test:5000/app", "newName": "quay.io/app", "digest": "sha256:cd"}, {"name": "absent", "newTag": "1"}]
+    result = render({"a.yaml": yaml.safe_dump_all(documents)}, "a.yaml", images=images, registry_mirrors={"docker.io": "r.test/hub", "*": "r.test"})
+    assert result["images"] == ["r.test/app@sha256:cd", "r.test/hub/library/nginx:1", "r.test/hub/library/nginx@sha256:ab"]
+    assert result["documents"][1]["spec"]["image"] == result["documents"][2]["data"]["image"] == "nginx"
+    assert result["warnings"] == ["images: 'absent' matches no container image."]
+
+
+RUNAWAYS = {
+    "loop": "{% for a in range(9999) %}{% for b in range(999999) %}{% endfor %}{% endfor %}",
+    "range": "{{ range(10 ** 12) | list }}",
+    "repetition": "{{ 'x' * 10 ** 12 }}",
+    "output": "{% for a in range(999999) %}{{ 'x' * 99999 }}{% endfor %}",
+    "doubling": "{% set ns = namespace(s='x') %}{% for a in range(99) %}{% set ns.s = ns.s ~ ns.s %}{% endfor %}",
+    "nesting": "{% set ns = namespace(l=[]) %}{% for a in range(999) %}{% set ns.l = [ns.l] %}{% endfor %}",
+    "include": "{% include 'a.j2' %}",
+    "macro": "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
+    "documents": "{{ '---\\nkind: A\\n' * 50001 }}",
+    "yaml nesting": "{{ '[' * 100000 }}",
+}
+
+
+@pytest.mark.parametrize("name", RUNAWAYS)
+def test_what_passes_a_limit_is_refused_within_a_gibibyte(render, name):
+    assert "limit" in render({"a.j2": RUNAWAYS[name]}, "a.j2", fails=True)["msg"]

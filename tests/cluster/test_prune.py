@@ -1,0 +1,121 @@
+"""apply_set, prune and append_hash."""
+
+import random
+
+import pytest
+
+from harness import manifests as m
+from harness.control_plane import MARKER, eventually
+from harness.sandbox import actions, by_name
+
+SET = {"apply_set": "app", "prune": True}
+PART_OF = "applyset.kubernetes.io/part-of"
+
+
+def recorded_kinds(k8s):
+    return k8s.get("secrets", "app")["metadata"]["annotations"]["applyset.kubernetes.io/contains-group-kinds"]
+
+
+@pytest.mark.smoke
+def test_an_upgrade_of_thirty_resources_touches_only_what_changed(k8s, proxy):
+    documents = [make(f"{make.__name__[0]}{n}") for n in range(10) for make in (m.config_map, m.deployment, m.service)]
+    k8s.apply(documents, **SET)
+    assert recorded_kinds(k8s) == "ConfigMap,Deployment.apps,Service"
+    old = k8s.get("deployments", "d1")["metadata"]["uid"]
+    documents = [d for d in documents if d["metadata"]["name"] not in ("c0", "s9", "d1")]
+    documents += [m.deployment("d1", image="app:2"), m.config_map("new")]
+    random.Random(1).shuffle(documents)
+    expected = {"d1": "configured", "new": "created", "c0": "pruned", "s9": "pruned"}
+    proxy.requests.clear()
+    checked = k8s.check(documents, **SET)
+    assert len(checked["diff"]) == 4 and not proxy.writes()
+    for result in (checked, k8s.apply(documents, **SET)):
+        assert {name: action for name, action in by_name(result).items() if action != "unchanged"} == expected
+    assert len(proxy.writes()) == 4 and k8s.get("deployments", "d1")["metadata"]["uid"] == old
+    assert not k8s.apply(documents, **SET)["changed"]
+
+
+def test_a_new_api_version_updates_in_place(k8s):
+    def scaler(version):
+        spec = {"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}
+        return [m.resource(f"autoscaling/{version}", "HorizontalPodAutoscaler", "web", spec=spec)]
+
+    old = k8s.apply(scaler("v1"), **SET)["result"]["metadata"]["uid"]
+    result = k8s.apply(scaler("v2"), **SET)
+    assert actions(result) == ["unchanged"] and result["result"]["metadata"]["uid"] == old
+
+
+def test_only_what_is_ours_alone_is_pruned(k8s, proxy):
+    k8s.apply([m.config_map(name) for name in ("kept", "moved", "helm", "shared")] + [m.service()], **SET)
+    label = k8s.get("configmaps", "kept")["metadata"]["labels"][PART_OF]
+    k8s.create("configmaps", m.config_map("copy", labels={PART_OF: label}))
+    k8s.edit("configmaps", "helm", {"metadata": {"annotations": {"meta.helm.sh/release-name": "r"}}})
+    k8s.apply([m.config_map("shared", {"b": "2"})], file="other.yaml")
+    k8s.apply([m.config_map("moved")], apply_set="other")
+    bodies = []
+    proxy.inject("DELETE", lambda relay: (bodies.append(relay.sent), relay.forward()))
+    old = k8s.get("services", "web")["metadata"]["uid"]
+    result = k8s.apply([m.config_map("kept")], **SET)
+    assert by_name(result) == {"kept": "unchanged", "web": "pruned"} and len(result["warnings"]) == 2
+    assert k8s.names("configmaps") == ["copy", "helm", "kept", "moved", "shared"]
+    assert old in bodies[0].decode() and recorded_kinds(k8s) == "ConfigMap"
+
+
+def test_guards_refuse_before_any_write(k8s, proxy):
+    inside = m.config_map("inside", namespace=k8s.other)
+    k8s.apply([m.config_map(), m.claim(), m.namespace(k8s.other), inside], **SET)
+    proxy.requests.clear()
+    assert "'empty'" in k8s.fail([], **SET)["msg"]
+    assert "Namespace, PersistentVolumeClaim" in k8s.fail([m.config_map(data={"a": "2"})], **SET)["msg"]
+    assert "allow_delete" in k8s.fail([m.config_map()], apply_set="app", state="absent")["msg"]
+    allowed = ["Namespace", "PersistentVolumeClaim"]
+    assert "still in the set" in k8s.fail([inside], allow_delete=allowed, **SET)["msg"]
+    assert not proxy.writes()
+    assert actions(k8s.apply([], allow_delete=[*allowed, "empty"], **SET)) == ["pruned"] * 4
+
+
+def test_a_secret_of_the_sets_name_is_never_taken_for_its_record(k8s):
+    assert "another apply_set" in k8s.fail([m.secret("app")], **SET)["msg"]
+    k8s.create("secrets", m.secret("app"))
+    assert "another apply_set" in k8s.fail([m.config_map()], **SET)["msg"]
+
+
+def test_nothing_is_pruned_after_a_failure(k8s):
+    k8s.apply([m.config_map()], **SET)
+    assert actions(k8s.fail([m.service(spec={"typo": 1})], continue_on_error=True, **SET)) == ["failed", "skipped"]
+    assert k8s.get("configmaps", "config")
+
+
+def test_a_killed_run_leaks_nothing(k8s, proxy):
+    proxy.inject("PATCH .*/services/", lambda relay: (relay.commit(), relay.stall()))
+    process = k8s.start([m.service(), m.config_map()], **SET)
+    eventually(lambda: k8s.get("services", "web"))
+    process.kill()
+    process.communicate()
+    assert by_name(k8s.apply([m.config_map()], **SET)) == {"config": "created", "web": "pruned"}
+
+
+def test_a_set_may_hold_its_own_namespace_and_is_removed_whole(k8s):
+    options = {"namespace": k8s.other, "apply_set": "app"}
+    documents = [m.config_map(), m.namespace(k8s.other), m.service(namespace=k8s.name)]
+    assert k8s.check(documents, **options)["changed"]
+    k8s.apply(documents, **options)
+    result = k8s.apply(documents[:1], state="absent", allow_delete=["Namespace"], **options)
+    assert by_name(result) == {"config": "deleted", "web": "pruned", k8s.other: "pruned"}
+    assert k8s.get("secrets", "app", k8s.other) is None
+
+
+def test_hashed_config_rolls_the_pods_and_outlives_its_users(k8s, kubelet):
+    def release(password):
+        user = m.deployment(spec={"revisionHistoryLimit": 1}, envFrom=[{"secretRef": {"name": "secret"}}])
+        documents = [m.secret(stringData={"p": f"{MARKER}{password}"}), user]
+        return k8s.apply(documents, append_hash=True, wait=True, **SET)
+
+    first = release(1)["resources"][0]["name"]
+    second = release(2)
+    assert actions(second) == ["created", "configured"] and k8s.get("secrets", first)
+    container = k8s.get("deployments", "web")["spec"]["template"]["spec"]["containers"][0]
+    assert container["envFrom"][0]["secretRef"]["name"] == second["resources"][0]["name"] != first
+    release(3)
+    eventually(lambda: release(3) and k8s.get("secrets", first) is None)
+    assert k8s.get("secrets", second["resources"][0]["name"])

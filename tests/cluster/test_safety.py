@@ -1,0 +1,135 @@
+"""preflight, rollback, recreate and concurrency."""
+
+import pytest
+
+from harness import manifests as m
+from harness.control_plane import eventually
+from harness.sandbox import actions, by_name
+
+BAD = m.deployment("bad", {"replicas": -1})
+
+
+def relabelled(manifest):
+    manifest["spec"]["selector"]["matchLabels"]["new"] = manifest["spec"]["template"]["metadata"]["labels"]["new"] = "x"
+    return manifest
+
+
+def uid(k8s, plural, name):
+    return k8s.get(plural, name)["metadata"]["uid"]
+
+
+def test_preflight_reports_every_refusal_and_writes_nothing(k8s, proxy):
+    result = k8s.fail([m.config_map(), BAD, m.service(spec={"typo": 1})], preflight=True)
+    assert actions(result) == ["skipped", "failed", "failed"] and not proxy.writes()
+    assert "spec.replicas" in result["msg"] and "spec.typo" in result["msg"]
+
+
+def test_preflight_does_not_refuse_what_depends_on_earlier_documents(k8s):
+    def typed(*names):
+        return {"properties": {name: {"type": "string"} for name in names}}
+
+    documents = [
+        m.namespace(k8s.other),
+        m.config_map(namespace=k8s.other),
+        m.resource("v1", "ServiceAccount", "runner"),
+        m.resource("scheduling.k8s.io/v1", "PriorityClass", k8s.name, value=1),
+        m.pod("a", serviceAccountName="runner"),
+        m.pod("b", priorityClassName=k8s.name),
+    ]
+    k8s.apply([*documents, m.crd(k8s.group, typed("a")), m.widget(k8s.group, a="1")], preflight=True)
+    upgrade = [m.crd(k8s.group, typed("a", "b"), ("v1", "v2")), m.widget(k8s.group, b="1"), m.widget(k8s.group, "w2", "v2")]
+    assert actions(k8s.check(upgrade)) == actions(k8s.apply(upgrade, preflight=True)) == ["configured", "configured", "created"]
+    assert "nobody" in k8s.fail([m.config_map("new"), m.pod("c", serviceAccountName="nobody")], preflight=True)["msg"]
+    assert k8s.get("configmaps", "new") is None
+
+
+@pytest.mark.smoke
+def test_rollback_restores_content_and_ownership(k8s):
+    k8s.apply([m.config_map(data={"a": "1", "b": "2"})])
+    before = k8s.get("configmaps", "config")
+    documents = [m.config_map(data={"a": "9", "c": "3"}, labels={"l": "v"}), m.service(), m.claim(), BAD, m.config_map("late")]
+    result = k8s.fail(documents, rollback=True)
+    assert actions(result) == ["rolled_back", "rolled_back", "created", "failed", "skipped"]
+    assert "spec.replicas" in result["msg"] and f"Not rolled back: PersistentVolumeClaim/{k8s.name}/data" in result["msg"]
+    after = k8s.get("configmaps", "config")
+    after["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"]
+    assert after == before and k8s.get("services", "web") is None and k8s.get("persistentvolumeclaims", "data")
+    assert actions(k8s.fail([m.claim("more"), BAD], rollback=True, allow_delete=["PersistentVolumeClaim"]))[0] == "rolled_back"
+
+
+def test_a_failed_wait_rolls_back(k8s, kubelet):
+    k8s.apply([m.deployment()], wait=True, apply_set="app")
+    result = k8s.fail([m.config_map(), m.deployment(image="missing:1")], wait=True, wait_timeout=1, rollback=True, apply_set="app")
+    assert [(r["action"], r["rolled_back"]) for r in result["resources"]] == [("rolled_back", True), ("failed", True)]
+    assert not k8s.apply([m.deployment()], wait=True, apply_set="app")["changed"]
+
+
+@pytest.mark.smoke
+def test_recreate_needs_the_option_and_a_sole_complaint(k8s):
+    k8s.apply([m.deployment()])
+    old = uid(k8s, "deployments", "web")
+    message = k8s.fail([relabelled(m.deployment())])["resources"][0]["error"]["message"]
+    assert message == "spec.selector: the field is immutable. Set recreate: true to delete and create it"
+    k8s.fail([relabelled(m.deployment(spec={"replicas": -1}))], recreate=True)
+    k8s.fail([relabelled(m.deployment(spec={"typo": 1}))], recreate=True)
+    assert actions(k8s.check([relabelled(m.deployment())], recreate=True)) == ["replaced"]
+    assert uid(k8s, "deployments", "web") == old
+    assert actions(k8s.apply([relabelled(m.deployment())], recreate=True)) == ["replaced"]
+    assert uid(k8s, "deployments", "web") != old
+    assert actions(k8s.apply([relabelled(m.deployment())], recreate=True)) == ["unchanged"]
+
+
+def test_recreate_knows_each_kinds_wording(k8s):
+    def binding(role):
+        reference = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role}
+        return m.resource("rbac.authorization.k8s.io/v1", "RoleBinding", "b", roleRef=reference)
+
+    k8s.apply([m.job(), m.config_map(immutable=True), m.service(), binding("a"), m.secret(type="a/b"), m.pod()])
+    changed = [
+        m.job(image="app:2"),
+        m.config_map(data={"a": "2"}, immutable=True),
+        m.service(spec={"clusterIP": "None"}),
+        binding("b"),
+        m.secret(type="c/d"),
+        m.pod(hostname="h"),
+    ]
+    assert set(actions(k8s.apply(changed, recreate=True))) == {"replaced"}
+
+
+def test_recreate_tries_the_creation_before_it_deletes(k8s):
+    k8s.apply([m.pod()])
+    old = uid(k8s, "pods", "pod")
+    assert "nobody" in k8s.fail([m.pod(serviceAccountName="nobody")], recreate=True)["msg"]
+    assert uid(k8s, "pods", "pod") == old
+
+
+def test_a_recreated_stateful_set_keeps_its_pods(k8s, kubelet):
+    k8s.apply([m.workload("StatefulSet", "db")], wait=True)
+    old = uid(k8s, "pods", "db-0")
+    changed = [m.workload("StatefulSet", "db", {"podManagementPolicy": "Parallel"})]
+    assert "spec.podManagementPolicy" in k8s.fail(changed)["msg"]
+    assert actions(k8s.apply(changed, recreate=True, wait=True)) == ["replaced"]
+    assert uid(k8s, "pods", "db-0") == old
+
+
+def test_recreate_guards_claims_and_custom_resources(k8s):
+    rule = [{"rule": "self == oldSelf", "message": "Value is immutable"}]
+    crd = m.crd(k8s.group, {"properties": {"a": {"type": "string", "x-kubernetes-validations": rule}}})
+    k8s.apply([m.claim(), crd, m.widget(k8s.group, a="1")])
+    for manifest in (m.claim(accessModes=["ReadWriteMany"]), m.widget(k8s.group, a="2")):
+        assert "allow_delete" in k8s.fail([manifest], recreate=True)["msg"]
+        assert actions(k8s.apply([manifest], recreate=True, allow_delete=[manifest["kind"]])) == ["replaced"]
+
+
+def test_concurrency_keeps_the_order_of_results_and_stops_starting(k8s):
+    maps = [m.config_map(f"c{number}") for number in range(60)]
+    result = k8s.fail([*maps[:5], BAD, *maps[5:], m.namespace(k8s.other)], concurrency=4, namespace=k8s.other)
+    assert list(by_name(result)) == [k8s.other, *(f"c{n}" for n in range(5)), "bad", *(f"c{n}" for n in range(5, 60))]
+    created = [name for name, action in by_name(result).items() if action == "created"][1:]
+    assert result["summary"]["skipped"] > 20
+    assert eventually(lambda: sorted(created) == sorted(item["metadata"]["name"] for item in k8s.list("configmaps", k8s.other)))
+
+
+def test_continue_on_error_tries_the_rest_and_still_fails(k8s):
+    result = k8s.fail([BAD, m.resource("v1", "Nope", "n"), m.config_map()], continue_on_error=True)
+    assert actions(result) == ["failed", "failed", "created"]

@@ -1,0 +1,82 @@
+"""The proof that a resource is unchanged: it must be cheap, and never wrong."""
+
+import copy
+import random
+
+from harness import manifests as m
+from harness.sandbox import actions
+
+ENV = [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
+PORTS = [{"containerPort": 80}, {"containerPort": 80, "protocol": "UDP"}]
+CONTAINER = {
+    "env": [ENV, ENV[::-1], ENV[:1], [{"name": "A", "value": "x"}], [{"name": "A"}], []],
+    "ports": [PORTS, PORTS[::-1], PORTS[:1], [{"containerPort": 80, "name": "http"}]],
+    "args": [["a"], ["a", "b"], []],
+    "resources": [{}, {"limits": {"cpu": "500m"}}, {"limits": {"cpu": 0.5}}, {"limits": {"cpu": "1", "memory": "1Gi"}}],
+    "livenessProbe": [{"tcpSocket": {"port": 80}}, {"tcpSocket": {"port": 80}, "timeoutSeconds": 1}],
+}
+METADATA = {
+    "labels": [{"a": "1"}, {"a": "2"}, {"a": "1", "b": "1"}, {}],
+    "finalizers": [["x.test/a"], ["x.test/a", "x.test/b"], ["x.test/b", "x.test/a"]],
+}
+SPEC = {"minReadySeconds": [0, 5], "revisionHistoryLimit": [10, 3]}
+
+
+def edit(rng, manifest):
+    container = manifest["spec"]["template"]["spec"]["containers"][0]
+    place, choices = rng.choice([(container, CONTAINER)] * 3 + [(manifest["metadata"], METADATA), (manifest["spec"], SPEC)])
+    key = rng.choice(list(choices))
+    place[key] = copy.deepcopy(rng.choice(choices[key]))
+    if rng.random() < 0.25:
+        del place[key]
+
+
+def content(deployment):
+    return deployment["spec"], deployment["metadata"].get("labels"), deployment["metadata"].get("finalizers")
+
+
+def test_the_verdict_agrees_with_the_servers_dry_run(k8s, proxy):
+    rng = random.Random(1)
+    documents = [m.deployment(f"d{number}", {"replicas": 0, "paused": True}) for number in range(30)]
+    k8s.apply(documents)
+    proofs = changes = 0
+    for _ in range(12):
+        expected = []
+        for manifest in documents:
+            name = manifest["metadata"]["name"]
+            if rng.random() < 0.4:
+                edit(rng, manifest)
+            if rng.random() < 0.3:
+                live = k8s.get("deployments", name)
+                edit(rng, live)
+                del live["metadata"]["resourceVersion"]
+                k8s.plane.request("PUT", k8s.path("deployments", name), live)
+            path = f"{k8s.path('deployments', name)}?fieldManager=k8s_template/app.yaml&force=true&dryRun=All"
+            code, predicted = k8s.plane.request("PATCH", path, manifest, "application/apply-patch+yaml")
+            is_same = code == 200 and content(predicted) == content(k8s.get("deployments", name))
+            expected.append("unchanged" if is_same else "configured" if code == 200 else "failed")
+        proxy.requests.clear()
+        assert actions(k8s.apply(documents, continue_on_error=True, fails="failed" in expected)) == expected
+        proofs += len(documents) - proxy.count("dryRun")
+        changes += expected.count("configured")
+    assert proofs > 150 and changes > 50
+
+
+def test_an_unchanged_run_costs_a_few_reads(k8s, proxy):
+    spec = {"replicas": 0}
+    documents = [d for n in range(20) for d in (m.config_map(f"a{n}"), m.deployment(f"a{n}", spec, ports=PORTS[:1]), m.service(f"a{n}"))]
+    k8s.apply(documents)
+    for run in (k8s.apply, k8s.check):
+        proxy.requests.clear()
+        assert not run(documents)["changed"]
+        assert len(proxy.requests) == 5, proxy.requests
+
+
+def test_strangers_are_not_listed(k8s, proxy):
+    k8s.apply([m.config_map(f"a{number}") for number in range(200)], concurrency=8)
+    for count, lists in ((3, 0), (10, 1)):
+        documents = [m.config_map(f"z{number}") for number in range(count)]
+        k8s.apply(documents)
+        proxy.requests.clear()
+        assert not k8s.apply(documents)["changed"]
+        assert proxy.count(r"configmaps\?") == proxy.count(r"configmaps\?limit=40$") == lists

@@ -1,0 +1,111 @@
+"""wait, with the real controllers and the stand-in kubelet."""
+
+import pytest
+
+from harness import manifests as m
+from harness.control_plane import eventually
+from harness.sandbox import actions
+
+CONDITIONS = {"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+WITH_STATUS = {"properties": {"status": {"type": "object", "properties": {"conditions": CONDITIONS}}}}
+
+
+def set_condition(k8s, name, status="True"):
+    k8s.edit("widgets", "widget/status", {"status": {"conditions": [{"type": name, "status": status}]}})
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("when", ["each", "end"])
+def test_workloads_are_watched_until_ready(k8s, kubelet, proxy, when):
+    documents = [m.deployment(spec={"replicas": 2}), m.workload("StatefulSet", "db"), m.workload("DaemonSet", "d"), m.job(), m.pod(), m.service()]
+    result = k8s.apply(documents, wait=True, wait_at=when, wait_sleep=600, wait_timeout=60)
+    assert [resource["ready"] for resource in result["resources"]] == [True] * 6
+    assert result["result"]["results"][0]["result"]["status"]["readyReplicas"] == 2
+    assert proxy.count("watch=true")
+
+
+@pytest.mark.parametrize(
+    ("image", "words"),
+    [("missing:1", "ImagePullBackOff"), ("crash:1", "exit code 3"), ("huge:1", "Unschedulable: too little cpu")],
+)
+def test_a_service_is_spared_and_the_cause_is_named(k8s, kubelet, image, words):
+    result = k8s.fail([m.deployment(image=image), m.service()], wait=True, wait_timeout=2)
+    assert actions(result) == ["failed", "skipped"] and k8s.get("services", "web") is None
+    assert words in result["msg"] and "0/1 ready" in result["msg"]
+    assert result["resources"][0]["changed"] and result["resources"][0]["ready"] is False
+
+
+def test_a_quota_is_named(k8s):
+    k8s.apply([m.resource("v1", "ResourceQuota", "quota", spec={"hard": {"pods": "0"}})], file="quota.yaml")
+    eventually(lambda: k8s.get("resourcequotas", "quota")["status"])
+    assert "exceeded quota" in k8s.fail([m.deployment()], wait=True, wait_timeout=2)["msg"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "words"),
+    [
+        (m.job(image="fail:1"), "BackoffLimitExceeded"),
+        (m.pod(image="fail:1", restartPolicy="Never"), "exit code 1"),
+        (m.deployment(spec={"progressDeadlineSeconds": 1}, image="missing:1"), "progress deadline"),
+    ],
+)
+def test_what_has_failed_is_not_waited_out(k8s, kubelet, manifest, words):
+    error = k8s.fail([manifest], wait=True, wait_timeout=600)["resources"][0]["error"]
+    assert error["reason"] == "Failed" and words in error["message"]
+
+
+def test_a_job_must_complete_and_a_load_balancer_needs_an_address(k8s, kubelet):
+    documents = [m.job(image="endless:1"), m.service(spec={"type": "LoadBalancer"}), m.claim()]
+    result = k8s.fail(documents, wait=True, wait_at="end", wait_timeout=1, continue_on_error=True)
+    for words in ("0/1 complete", "no external address", "not bound"):
+        assert words in result["msg"]
+
+
+def test_a_claim_that_waits_for_its_consumer_does_not_block(k8s):
+    storage = m.resource("storage.k8s.io/v1", "StorageClass", k8s.name, provisioner="x.test/y", volumeBindingMode="WaitForFirstConsumer")
+    assert actions(k8s.apply([storage, m.claim(storageClassName=k8s.name)], wait=True, wait_timeout=5)) == ["created"] * 2
+    limited = k8s.limit(["get", "list", "create", "patch"])
+    assert actions(k8s.apply([m.claim("other", storageClassName=k8s.name)], wait=True, wait_timeout=5, **limited)) == ["created"]
+
+
+def test_a_custom_resource_is_waited_for_by_its_conditions(k8s):
+    documents = [m.crd(k8s.group, WITH_STATUS, subresources={"status": {}}), m.widget(k8s.group)]
+    assert "no status yet" in k8s.fail(documents, wait=True, wait_timeout=1)["msg"]
+    set_condition(k8s, "Ready", "False")
+    assert "Ready is False" in k8s.fail(documents, wait=True, wait_timeout=0)["msg"]
+    process = k8s.start(documents, wait=True)
+    set_condition(k8s, "Ready")
+    assert k8s.finish(process)["resources"][1]["ready"]
+
+
+def test_wait_condition_passes_over_kinds_without_conditions(k8s):
+    documents = [m.config_map(), m.service(), m.crd(k8s.group, WITH_STATUS, subresources={"status": {}}), m.widget(k8s.group)]
+    options = {"wait": True, "wait_condition": {"type": "Synced"}}
+    assert actions(k8s.fail(documents, wait_timeout=1, **options)) == ["created", "created", "created", "failed"]
+    set_condition(k8s, "Synced")
+    assert k8s.apply(documents, **options)["resources"][3]["ready"]
+
+
+def test_polling_stands_in_for_a_forbidden_watch(k8s, kubelet, proxy):
+    limited = k8s.limit(["get", "create", "patch"])
+    assert k8s.apply([m.deployment()], wait=True, wait_sleep=1, **limited)["resources"][0]["ready"]
+    assert proxy.count("watch=true") == 1
+
+
+def test_absent_waits_and_names_the_finalizer(k8s):
+    k8s.apply([m.config_map()])
+    k8s.edit("configmaps", "config", {"metadata": {"finalizers": ["example.test/hold"]}})
+    assert "example.test/hold" in k8s.fail([m.config_map()], state="absent", wait=True, wait_timeout=1)["msg"]
+    process = k8s.start([m.config_map()], state="absent", wait=True)
+    k8s.edit("configmaps", "config", {"metadata": {"finalizers": None}})
+    assert not k8s.finish(process)["changed"]
+
+
+def test_a_late_kind_is_waited_for_at_its_turn(k8s):
+    documents = [m.config_map(), m.widget(k8s.group)]
+    assert actions(k8s.check(documents, kind_timeout=600)) == ["created", "created"]
+    assert actions(k8s.fail([m.widget(k8s.group)], kind_timeout=1)) == ["failed"]
+    process = k8s.start(documents, kind_timeout=60)
+    eventually(lambda: k8s.get("configmaps", "config"))
+    k8s.create("customresourcedefinitions", m.crd(k8s.group))
+    assert actions(k8s.finish(process)) == ["created", "created"]

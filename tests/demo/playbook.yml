@@ -1,0 +1,31 @@
+---
+- name: Show k8s_template at work
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: 1. A first install
+      ansible.builtin.include_role:
+        name: k8s_template.core.mcrouter
+
+    - name: 2. A rerun, which is quiet
+      ansible.builtin.include_role:
+        name: k8s_template.core.mcrouter
+
+    - name: 3. A change, with its diff
+      ansible.builtin.include_role:
+        name: k8s_template.core.mcrouter
+        apply:
+          diff: true
+      vars:
+        mcrouter_pool_setup: sharded
+
+    - name: 4. A new port and an image that cannot be pulled. This fails, and the Service is spared
+      ansible.builtin.include_role:
+        name: k8s_template.core.mcrouter
+        apply:
+          ignore_errors: true
+      vars:
+        mcrouter_pool_setup: sharded
+        mcrouter_port: 5001
+        mcrouter_image: registry.example/missing:1
+        mcrouter_wait_timeout: 3

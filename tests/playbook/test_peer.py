@@ -1,0 +1,114 @@
+"""The same tasks through kubernetes.core.k8s and through us, in two namespaces, end alike."""
+
+import json
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from harness import manifests as m
+from harness import tools
+from harness.playbooks import MODULE
+from harness.servers import Handler, Server
+
+# Only the main pair of versions is installed with the peer.
+__test__ = tools.ANSIBLE is None
+PEER = "kubernetes.core.k8s"
+VOLATILE = {"uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "namespace", "status"}
+VOLATILE |= {"clusterIP", "clusterIPs", "annotations"}
+
+
+def stable(value):
+    if isinstance(value, dict):
+        return {key: stable(item) for key, item in value.items() if key not in VOLATILE}
+    if isinstance(value, list):
+        return [stable(item) for item in value]
+    return re.sub(r"^made-\w{5}$", "made-", value) if isinstance(value, str) else value
+
+
+def scenario(url):
+    labelled = [m.config_map(f"l{n}", labels={"tier": tier}) for n, tier in enumerate("aab")]
+    patch = {"spec": {"template": {"spec": {"containers": [{"name": "side", "image": "side:1"}]}}}}
+    web = {"kind": "Deployment", "name": "web"}
+    return [
+        {"definition": m.config_map()},
+        {"definition": m.config_map(), "wait": "yes", "wait_timeout": "30"},
+        {"inline": yaml.safe_dump_all([m.config_map(data={"b": "2"}), m.deployment(spec={"replicas": 0})])},
+        {"resource_definition": [m.service(), yaml.safe_dump(m.secret(stringData={"a": "1"}))]},
+        {"kind": "cm", "name": "config", "definition": {"data": {"a": None}}},
+        {"kind": "configmaps", "name": "bare"},
+        {**web, "definition": patch},
+        {**web, "api": "apps/v1", "definition": patch, "merge_type": "merge"},
+        {**web, "state": "patched", "definition": {"metadata": {"labels": {"p": "1"}}}},
+        {"kind": "ConfigMap", "name": "nobody", "state": "patched"},
+        {"definition": m.config_map(data={"only": "this"}), "force": True},
+        {"definition": m.config_map(data={"only": "this"}), "force": "true"},
+        {"definition": m.config_map("applied", {"a": "1", "b": "2"}), "apply": True, "server_side_apply": {"field_manager": "me"}},
+        {"definition": m.config_map("applied"), "apply": True, "server_side_apply": {"field_manager": "me"}},
+        {"definition": m.config_map("hashed", {"k": "é"}), "append_hash": True},
+        {"definition": m.config_map(None), "generate_name": "made-"},
+        {"definition": {"apiVersion": "v1", "kind": "ConfigMapList", "items": labelled}, "label_selectors": ["tier in (a)"]},
+        {"definition": labelled[2], "hidden_fields": ["metadata.labels[tier]", "data"]},
+        {"src": "plain.yaml", "apply": False},
+        {"src": url, "apply": False},
+        {"template": {"path": "t.j2", "variable_start_string": "[[", "variable_end_string": "]]"}, "apply": False},
+        {"api_version": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "definition": {"spec": {"resourceAttributes": {"verb": "get"}}}},
+        {"kind": "ConfigMap", "state": "absent", "label_selectors": ["tier=a"]},
+        {"kind": "ConfigMap", "state": "absent"},
+        {"kind": "svc", "name": "web", "state": "absent", "delete_options": {"propagationPolicy": "Background"}},
+        {"kind": "svc", "name": "web", "state": "absent"},
+        {"kind": "Secret", "state": "absent", "delete_all": True},
+    ]
+
+
+def test_the_same_tasks_end_in_the_same_objects(k8s, ansible):
+    class Manifest(Handler):
+        def do_GET(self):
+            if self.path == "/latest":
+                return self.answer(302, b"", [("Location", "/v1/fetched.yaml")])
+            self.answer(200, m.config_map("fetched"))
+
+    k8s.write([m.config_map("plain", {"kept": "{{ as it is }}"})], "files/plain.yaml")
+    k8s.write([m.config_map("t[[ 1 + 1 ]]")], "t.j2")
+    k8s.apply([m.namespace(k8s.other)])
+    with Server(Manifest) as server:
+        tasks = scenario(f"{server.url}/latest")
+        theirs = ansible.play([{PEER: {**task, "namespace": k8s.other}} for task in tasks], env={"TMPDIR": str(k8s.folder)}).results
+        ours = ansible.play([{MODULE: {**task, "namespace": k8s.name, "show_secrets": True}} for task in tasks]).results
+    for task, peer, our in zip(tasks, theirs, ours, strict=True):
+        assert not peer["failed"] and not our["failed"], (task, peer.get("msg"), our.get("msg"))
+        assert our["changed"] == peer["changed"], task
+        if task.get("state") != "absent":
+            shapes = [[{key: stable(entry.get(key)) for key in ("changed", "method", "result")} for entry in r["result"].get("results", [r])] for r in (our, peer)]
+            assert shapes[0] == shapes[1], task
+    for plural in ("configmaps", "secrets", "services", "deployments"):
+        assert stable(k8s.list(plural)) == stable(k8s.list(plural, k8s.other))
+
+
+def test_what_the_peer_made_is_taken_over_unchanged(k8s, ansible):
+    k8s.write([m.deployment(readinessProbe={"tcpSocket": {"port": 1}}), m.service(), m.secret(stringData={"a": "1"})], "a.j2")
+    k8s.write([m.deployment()], "later/a.j2")
+    tasks = [{module: {"template": file, "namespace": k8s.name}} for module, file in [(PEER, "a.j2"), (MODULE, "a.j2"), (MODULE, "later/a.j2")]]
+    run = ansible.play(tasks, env={"TMPDIR": str(k8s.folder)})
+    assert [result["changed"] for result in run.results] == [True, False, True] and f"/{k8s.name}/" not in run.stderr
+    assert "readinessProbe" not in json.dumps(k8s.get("deployments", "web")["spec"])
+
+
+def test_every_option_of_the_peer_is_ours_too(ansible):
+    def spellings(options, parent=""):
+        for name, option in options.items():
+            yield from (parent + spelling for spelling in (name, *option.get("aliases", ())))
+            yield from spellings(option.get("suboptions", {}), f"{parent}{name}.")
+
+    command = [tools.ansible_bin() / "ansible-doc", "--json", PEER, MODULE]
+    documentation = json.loads(subprocess.check_output(command, env=ansible.environment, input=b""))
+    theirs, ours = (set(spellings(documentation[module]["doc"]["options"])) for module in (PEER, MODULE))
+    assert len(theirs) > 50 and theirs <= ours
+
+
+@pytest.mark.parametrize("apply", [True, False])
+def test_validate_can_let_an_unknown_field_pass(k8s, apply):
+    result = k8s.apply([m.config_map(typo=1)], validate={"fail_on_error": False}, apply=apply)
+    assert "typo" in result["warnings"][0]
+    assert not k8s.apply([m.config_map(typo=1)], validate={"strict": False}, apply=apply)["warnings"]

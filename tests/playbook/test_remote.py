@@ -1,0 +1,124 @@
+"""Tasks on an SSH host and under become, against a real sshd on loopback."""
+
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness import manifests as m
+from harness.control_plane import MARKER, eventually, free_port
+from harness.playbooks import MODULE, write_files
+from harness.sandbox import actions, assert_no_leak
+
+SECRET = [m.secret("{{ inventory_hostname }}", stringData={"a": f"{MARKER}-remote"})]
+
+
+@pytest.fixture
+def home(k8s):
+    """The other side's home folder, which alone has a kubeconfig. Any user can reach it."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = k8s.plane.config(**{"certificate-authority": None, "insecure-skip-tls-verify": True})
+        write_files(Path(folder), {".kube/config": yaml.safe_dump(config)})
+        yield Path(folder)
+
+
+@pytest.fixture
+def ssh(k8s, ansible, home):
+    """Options for a play over SSH. The host's PATH has a few shell tools, and no Python."""
+    sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert sshd, "install openssh-server"
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)
+    (home / "bin").mkdir()
+    for tool in "sh cat chmod grep id mkdir mv rm sha256sum sleep uname".split():
+        (home / "bin" / tool).symlink_to(shutil.which(tool))
+    key, port = k8s.folder / "key", free_port()
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    settings = f"ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\n"
+    write_files(k8s.folder, {"sshd_config": f"{settings}MaxStartups 100\nSetEnv HOME={home} PATH={home}/bin\n"})
+    process = subprocess.Popen([sshd, "-D", "-f", k8s.folder / "sshd_config"])
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    eventually(listens)
+    del ansible.environment["KUBECONFIG"]
+    ansible.environment["ANSIBLE_SSH_ARGS"] = "-F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
+    host = {"ansible_host": "127.0.0.1", "ansible_port": port, "ansible_user": getpass.getuser(), "ansible_private_key_file": str(key)}
+    yield {"play": {"vars": host}, "connection": "ssh"}
+    process.terminate()
+    process.wait()
+
+
+def files_with_secrets(folder):
+    files = [file for file in folder.rglob("*") if file.is_file() and not file.is_symlink()]
+    return [file for file in files if f"{MARKER}-remote".encode() in file.read_bytes()]
+
+
+@pytest.mark.smoke
+def test_many_hosts_apply_with_their_own_kubeconfig_and_one_copy(k8s, ansible, ssh, home):
+    task = {MODULE: {"template": k8s.write(SECRET), "namespace": k8s.name}, "environment": {"UNUSED": "{{ token }}"}}
+    write_files(k8s.folder, {"secret.yml": f"token: {MARKER}"})
+    run = ansible.play([task], "-vvvv", "--diff", "-e@secret.yml", inventory="a,b,c,d,", **ssh)
+    assert [actions(result) for result in run.results] == [["created"]] * 4 and f"created     Secret/{k8s.name}/a" in run.stdout
+    assert_no_leak(run.output)
+    (copy,) = (home / ".cache/k8s_template/bin").iterdir()
+    assert copy.parent.stat().st_mode & 0o077 == 0 and not files_with_secrets(home)
+
+    copied = copy.stat().st_ino
+    assert not ansible.play([task], "-e@secret.yml", inventory="a,", **ssh).results[0]["changed"] and copy.stat().st_ino == copied
+    copy.write_text("#!/bin/sh\nexit 1\n")
+    assert actions(ansible.play([task], "-e@secret.yml", inventory="a,", **ssh).results[0]) == ["unchanged"]
+
+
+def test_src_and_dest_are_on_the_tasks_host(k8s, ansible, ssh, home):
+    write_files(home, {"there.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: there}}"})
+    tasks = [{MODULE: {"src": "~/there.yaml", "namespace": k8s.name}}, {MODULE: {"template": k8s.write(SECRET), "state": "rendered", "dest": "~/out.yaml"}}]
+    ansible.play(tasks, **ssh)
+    assert k8s.get("configmaps", "there") and files_with_secrets(home) == [home / "out.yaml"]
+
+
+def test_a_platform_without_a_binary_gets_advice(k8s, ansible, ssh, home):
+    (home / "bin/uname").unlink()
+    write_files(home, {"bin/uname": "#!/bin/sh\necho FreeBSD riscv64\n"})
+    (home / "bin/uname").chmod(0o755)
+    message = ansible.play([{MODULE: {"definition": m.config_map()}}], **ssh).results[0]["msg"]
+    assert "freebsd-riscv64" in message and "delegate_to: localhost" in message
+
+
+def test_a_remote_binary_stops_when_its_connection_is_gone(k8s, ansible, ssh, home):
+    documents = [m.service(spec={"type": "LoadBalancer"}), m.config_map()]
+    task = {MODULE: {"template": k8s.write(documents), "namespace": k8s.name, "wait": True, "wait_timeout": 600}, "timeout": 8}
+    assert ansible.play([task], **ssh).results[0]["failed"] and k8s.get("services", "web")
+    eventually(lambda: subprocess.run(["pgrep", "-f", f"^{home}/.cache"], capture_output=True).returncode == 1)
+    assert k8s.get("configmaps", "config") is None
+
+
+@pytest.mark.parametrize("needs_terminal", [False, True])
+def test_become_uses_the_other_users_kubeconfig(k8s, ansible, home, needs_terminal):
+    """A become plugin of the test's own needs no sudo rule. As root it really changes the user."""
+    switch = "setpriv --reuid 65534 --regid 65534 --clear-groups" if os.geteuid() == 0 else ""
+    plugin = f'''
+DOCUMENTATION = "{{name: other, options: {{become_user: {{default: nobody}}, become_pass: {{}}, become_flags: {{}}}}}}"
+from ansible.plugins.become import BecomeBase
+class BecomeModule(BecomeBase):
+    name, require_tty = "other", {needs_terminal}
+    def build_become_command(self, cmd, shell):
+        super().build_become_command(cmd, shell)
+        return "{switch} env HOME={home} " + self._build_success_command(cmd, shell)
+'''
+    write_files(k8s.folder, {"become_plugins/other.py": plugin})
+    if switch:
+        subprocess.run(["chown", "-R", "65534", home], check=True)
+    task = {MODULE: {"template": k8s.write(SECRET), "namespace": k8s.name}, "become": True, "become_method": "other"}
+    run = ansible.play([task], "-vvvv", env={"KUBECONFIG": None})
+    assert actions(run.results[0]) == ["created"], run.output
+    assert_no_leak(run.output)
+    assert not files_with_secrets(home)

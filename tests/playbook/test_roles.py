@@ -1,0 +1,96 @@
+"""The roles, and the playbooks under docs/examples."""
+
+import json
+
+import pytest
+
+from harness import kubelet as stand_in
+from harness import manifests as m
+from harness import tools
+from harness.control_plane import MARKER, eventually
+from harness.playbooks import write_files
+from harness.sandbox import actions, assert_no_leak
+
+EXAMPLES = tools.ROOT / "docs/examples"
+
+
+def role(name, **variables):
+    return {"include_role": {"name": f"k8s_template.core.{name}"}, "vars": variables}
+
+
+def ours(run):
+    return [result for result in run.results if "resources" in result]
+
+
+@pytest.mark.smoke
+def test_mcrouter(k8s, ansible, kubelet):
+    steps = [{}, {}, {"mcrouter_pool_setup": "sharded"}, {"mcrouter_state": "absent"}]
+    run = ansible.play([role("mcrouter", mcrouter_namespace=k8s.name, **step) for step in steps])
+    first, again, sharded, removed = ours(run)
+    assert actions(first) == ["unchanged"] + ["created"] * 5 and all(r["ready"] for r in first["resources"])
+    assert not again["changed"] and sharded["summary"]["configured"] == 1 and actions(removed) == ["deleted"] * 5
+    config = json.loads(sharded["result"]["results"][3]["result"]["data"]["config.json"])
+    assert config["route"] == "PoolRoute|main" and len(config["pools"]["main"]["servers"]) == 3
+
+
+@pytest.mark.smoke
+def test_manifests(k8s, ansible):
+    user = m.deployment(image="{{ image }}", envFrom=[{"secretRef": {"name": "secret"}}])
+    k8s.write([m.secret(stringData={"p": "{{ password }}"}), user], "templates/shop.j2")
+    k8s.write([m.config_map(data={"seen": "{{ password is defined }} in {{ manifests_namespace }}"})], "templates/b.j2")
+    k8s.write([m.service()], "templates/service.j2")
+    shop = {"name": "shop", "namespace": k8s.other, "create_namespace": True, "append_hash": True, "prune": True}
+    shop |= {"templates": ["shop.j2", "service.j2"], "vars": {"image": "app:1", "password": MARKER}}
+
+    def deploy(*flags, **variables):
+        apps = [shop, {"name": "second", "templates": "b.j2", "namespace": k8s.name}]
+        options = {"kubeconfig": str(k8s.plane.kubeconfig), "images": [{"name": "app", "newTag": "2"}]}
+        inventory = {"manifests_apps": apps, "manifests_options": options, **variables}
+        write_files(k8s.folder, {"group_vars/all.json": json.dumps(inventory)})
+        run = ansible.play([role("manifests")], "-v", *flags, env={"KUBECONFIG": None})
+        assert_no_leak(run.output)
+        assert "DEPRECATION" not in run.output
+        return [actions(result) for result in ours(run)]
+
+    with stand_in.running(k8s.plane, k8s.other):
+        assert deploy("--check") == deploy() == [["created"], ["created"] * 3, ["created"]]
+        assert k8s.get("configmaps", "config")["data"] == {"seen": f"False in {k8s.name}"}
+        shop["templates"] = "shop.j2"
+        assert deploy() == [["unchanged"], ["unchanged", "unchanged", "pruned"], ["unchanged"]]
+        assert deploy(manifests_state="absent") == [["deleted"], ["deleted"] * 2]
+
+
+def test_manifests_stops_at_the_first_application_that_fails(k8s, ansible):
+    apps = [{"name": name, "templates": k8s.write([m.config_map(name)], f"{name}.j2"), "namespace": k8s.name} for name in ("BAD", "good")]
+    playbook = ansible.write([role("manifests", manifests_apps=apps)], ignore_errors=False)
+    assert ansible.finish(ansible.start(playbook)).status == 2 and k8s.names("configmaps") == []
+
+
+def test_the_add_ons_example(k8s, ansible):
+    before = sorted(EXAMPLES.rglob("*"))
+    first, again = (ours(ansible.finish(ansible.start(EXAMPLES / "addons/playbook.yml")))[0] for _ in range(2))
+    assert actions(first) == ["created"] * 3 and not again["changed"] and sorted(EXAMPLES.rglob("*")) == before
+    assert first["images"] == ["registry.k8s.io/kube-state-metrics/kube-state-metrics:v2.13.0"]
+    assert k8s.list("configmaps", "addons")[0]["data"] == {"CLUSTER_NAME": "staging"}
+    assert k8s.get("deployments", "exporter", "addons")["spec"]["replicas"] == 2
+
+
+def test_the_air_gapped_example(k8s, ansible):
+    upstream, installed = ours(ansible.finish(ansible.start(EXAMPLES / "air-gapped/playbook.yml")))
+    assert "gcr.io/kubebuilder/kube-rbac-proxy:v0.16.0" in upstream["images"]
+    spec = k8s.get("deployments", "widget-controller-manager", "widget-system")["spec"]["template"]["spec"]
+    assert spec["imagePullSecrets"] == [{"name": "registry-internal"}]
+    assert sorted(container["image"] for container in spec["initContainers"] + spec["containers"]) == installed["images"] == [
+        "registry.internal/gcr/kubebuilder/kube-rbac-proxy:v0.16.0",
+        "registry.internal/hub/library/busybox:1.36",
+        "registry.internal/other/example/widget-controller:v1.4.2",
+    ]
+
+
+def test_the_late_crd_example(k8s, ansible):
+    process = ansible.start(EXAMPLES / "late-crd/playbook.yml")
+    eventually(lambda: k8s.get("namespaces", "fleet-local"))
+    crd = m.crd("fleet.cattle.io", versions=["v1alpha1"])
+    crd["metadata"]["name"], crd["spec"]["names"] = "gitrepos.fleet.cattle.io", {"kind": "GitRepo", "plural": "gitrepos"}
+    k8s.create("customresourcedefinitions", crd)
+    assert actions(ansible.finish(process).results[0]) == ["created", "created"]
