@@ -13,8 +13,7 @@ test: build
 demo: build
 	PYTHONPATH=tests $(call PYTHON,demo) tests/demo/run.py
 
-bench:
-	cargo build --locked --release
+bench: collection
 	PYTHONPATH=tests $(call PYTHON,test) tests/bench/run.py $(ARGS)
 
 collection:

@@ -1,4 +1,4 @@
-//! Bounds on input, set far above real use. docs/limits.md lists them.
+//! Bounds on input, set far above real use. docs/connecting.md lists them.
 
 /// Bytes of manifest text in one task, and of any one value in a template.
 pub const TEXT_BYTES: usize = 256 << 20;

@@ -160,7 +160,7 @@ options:
     description: Use server-side apply. If not set, O(template) and O(src) are applied, and anything else is patched.
     type: bool
   server_side_apply:
-    description: Settings for server-side apply. Without them, fields that others changed are taken back, with a warning.
+    description: Settings for server-side apply. If not set, what others changed is taken back, with a warning.
     type: dict
     suboptions:
       field_manager:

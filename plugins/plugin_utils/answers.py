@@ -10,10 +10,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-import ansible
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.plugins.loader import filter_loader, test_loader
 from jinja2 import TemplateSyntaxError
+
+import ansible
 
 from . import compat, values
 from .lookups import LookupJournal
@@ -46,7 +47,7 @@ class Answers:
 
     def find(self, folder: str, path: str) -> str:
         try:
-            return os.path.abspath(self._action._find_needle(folder, path))
+            return os.path.abspath(str(self._action._find_needle(folder, path)))
         except AnsibleError as error:
             tried = dict.fromkeys(getattr(error, "paths", None) or [path])
             raise AnsibleError(f"Could not find '{path}' on the controller. Looked for: {', '.join(tried)}") from None
@@ -113,7 +114,9 @@ class Answers:
             return self._failure(str(error))
 
     def _failure(self, message: str, **details: Any) -> dict[str, Any]:
-        quotable = [text for text in (*values.strings_in(self._arguments), *self._journal.failed_terms) if text in message]
+        quotable = [
+            text for text in (*values.strings_in(self._arguments), *self._journal.failed_terms) if text in message
+        ]
         return {"error": {"message": message, "source": self._source, "values": quotable, **details}}
 
 

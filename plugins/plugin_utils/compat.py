@@ -88,5 +88,7 @@ def arguments_as_written(task: Any) -> dict[str, Any]:
     if hasattr(task, "untemplated_args"):
         return dict(task.untemplated_args)
     with contextlib.suppress(StopIteration):
-        return dict(next(value for key, value in task.get_ds().items() if key == task.action and isinstance(value, dict)))
+        return dict(
+            next(value for key, value in task.get_ds().items() if key == task.action and isinstance(value, dict))
+        )
     return {}

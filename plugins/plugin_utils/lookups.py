@@ -28,7 +28,9 @@ class LookupJournal:
             # 'vars' has no effect of its own, and its lazy result may hold further lookups.
             if plugin is not None and name.rpartition(".")[2] != "vars":
                 run = plugin.run
-                plugin.run = lambda terms, *rest, **named: self._run(name, terms, lambda: run(terms, *rest, **named), named)
+                plugin.run = lambda terms, *rest, **named: self._run(
+                    name, terms, lambda: run(terms, *rest, **named), named
+                )
             return plugin
 
         lookup_loader.get = load_journalled

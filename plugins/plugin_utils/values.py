@@ -71,7 +71,7 @@ class Codec:
             return value
         if isinstance(value, dict):
             keys = list(value)
-            return {"dict": list(zip(map(self.encode, keys), self._items(value, keys)))}
+            return {"dict": list(zip(map(self.encode, keys), self._items(value, keys), strict=True))}
         if isinstance(value, list):
             return self._items(value, range(len(value)))
         if isinstance(value, tuple) and not hasattr(value, "_fields"):

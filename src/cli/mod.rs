@@ -87,7 +87,8 @@ fn carry_out(
     let mut request = Request::new(flags.arguments(input)?, circumstances)?;
     request.options.renderer = Renderer::Native;
     let mut variables = variables::load(&input.extra_vars)?;
-    variables.extend(request.options.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
+    variables
+        .extend(request.options.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
     let host: Arc<dyn Host> = Arc::new(Standalone::new(variables));
     let reporter = Reporter::new(Some(&request), show);
     Ok(task::prepare(request, Site::ThisProcess, &host, &reporter)

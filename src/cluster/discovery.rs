@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::client::{Call, Cluster, Retry};
@@ -162,13 +163,9 @@ impl Cluster<'_> {
         let others = self.versions().await.into_iter().flatten().map(String::as_str);
         let ask =
             async |api_version| tokio::time::timeout(Duration::from_secs(3), self.served(api_version)).await;
-        join_all(["v1"].into_iter().chain(others).map(ask))
-            .await
-            .into_iter()
-            .flatten()
-            .flatten()
-            .flatten()
-            .collect()
+        let answers: Vec<_> =
+            stream::iter(["v1"].into_iter().chain(others)).map(ask).buffered(16).collect().await;
+        answers.into_iter().flatten().flatten().flatten().collect()
     }
 
     /// The kinds of that name in any group and version.

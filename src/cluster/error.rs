@@ -88,6 +88,13 @@ impl ApiError {
         self.is(403) && self.message.contains(&format!("cannot {verb} resource"))
     }
 
+    /// Whether the request never got the API server's judgement.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.reason.as_str(), "Timeout" | "Unreachable" | "ConnectionLost" | "BadGateway")
+            || self.is(429)
+            || self.is(503)
+    }
+
     pub fn lacks_namespace(&self) -> bool {
         self.is_not_found() && self.message.starts_with("namespaces \"")
     }

@@ -14,4 +14,4 @@ pub use client::{Cluster, Reply};
 pub use discovery::{Lookup, ResourceType};
 pub use error::{ApiError, Fate};
 pub use verbs::{Collection, Write, WriteOptions};
-pub use watch::Change;
+pub use watch::{Change, Watch};

@@ -21,10 +21,12 @@ impl Rollout<'_> {
         leavers: &mut [Item],
         set: Option<&mut ApplySet>,
     ) -> Result<()> {
-        for item in items
-            .iter_mut()
-            .filter(|item| item.live().is_some_and(|live| !self.selector.matches(&live.object)))
-        {
+        for item in items.iter_mut().filter(|_| !self.options.label_selectors.is_empty()) {
+            match &item.presence {
+                Presence::Present(live) if !self.selector.matches(&live.object) => {}
+                Presence::Hidden(error) => self.fail(&mut item.outcome, "could not be read", error.clone()),
+                _ => continue,
+            }
             item.verdict = Verdict::Settled;
         }
         if self.check_mode || self.options.preflight {

@@ -6,6 +6,7 @@
 mod apply_set;
 mod delete;
 mod diagnose;
+mod follow;
 mod item;
 mod live;
 mod plan;
@@ -15,16 +16,18 @@ mod resolve;
 mod rollback;
 mod rules;
 mod send;
+mod status_habit;
 mod takeover;
 mod wait;
 mod write;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
 
-use crate::cluster::Cluster;
+use crate::cluster::{ApiError, Cluster};
 use crate::manifest::Document;
 use crate::manifest::selector::Selector;
 use crate::report::{Action, Conclusion, Outcome, Reporter};
@@ -43,6 +46,10 @@ struct Rollout<'a> {
     selector: Selector,
     check_mode: bool,
     has_failed: Cell<bool>,
+    /// Set once a dry run has got no answer, so that each of the others does not wait out its own timeout.
+    outage: RefCell<Option<ApiError>>,
+    /// By the name of the CRD.
+    status_habits: RefCell<HashMap<String, status_habit::StatusHabit>>,
 }
 
 /// Failures of single resources are in the conclusion's outcomes. The error is for all others.
@@ -63,7 +70,9 @@ pub async fn run(
         reporter,
         selector: Selector::parse(&options.label_selectors)?,
         check_mode: request.circumstances.check_mode,
-        has_failed: Cell::new(false),
+        has_failed: Cell::default(),
+        outage: RefCell::default(),
+        status_habits: RefCell::default(),
     };
     let (mut items, mut leavers) = (Vec::new(), Vec::new());
     let ended = rollout.carry_out(documents, &mut items, &mut leavers, conclusion).await;
@@ -74,7 +83,7 @@ pub async fn run(
         conclusion.outcomes.push(item.outcome);
     }
     // What the server said may quote anything that it was sent.
-    ended.map_err(|error| match error.downcast_ref::<crate::cluster::ApiError>() {
+    ended.map_err(|error| match error.downcast_ref::<ApiError>() {
         Some(_) => anyhow::anyhow!(reporter.secrets.scrub(&format!("{error:#}"))),
         None => error,
     })
@@ -140,7 +149,7 @@ impl Rollout<'_> {
         self.has_failed.get() && !self.options.continue_on_error
     }
 
-    fn fail(&self, outcome: &mut Outcome, step: &'static str, error: crate::cluster::ApiError) {
+    fn fail(&self, outcome: &mut Outcome, step: &'static str, error: ApiError) {
         self.has_failed.set(true);
         outcome.fail(step, error);
     }

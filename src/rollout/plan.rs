@@ -19,7 +19,8 @@ impl Rollout<'_> {
             if matches!(&item.verdict, Verdict::Refused(error) if earlier.may_explain(item.object(), error)) {
                 item.verdict = Verdict::Open;
             }
-            if self.check_mode && matches!(&item.verdict, Verdict::Refused(error) if error.lacks_namespace()) {
+            if self.check_mode && matches!(&item.verdict, Verdict::Refused(error) if error.lacks_namespace())
+            {
                 item.outcome.warn(["its namespace does not exist. An earlier task must create it".into()]);
                 item.verdict = Verdict::Open;
             }
@@ -63,9 +64,17 @@ impl Rollout<'_> {
     async fn ask_the_server(&self, item: &mut Item) -> Verdict {
         let mut rereads = 0..3;
         loop {
+            if let Some(outage) = self.outage.borrow().clone() {
+                return Verdict::Refused(outage);
+            }
             let predicted = match self.converge(item, true).await {
                 Ok(predicted) => predicted,
-                Err(error) => return Verdict::Refused(error),
+                Err(error) => {
+                    if error.is_outage() {
+                        self.outage.replace(Some(error.clone()));
+                    }
+                    return Verdict::Refused(error);
+                }
             };
             let Some(before) = item.live().cloned().filter(|_| predicted.action == Action::Configured) else {
                 return Verdict::Changes(self.check_mode.then_some(predicted));

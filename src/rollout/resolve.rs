@@ -52,13 +52,13 @@ impl Rollout<'_> {
             return Err(error.into());
         }
         self.expand_nameless(items, warnings).await?;
+        *items = order::in_working_order(identity::deduplicate(std::mem::take(items), warnings)?);
         if self.options.append_hash {
             hashed::append_hashes(
                 &mut items.iter_mut().map(|item| &mut item.document).collect::<Vec<_>>(),
                 "",
             );
         }
-        *items = order::in_working_order(identity::deduplicate(std::mem::take(items), warnings)?);
         items.iter_mut().for_each(|item| self.finish(item));
         if self.options.state == State::Absent {
             items.reverse();

@@ -31,6 +31,15 @@ impl Rollout<'_> {
                 Err(error) if error.fate > Fate::NotDone => return self.learn_fate(item, error).await,
                 Err(error) => error,
             };
+            // Someone, perhaps another fork, has created it since we looked.
+            if refusal.reason == "AlreadyExists"
+                && matches!(item.presence, Presence::Absent)
+                && let Ok(Some(live)) = self.fetch(item.collection()?, item.name()).await
+            {
+                item.outcome.before = Some(live.object.clone());
+                item.presence = Presence::Present(Rc::new(live));
+                continue;
+            }
             let fields: Vec<&str> = refusal.causes.iter().map(|(field, _)| field.as_str()).collect();
             let may_be_nulls = refusal.is(422) && self.request.method == Method::Apply;
             if !may_be_nulls || !normalize::drop_nulls_at(&mut item.document.object, "", &fields) {

@@ -17,7 +17,7 @@ from harness import manifests, tools
 from harness.control_plane import ControlPlane, free_port
 from harness.playbooks import MODULE, Ansible, write_files
 
-BINARY = tools.TARGET / "release/k8s-template"
+BINARY = next(tools.ROOT.glob(f"dist/bin/{sys.platform}-*/k8s-template"))
 TEMPLATE = Path(__file__).with_name("app.yaml.j2").resolve()
 RUNS = 3
 # Work, applications, through the relay, what changes, our options.
@@ -49,7 +49,9 @@ class Bench:
         if tool == "kubectl":
             # It gets its file rendered beforehand, for free.
             file = self.folder / f"{apps}-{revision}.yaml"
-            file.write_bytes(subprocess.check_output([BINARY, "render", TEMPLATE, f"-eapps={apps} revision={revision}"]))
+            file.write_bytes(
+                subprocess.check_output([BINARY, "render", TEMPLATE, f"-eapps={apps} revision={revision}"])
+            )
             return {"command": f"kubectl apply --server-side --kubeconfig {kubeconfig} -n {namespace} -f {file}"}
         arguments = {"template": str(TEMPLATE), "namespace": namespace, "kubeconfig": kubeconfig, **options}
         return {tool: arguments, "vars": {"apps": apps, "revision": revision}}
@@ -70,7 +72,9 @@ class Bench:
         return self.median(tasks)
 
     def compare(self):
-        print("| Work | k8s_template | kubernetes.core | times faster | kubectl | times faster |\n|---|---|---|---|---|---|")
+        print(
+            "| Work | k8s_template | kubernetes.core | times faster | kubectl | times faster |\n|---|---|---|---|---|---|"
+        )
         peers = {}
         for work, *shape, options in ROWS:
             ours = self.time(MODULE, *shape, options)
@@ -80,18 +84,30 @@ class Bench:
             print(f"| {work} | {ours:.3f} s |{cells}", flush=True)
 
     def scale(self):
-        print("| Resources | Created | Unchanged | In check mode | Binary's peak memory |\n|---|---|---|---|---|")
+        print(
+            "| Resources | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory |\n|---|---|---|---|---|---|"
+        )
         for apps in (100, 1000):
             namespace = self.namespace()
             task = self.task(MODULE, namespace, apps)
             created = self.ansible.play([task]).results[0]["seconds"]
             unchanged, checked = (self.median([{**task, "check_mode": mode}] * (RUNS + 1)) for mode in (False, True))
-            peak = 0
-            for where in (namespace, self.namespace(), namespace):
-                command = [BINARY, "apply", TEMPLATE, f"-eapps={apps} revision=0", "-n", where, "-ojson"]
-                process = subprocess.Popen(command, env=self.ansible.environment, stdout=subprocess.DEVNULL)
-                peak = max(peak, os.wait4(process.pid, 0)[2].ru_maxrss)
-            print(f"| {3 * apps} | {created:.2f} s | {unchanged:.2f} s | {checked:.2f} s | {peak / 1000:.0f} MB |", flush=True)
+            peaks, processor_times = zip(
+                *(self.footprint(apps, where) for where in (self.namespace(), namespace)), strict=True
+            )
+            times = " | ".join(f"{seconds:.2f} s" for seconds in (created, processor_times[0], unchanged, checked))
+            print(f"| {3 * apps} | {times} | {max(peaks):.0f} MB |", flush=True)
+
+    def footprint(self, apps, namespace):
+        """The binary's peak memory in MB, and its processor time."""
+        command = [BINARY, "apply", TEMPLATE, f"-eapps={apps} revision=0", "-n", namespace, "-ojson"]
+        process = subprocess.Popen(command, env=self.ansible.environment, stdout=subprocess.PIPE)
+        # It now waits for us to read its result. The peak in wait4's figures would include this Python's.
+        process.stdout.read(1)
+        peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+        process.stdout.read()
+        usage = os.wait4(process.pid, 0)[2]
+        return peak * 1024 / 1e6, usage.ru_utime + usage.ru_stime
 
     def hosts(self):
         print("| Hosts in the inventory | k8s_template | An empty debug task |\n|---|---|---|")

@@ -23,8 +23,22 @@ def run(k8s):
 
 
 def test_variables_come_in_every_form_and_refer_to_each_other(k8s, run):
-    write_files(k8s.folder, {"v.yml": "a: '{{ B }}-{{ c.d }}'\nB: early", "v.env": "B=late", "v.json": '{"c": {"d": "{{ e | int + 1 }}"}}'})
-    done = run("render", "-f", "-", "-e@v.yml", "-e", "@v.env", "-e@v.json", "-e", "e=1", input="kind: Secret\nstringData: {k: {{ a }}}")
+    write_files(
+        k8s.folder,
+        {"v.yml": "a: '{{ B }}-{{ c.d }}'\nB: early", "v.env": "B=late", "v.json": '{"c": {"d": "{{ e | int + 1 }}"}}'},
+    )
+    done = run(
+        "render",
+        "-f",
+        "-",
+        "-e@v.yml",
+        "-e",
+        "@v.env",
+        "-e@v.json",
+        "-e",
+        "e=1",
+        input="kind: Secret\nstringData: {k: {{ a }}}",
+    )
     assert yaml.safe_load(done.stdout) == {"kind": "Secret", "stringData": {"k": "late-2"}}
     assert "recursive" in run("render", "-", "-ea={{ b }}", "-eb={{ a }}", input="{{ a }}").stderr
 
@@ -49,7 +63,15 @@ def test_diff_apply_and_delete(k8s, run):
 
 def test_a_terminal_gets_colour_and_live_progress(k8s, run, kubelet):
     screen, terminal = pty.openpty()
-    run("apply", k8s.write([m.deployment()]), "-n", k8s.name, "--wait", stdout=terminal, env={**k8s.environment, "TERM": "xterm", "NO_COLOR": ""})
+    run(
+        "apply",
+        k8s.write([m.deployment()]),
+        "-n",
+        k8s.name,
+        "--wait",
+        stdout=terminal,
+        env={**k8s.environment, "TERM": "xterm", "NO_COLOR": ""},
+    )
     shown = os.read(screen, 9999).decode()
     assert "\x1b[33m  created" in shown and "waiting" in shown and shown.endswith("\r\x1b[2K")
 

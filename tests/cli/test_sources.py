@@ -33,7 +33,9 @@ def render(tmp_path):
             resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
 
         command = [tools.BINARY, "render", path, "-ojson", *flags]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, preexec_fn=cap_memory, timeout=300)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, preexec_fn=cap_memory, timeout=300
+        )
         assert done.returncode == fails, done.stderr
         assert not list((tmp_path / "tmp").iterdir())
         return json.loads(done.stdout)
@@ -46,8 +48,17 @@ def names(result):
 
 
 def test_a_directory_goes_in_name_order(render):
-    files = {"d/10.yaml.j2": "{% include '_part.j2' %}", "d/_part.j2": named("{{ 1 + 1 }}"), "d/20/x.yml": named("{{ raw }}")}
-    files |= {"d/30.json": json.dumps(m.config_map("json")), "d/.hidden.yaml": "[", "d/README.md": "[", "d/.git/a.yaml": "["}
+    files = {
+        "d/10.yaml.j2": "{% include '_part.j2' %}",
+        "d/_part.j2": named("{{ 1 + 1 }}"),
+        "d/20/x.yml": named("{{ raw }}"),
+    }
+    files |= {
+        "d/30.json": json.dumps(m.config_map("json")),
+        "d/.hidden.yaml": "[",
+        "d/README.md": "[",
+        "d/.git/a.yaml": "[",
+    }
     assert names(render(files, "d")) == ["2", "{{ raw }}", "json"]
     result = render({}, "d", template=None, src="d")
     assert names(result) == ["{{ raw }}", "json"] and "10.yaml.j2 is passed over" in result["warnings"][0]
@@ -59,8 +70,15 @@ def test_a_kustomization_with_a_remote_resource_and_a_secret_generator(render):
             self.answer(200, named("remote").encode())
 
     with Server(Remote) as server:
-        kustomization = "resources: ['{{ url }}/r.yaml', a.yaml.j2]\nsecretGenerator: [{name: s, envs: [s.env], files: [k=f]}]"
-        files = {"k/kustomization.yml.j2": kustomization, "k/a.yaml.j2": named("{{ 'a' }}"), "k/s.env.j2": "A={{ 1 }}", "k/f": "x"}
+        kustomization = (
+            "resources: ['{{ url }}/r.yaml', a.yaml.j2]\nsecretGenerator: [{name: s, envs: [s.env], files: [k=f]}]"
+        )
+        files = {
+            "k/kustomization.yml.j2": kustomization,
+            "k/a.yaml.j2": named("{{ 'a' }}"),
+            "k/s.env.j2": "A={{ 1 }}",
+            "k/f": "x",
+        }
         result = render({**files, "k/unused.j2": "{{ broken }}"}, "k", "-e", f"url={server.url}")
     assert names(result)[:2] == ["a", "remote"] and result["documents"][2]["data"] == {"A": "MQ==", "k": "eA=="}
 
@@ -74,7 +92,10 @@ def test_kustomize_errors_show_no_secret_and_say_what_to_install(render):
 
 
 def test_an_interrupt_leaves_no_copy_behind(tmp_path):
-    write_files(tmp_path, {"k/kustomization.yaml": "{}", "bin/kustomize": "#!/bin/sh\necho $$ >started\nexec sleep 600", "tmp/.keep": ""})
+    write_files(
+        tmp_path,
+        {"k/kustomization.yaml": "{}", "bin/kustomize": "#!/bin/sh\necho $$ >started\nexec sleep 600", "tmp/.keep": ""},
+    )
     (tmp_path / "bin/kustomize").chmod(0o700)
     environment = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "TMPDIR": str(tmp_path / "tmp")}
     process = subprocess.Popen([tools.BINARY, "render", "k"], cwd=tmp_path, env=environment)
@@ -88,17 +109,27 @@ def test_an_interrupt_leaves_no_copy_behind(tmp_path):
 def test_patches_keep_order_and_must_match(render):
     nameless = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "j-"}}
     files = {"a.yaml": yaml.safe_dump_all([m.service(), m.deployment(), m.config_map(), nameless, m.secret()])}
-    files["side.yaml"] = yaml.safe_dump(m.resource("apps/v1", "Deployment", "web", spec={"template": {"spec": {"containers": [{"name": "side"}]}}}))
+    files["side.yaml"] = yaml.safe_dump(
+        m.resource("apps/v1", "Deployment", "web", spec={"template": {"spec": {"containers": [{"name": "side"}]}}})
+    )
     patches = [
         {"path": "side.yaml"},
-        {"target": {"kind": "Service"}, "patch": '[{"op": "add", "path": "/metadata/annotations", "value": {"a": "on"}}]'},
+        {
+            "target": {"kind": "Service"},
+            "patch": '[{"op": "add", "path": "/metadata/annotations", "value": {"a": "on"}}]',
+        },
         {"target": {"kind": "ConfigMap"}, "patch": {**m.config_map("any", {}), "$patch": "delete"}},
     ]
     service, deployment, *rest = render(files, "a.yaml", patches=patches)["documents"]
     assert service == m.service(annotations={"a": "on"}) and rest == [nameless, m.secret()]
     assert len(deployment["spec"]["template"]["spec"]["containers"]) == 2
-    assert "entry 1 matches no document" in render({}, "a.yaml", fails=True, patches=[{**patches[1], "target": {"name": "x"}}])["msg"]
-    assert "no matches" in render({}, "a.yaml", fails=True, patches=[{"patch": m.service("other")}])["msg"].replace("no resource matches", "no matches")
+    assert (
+        "entry 1 matches no document"
+        in render({}, "a.yaml", fails=True, patches=[{**patches[1], "target": {"name": "x"}}])["msg"]
+    )
+    assert "no matches" in render({}, "a.yaml", fails=True, patches=[{"patch": m.service("other")}])["msg"].replace(
+        "no resource matches", "no matches"
+    )
 
 
 def test_images_reach_every_container_and_nothing_else(render):
@@ -108,9 +139,21 @@ def test_images_reach_every_container_and_nothing_else(render):
         m.widget("x.test", spec={"image": "nginx", "workers": [{"template": {"spec": m.pod_spec("nginx:1")}}]}),
         m.config_map(data={"image": "nginx"}),
     ]
-    images = [{"name": "host.test:5000/app", "newName": "quay.io/app", "digest": "sha256:cd"}, {"name": "absent", "newTag": "1"}]
-    result = render({"a.yaml": yaml.safe_dump_all(documents)}, "a.yaml", images=images, registry_mirrors={"docker.io": "r.test/hub", "*": "r.test"})
-    assert result["images"] == ["r.test/app@sha256:cd", "r.test/hub/library/nginx:1", "r.test/hub/library/nginx@sha256:ab"]
+    images = [
+        {"name": "host.test:5000/app", "newName": "quay.io/app", "digest": "sha256:cd"},
+        {"name": "absent", "newTag": "1"},
+    ]
+    result = render(
+        {"a.yaml": yaml.safe_dump_all(documents)},
+        "a.yaml",
+        images=images,
+        registry_mirrors={"docker.io": "r.test/hub", "*": "r.test"},
+    )
+    assert result["images"] == [
+        "r.test/app@sha256:cd",
+        "r.test/hub/library/nginx:1",
+        "r.test/hub/library/nginx@sha256:ab",
+    ]
     assert result["documents"][1]["spec"]["image"] == result["documents"][2]["data"]["image"] == "nginx"
     assert result["warnings"] == ["images: 'absent' matches no container image."]
 

@@ -154,7 +154,9 @@ def test_fields_follow_a_renamed_file(k8s):
     k8s.apply([m.config_map(data={"a": "1", "b": "2"})], file="old.yaml")
     assert not k8s.apply([m.config_map(data={"a": "1", "b": "2"})])["changed"]
     assert k8s.apply([m.config_map()])["result"]["data"] == {"a": "1"}
-    assert [entry["manager"] for entry in k8s.get("configmaps", "config")["metadata"]["managedFields"]] == ["k8s_template/app.yaml"]
+    assert [entry["manager"] for entry in k8s.get("configmaps", "config")["metadata"]["managedFields"]] == [
+        "k8s_template/app.yaml"
+    ]
 
 
 def test_an_outside_edit_is_repaired_with_a_warning(k8s):
@@ -181,7 +183,9 @@ def test_a_first_install_in_any_order_is_checked_applied_and_removed(k8s, proxy)
     removed = k8s.apply(documents, namespace=k8s.other, state="absent", wait=True, wait_timeout=60)
     assert [r["kind"] for r in removed["resources"]] == ["ConfigMap", "Widget", "CustomResourceDefinition", "Namespace"]
     assert set(actions(removed)) == {"deleted"} and k8s.get("namespaces", k8s.other) is None
-    again = eventually(lambda: (result := k8s.apply(documents, namespace=k8s.other, state="absent"))["warnings"] and result)
+    again = eventually(
+        lambda: (result := k8s.apply(documents, namespace=k8s.other, state="absent"))["warnings"] and result
+    )
     assert not again["changed"] and "CRD" in again["warnings"][0]
 
 
@@ -199,7 +203,11 @@ def test_absent_refuses_a_misspelt_kind_and_a_wrong_version(k8s):
 def test_diffs_are_readable_and_masked(k8s, proxy):
     k8s.apply([m.config_map(), m.config_map("same"), m.secret(stringData={"kept": MARKER, "new": f"{MARKER}-1"})])
     proxy.requests.clear()
-    documents = [m.config_map(data={"a": "2"}), m.config_map("same"), m.secret(stringData={"kept": MARKER, "new": f"{MARKER}-2"})]
+    documents = [
+        m.config_map(data={"a": "2"}),
+        m.config_map("same"),
+        m.secret(stringData={"kept": MARKER, "new": f"{MARKER}-2"}),
+    ]
     config, secret, created = k8s.check([*documents, m.service()])["diff"]
     assert config["before_header"] == f"ConfigMap/{k8s.name}/config"
     assert yaml.safe_load(config["after"]) == m.config_map(data={"a": "2"}, namespace=k8s.name)
@@ -232,7 +240,9 @@ def test_secrets_are_hidden_by_structure_unless_asked_for(k8s):
     assert result["resources"][0]["id"] == f"Secret/{k8s.name}/cache"
     assert result["result"]["hidden_data"] == ["password"] and "data" not in result["result"]
     assert "managedFields" not in result["result"]["metadata"]
-    assert k8s.apply(documents, show_secrets=True)["result"]["data"] == {"password": base64.b64encode(b"cache").decode()}
+    assert k8s.apply(documents, show_secrets=True)["result"]["data"] == {
+        "password": base64.b64encode(b"cache").decode()
+    }
 
 
 def test_a_crd_of_one_mebibyte_applies(k8s):
@@ -240,3 +250,12 @@ def test_a_crd_of_one_mebibyte_applies(k8s):
     documents = [m.crd(k8s.group, {"properties": fields})]
     assert actions(k8s.apply(documents)) == ["created"]
     assert actions(k8s.apply(documents)) == ["unchanged"]
+
+
+def test_label_selectors_spare_what_does_not_match_or_cannot_be_seen(k8s):
+    documents = [m.config_map("a", labels={"l": "1"}), m.config_map("b")]
+    k8s.apply(documents)
+    k8s.fail(documents, state="absent", label_selectors=["l=1"], **k8s.limit(["delete"]))
+    assert actions(k8s.apply(documents, state="absent", label_selectors=["l=1"])) == ["skipped", "deleted"]
+    assert "is empty" in k8s.fail(kind="ConfigMap", name="", state="absent", delete_all=True)["msg"]
+    assert k8s.names("configmaps") == ["b"]

@@ -57,14 +57,24 @@ def test_kubeconfigs_are_found_merged_and_selected_from(k8s):
     assert "Did you mean 'test'?" in k8s.fail(WHO_AM_I, context="tset")["msg"]
     assert "no kubeconfig was found at missing" in k8s.fail(WHO_AM_I, kubeconfig="missing")["msg"]
     for broken in (f"users: {MARKER}", f"users:\n- user:\n    token: {MARKER}\n   x: {MARKER}"):
-        assert "kubeconfig bad" in k8s.fail(WHO_AM_I, kubeconfig=k8s.write(broken, "bad"))["msg"].replace(f"{k8s.folder}/", "")
+        assert "kubeconfig bad" in k8s.fail(WHO_AM_I, kubeconfig=k8s.write(broken, "bad"))["msg"].replace(
+            f"{k8s.folder}/", ""
+        )
     assert "401" in k8s.fail(WHO_AM_I, api_key=f"{MARKER}-wrong")["msg"]
 
 
 def test_client_certificates(k8s):
     authority = k8s.plane.authority
     certificate, key = authority.administrator("ec")
-    assert who(k8s, kubeconfig=k8s.plane.config({"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)})) == "ec"
+    assert (
+        who(
+            k8s,
+            kubeconfig=k8s.plane.config(
+                {"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
+            ),
+        )
+        == "ec"
+    )
     certificate, key = authority.administrator("rsa", rsa.generate_private_key(65537, 2048))
     files = {"host": k8s.plane.server, "ca_cert": str(authority.certificate), "client_key": str(key)}
     assert who(k8s, client_cert=str(certificate), **files) == "rsa"
@@ -98,7 +108,10 @@ def test_an_exec_plugin_runs_once_and_again_when_its_token_expires(k8s, proxy):
 
 def test_an_exec_plugin_may_give_a_certificate_fail_or_hang(k8s):
     certificate, key = k8s.plane.authority.administrator("issued")
-    k8s.write(json.dumps({"status": {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}}), "answer")
+    k8s.write(
+        json.dumps({"status": {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}}),
+        "answer",
+    )
     assert who(k8s, **plugin(k8s, "cat answer")) == "issued"
     assert "log in first" in k8s.fail(WHO_AM_I, **plugin(k8s, "echo $KEY; echo log in first $KEY >&2; exit 1"))["msg"]
     assert "did not end" in k8s.fail(WHO_AM_I, request_timeout=1, **plugin(k8s, "exec sleep 600"))["msg"]
@@ -115,20 +128,36 @@ def test_an_expired_oidc_token_is_refreshed(k8s):
 
     with Server(Provider, (k8s.plane.certificate, k8s.plane.key)) as provider:
         expired = f"x.{base64.urlsafe_b64encode(json.dumps({'exp': 1}).encode()).decode()}.x"
-        settings = {"id-token": expired, "refresh-token": f"{MARKER}-first", "client-id": "c", "idp-issuer-url": provider.url}
+        settings = {
+            "id-token": expired,
+            "refresh-token": f"{MARKER}-first",
+            "client-id": "c",
+            "idp-issuer-url": provider.url,
+        }
         settings["idp-certificate-authority"] = str(k8s.plane.authority.certificate)
         file = k8s.write([k8s.plane.config({"auth-provider": {"name": "oidc", "config": settings}})], "kubeconfig")
-        assert who(k8s, kubeconfig=file) == who(k8s, kubeconfig=file, persist_config=True) == who(k8s, kubeconfig=file) == "limited"
+        assert (
+            who(k8s, kubeconfig=file)
+            == who(k8s, kubeconfig=file, persist_config=True)
+            == who(k8s, kubeconfig=file)
+            == "limited"
+        )
         assert len(provider.requests) == 2 and f"refresh_token={MARKER}-first" in provider.requests[0]
     assert f"{MARKER}-next" in (k8s.folder / file).read_text()
 
 
 def test_the_in_cluster_account_beats_the_default_kubeconfig(k8s):
     """A private mount namespace puts the account's files in place for this process alone."""
-    write_files(k8s.folder, {"account/token": TOKENS["limited"], "account/ca.crt": k8s.plane.authority.certificate.read_text()})
+    write_files(
+        k8s.folder, {"account/token": TOKENS["limited"], "account/ca.crt": k8s.plane.authority.certificate.read_text()}
+    )
     place = "/var/run/secrets/kubernetes.io/serviceaccount"
     script = f'mount -t tmpfs none /var/run && mkdir -p {place} && cp account/* {place} && exec "$0" apply {k8s.write(WHO_AM_I)} -ojson'
-    variables = {**k8s.environment, "KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(k8s.plane.port)}
+    variables = {
+        **k8s.environment,
+        "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+        "KUBERNETES_SERVICE_PORT": str(k8s.plane.port),
+    }
     unshare = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     output = subprocess.check_output([*unshare, "sh", "-c", script, tools.BINARY], cwd=k8s.folder, env=variables)
     assert json.loads(output)["result"]["status"]["userInfo"]["username"] == "limited"
@@ -148,7 +177,9 @@ def test_a_server_url_may_have_a_path(k8s, proxy):
 
 @pytest.mark.parametrize("kind", ["http", "https", "socks5"])
 def test_proxies(k8s, kind):
-    with Server(Socks if kind == "socks5" else Tunnel, kind == "https" and (k8s.plane.certificate, k8s.plane.key)) as proxy:
+    with Server(
+        Socks if kind == "socks5" else Tunnel, kind == "https" and (k8s.plane.certificate, k8s.plane.key)
+    ) as proxy:
         url = f"{kind}://127.0.0.1:{proxy.server_port}"
         for options, is_used in [
             ({"proxy": url}, True),

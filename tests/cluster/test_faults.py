@@ -160,3 +160,15 @@ def test_an_interrupt_ends_the_writes(k8s, proxy):
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=20)
     assert process.returncode == 130 and len(proxy.writes()) == 2
+
+
+def test_dry_runs_do_not_each_wait_out_an_outage(k8s, proxy):
+    k8s.apply([m.config_map(f"c{number}") for number in range(60)])
+    proxy.inject("PATCH", PASSING["429"], -1)
+    result = k8s.fail([m.config_map(f"c{number}", {"a": "2"}) for number in range(60)], request_timeout=1)
+    assert actions(result)[:2] == ["failed", "skipped"] and proxy.count("dryRun") <= 16
+
+
+def test_an_object_that_another_fork_creates_first_is_no_failure(k8s, proxy):
+    proxy.inject("POST", steps(Relay.commit, Relay.forward))
+    assert actions(k8s.apply([m.config_map()], apply=False)) == ["unchanged"]

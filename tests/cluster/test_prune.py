@@ -119,3 +119,7 @@ def test_hashed_config_rolls_the_pods_and_outlives_its_users(k8s, kubelet):
     release(3)
     eventually(lambda: release(3) and k8s.get("secrets", first) is None)
     assert k8s.get("secrets", second["resources"][0]["name"])
+
+
+def test_hashing_does_not_hide_a_name_that_is_used_twice(k8s):
+    assert "defined twice" in k8s.fail([m.config_map(), m.config_map(data={"a": "2"})], append_hash=True)["msg"]

@@ -37,8 +37,16 @@ def test_preflight_does_not_refuse_what_depends_on_earlier_documents(k8s):
         m.pod("b", priorityClassName=k8s.name),
     ]
     k8s.apply([*documents, m.crd(k8s.group, typed("a")), m.widget(k8s.group, a="1")], preflight=True)
-    upgrade = [m.crd(k8s.group, typed("a", "b"), ("v1", "v2")), m.widget(k8s.group, b="1"), m.widget(k8s.group, "w2", "v2")]
-    assert actions(k8s.check(upgrade)) == actions(k8s.apply(upgrade, preflight=True)) == ["configured", "configured", "created"]
+    upgrade = [
+        m.crd(k8s.group, typed("a", "b"), ("v1", "v2")),
+        m.widget(k8s.group, b="1"),
+        m.widget(k8s.group, "w2", "v2"),
+    ]
+    assert (
+        actions(k8s.check(upgrade))
+        == actions(k8s.apply(upgrade, preflight=True))
+        == ["configured", "configured", "created"]
+    )
     assert "nobody" in k8s.fail([m.config_map("new"), m.pod("c", serviceAccountName="nobody")], preflight=True)["msg"]
     assert k8s.get("configmaps", "new") is None
 
@@ -47,19 +55,32 @@ def test_preflight_does_not_refuse_what_depends_on_earlier_documents(k8s):
 def test_rollback_restores_content_and_ownership(k8s):
     k8s.apply([m.config_map(data={"a": "1", "b": "2"})])
     before = k8s.get("configmaps", "config")
-    documents = [m.config_map(data={"a": "9", "c": "3"}, labels={"l": "v"}), m.service(), m.claim(), BAD, m.config_map("late")]
+    documents = [
+        m.config_map(data={"a": "9", "c": "3"}, labels={"l": "v"}),
+        m.service(),
+        m.claim(),
+        BAD,
+        m.config_map("late"),
+    ]
     result = k8s.fail(documents, rollback=True)
     assert actions(result) == ["rolled_back", "rolled_back", "created", "failed", "skipped"]
-    assert "spec.replicas" in result["msg"] and f"Not rolled back: PersistentVolumeClaim/{k8s.name}/data" in result["msg"]
+    assert (
+        "spec.replicas" in result["msg"] and f"Not rolled back: PersistentVolumeClaim/{k8s.name}/data" in result["msg"]
+    )
     after = k8s.get("configmaps", "config")
     after["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"]
     assert after == before and k8s.get("services", "web") is None and k8s.get("persistentvolumeclaims", "data")
-    assert actions(k8s.fail([m.claim("more"), BAD], rollback=True, allow_delete=["PersistentVolumeClaim"]))[0] == "rolled_back"
+    assert (
+        actions(k8s.fail([m.claim("more"), BAD], rollback=True, allow_delete=["PersistentVolumeClaim"]))[0]
+        == "rolled_back"
+    )
 
 
 def test_a_failed_wait_rolls_back(k8s, kubelet):
     k8s.apply([m.deployment()], wait=True, apply_set="app")
-    result = k8s.fail([m.config_map(), m.deployment(image="missing:1")], wait=True, wait_timeout=1, rollback=True, apply_set="app")
+    result = k8s.fail(
+        [m.config_map(), m.deployment(image="missing:1")], wait=True, wait_timeout=1, rollback=True, apply_set="app"
+    )
     assert [(r["action"], r["rolled_back"]) for r in result["resources"]] == [("rolled_back", True), ("failed", True)]
     assert not k8s.apply([m.deployment()], wait=True, apply_set="app")["changed"]
 
@@ -127,7 +148,9 @@ def test_concurrency_keeps_the_order_of_results_and_stops_starting(k8s):
     assert list(by_name(result)) == [k8s.other, *(f"c{n}" for n in range(5)), "bad", *(f"c{n}" for n in range(5, 60))]
     created = [name for name, action in by_name(result).items() if action == "created"][1:]
     assert result["summary"]["skipped"] > 20
-    assert eventually(lambda: sorted(created) == sorted(item["metadata"]["name"] for item in k8s.list("configmaps", k8s.other)))
+    assert eventually(
+        lambda: sorted(created) == sorted(item["metadata"]["name"] for item in k8s.list("configmaps", k8s.other))
+    )
 
 
 def test_continue_on_error_tries_the_rest_and_still_fails(k8s):

@@ -24,7 +24,9 @@ SPEC = {"minReadySeconds": [0, 5], "revisionHistoryLimit": [10, 3]}
 
 def edit(rng, manifest):
     container = manifest["spec"]["template"]["spec"]["containers"][0]
-    place, choices = rng.choice([(container, CONTAINER)] * 3 + [(manifest["metadata"], METADATA), (manifest["spec"], SPEC)])
+    place, choices = rng.choice(
+        [(container, CONTAINER)] * 3 + [(manifest["metadata"], METADATA), (manifest["spec"], SPEC)]
+    )
     key = rng.choice(list(choices))
     place[key] = copy.deepcopy(rng.choice(choices[key]))
     if rng.random() < 0.25:
@@ -64,7 +66,11 @@ def test_the_verdict_agrees_with_the_servers_dry_run(k8s, proxy):
 
 def test_an_unchanged_run_costs_a_few_reads(k8s, proxy):
     spec = {"replicas": 0}
-    documents = [d for n in range(20) for d in (m.config_map(f"a{n}"), m.deployment(f"a{n}", spec, ports=PORTS[:1]), m.service(f"a{n}"))]
+    documents = [
+        d
+        for n in range(20)
+        for d in (m.config_map(f"a{n}"), m.deployment(f"a{n}", spec, ports=PORTS[:1]), m.service(f"a{n}"))
+    ]
     k8s.apply(documents)
     for run in (k8s.apply, k8s.check):
         proxy.requests.clear()

@@ -49,7 +49,9 @@ def test_a_secrets_keys_become_ours_and_its_copy_is_never_shown(k8s):
 def test_an_aggregated_role_keeps_its_rules(k8s):
     api, labels = "rbac.authorization.k8s.io/v1", {"part-of": k8s.name}
     part = m.resource(api, "ClusterRole", f"{k8s.name}-part", labels=labels, rules=m.rights(["get"])[0]["rules"])
-    whole = m.resource(api, "ClusterRole", k8s.name, rules=[], aggregationRule={"clusterRoleSelectors": [{"matchLabels": labels}]})
+    whole = m.resource(
+        api, "ClusterRole", k8s.name, rules=[], aggregationRule={"clusterRoleSelectors": [{"matchLabels": labels}]}
+    )
     k8s.apply([part, whole])
     eventually(lambda: k8s.get("clusterroles", k8s.name)["rules"])
     result = k8s.apply([whole])

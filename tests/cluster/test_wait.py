@@ -17,7 +17,14 @@ def set_condition(k8s, name, status="True"):
 @pytest.mark.smoke
 @pytest.mark.parametrize("when", ["each", "end"])
 def test_workloads_are_watched_until_ready(k8s, kubelet, proxy, when):
-    documents = [m.deployment(spec={"replicas": 2}), m.workload("StatefulSet", "db"), m.workload("DaemonSet", "d"), m.job(), m.pod(), m.service()]
+    documents = [
+        m.deployment(spec={"replicas": 2}),
+        m.workload("StatefulSet", "db"),
+        m.workload("DaemonSet", "d"),
+        m.job(),
+        m.pod(),
+        m.service(),
+    ]
     result = k8s.apply(documents, wait=True, wait_at=when, wait_sleep=600, wait_timeout=60)
     assert [resource["ready"] for resource in result["resources"]] == [True] * 6
     assert result["result"]["results"][0]["result"]["status"]["readyReplicas"] == 2
@@ -62,10 +69,16 @@ def test_a_job_must_complete_and_a_load_balancer_needs_an_address(k8s, kubelet):
 
 
 def test_a_claim_that_waits_for_its_consumer_does_not_block(k8s):
-    storage = m.resource("storage.k8s.io/v1", "StorageClass", k8s.name, provisioner="x.test/y", volumeBindingMode="WaitForFirstConsumer")
-    assert actions(k8s.apply([storage, m.claim(storageClassName=k8s.name)], wait=True, wait_timeout=5)) == ["created"] * 2
+    storage = m.resource(
+        "storage.k8s.io/v1", "StorageClass", k8s.name, provisioner="x.test/y", volumeBindingMode="WaitForFirstConsumer"
+    )
+    assert (
+        actions(k8s.apply([storage, m.claim(storageClassName=k8s.name)], wait=True, wait_timeout=5)) == ["created"] * 2
+    )
     limited = k8s.limit(["get", "list", "create", "patch"])
-    assert actions(k8s.apply([m.claim("other", storageClassName=k8s.name)], wait=True, wait_timeout=5, **limited)) == ["created"]
+    assert actions(k8s.apply([m.claim("other", storageClassName=k8s.name)], wait=True, wait_timeout=5, **limited)) == [
+        "created"
+    ]
 
 
 def test_a_custom_resource_is_waited_for_by_its_conditions(k8s):
@@ -79,7 +92,12 @@ def test_a_custom_resource_is_waited_for_by_its_conditions(k8s):
 
 
 def test_wait_condition_passes_over_kinds_without_conditions(k8s):
-    documents = [m.config_map(), m.service(), m.crd(k8s.group, WITH_STATUS, subresources={"status": {}}), m.widget(k8s.group)]
+    documents = [
+        m.config_map(),
+        m.service(),
+        m.crd(k8s.group, WITH_STATUS, subresources={"status": {}}),
+        m.widget(k8s.group),
+    ]
     options = {"wait": True, "wait_condition": {"type": "Synced"}}
     assert actions(k8s.fail(documents, wait_timeout=1, **options)) == ["created", "created", "created", "failed"]
     set_condition(k8s, "Synced")
@@ -109,3 +127,11 @@ def test_a_late_kind_is_waited_for_at_its_turn(k8s):
     eventually(lambda: k8s.get("configmaps", "config"))
     k8s.create("customresourcedefinitions", m.crd(k8s.group))
     assert actions(k8s.finish(process)) == ["created", "created"]
+
+
+def test_a_kind_that_shows_no_status_is_waited_for_once_and_not_called_ready(k8s, proxy):
+    k8s.apply([m.crd(k8s.group, subresources={"status": {}})])
+    proxy.requests.clear()
+    result = k8s.apply([m.widget(k8s.group, name) for name in "abc"], wait=True, wait_timeout=1)
+    assert all("ready" not in resource and "no status" in resource["warnings"][0] for resource in result["resources"])
+    assert proxy.count("watch=true") == proxy.count("customresourcedefinitions") == 1

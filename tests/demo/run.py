@@ -7,7 +7,10 @@ from harness import kubelet
 from harness.control_plane import ControlPlane
 from harness.playbooks import Ansible
 
-print("Starting a throwaway control plane on loopback. No container runs: a stand-in reports the Pods' status.", flush=True)
+print(
+    "Starting a throwaway control plane on loopback. No container runs: a stand-in reports the Pods' status.",
+    flush=True,
+)
 with tempfile.TemporaryDirectory() as name, ControlPlane(Path(name)) as plane, kubelet.running(plane, "cache"):
     ansible = Ansible(Path(name), plane.kubeconfig)
     playbook = Path(__file__).with_name("playbook.yml").resolve()

@@ -135,7 +135,11 @@ class ControlPlane:
     def request(self, method, path, body=None, content_type="application/json"):
         """The status and the parsed body."""
         with contextlib.closing(self.connect()) as connection:
-            headers = {"Authorization": f"Bearer {TOKENS['admin']}", "Content-Type": content_type, "User-Agent": "tests"}
+            headers = {
+                "Authorization": f"Bearer {TOKENS['admin']}",
+                "Content-Type": content_type,
+                "User-Agent": "tests",
+            }
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = connection.getresponse()
             content = response.read()

@@ -22,7 +22,9 @@ def namespace(name, **rest):
 
 
 def service(name="web", spec=None, **rest):
-    return resource("v1", "Service", name, spec={"selector": {"app": name}, "ports": [{"port": 80}], **(spec or {})}, **rest)
+    return resource(
+        "v1", "Service", name, spec={"selector": {"app": name}, "ports": [{"port": 80}], **(spec or {})}, **rest
+    )
 
 
 def claim(name="data", **spec):
@@ -68,5 +70,8 @@ def rights(verbs, resources=("*",)):
     """Gives the user 'limited' these rights in the namespace."""
     api = "rbac.authorization.k8s.io"
     rule = {"apiGroups": ["*"], "resources": list(resources), "verbs": list(verbs)}
-    binding = {"roleRef": {"apiGroup": api, "kind": "Role", "name": "r"}, "subjects": [{"kind": "User", "name": "limited"}]}
+    binding = {
+        "roleRef": {"apiGroup": api, "kind": "Role", "name": "r"},
+        "subjects": [{"kind": "User", "name": "limited"}],
+    }
     return [resource(f"{api}/v1", "Role", "r", rules=[rule]), resource(f"{api}/v1", "RoleBinding", "r", **binding)]

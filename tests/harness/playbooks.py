@@ -43,6 +43,8 @@ class Ansible:
             "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).with_name("callbacks")),
             "ANSIBLE_PYTHON_INTERPRETER": str(tools.ansible_bin() / "python"),
             "ANSIBLE_REMOTE_TMP": "/tmp",
+            # Ansible's own use of the cryptography package.
+            "PYTHONWARNINGS": "ignore:DSA is deprecated",
             "K8S_TEMPLATE_BINARY": str(binary),
             "RECORD": str(folder / "results.jsonl"),
             **({"KUBECONFIG": str(kubeconfig)} if kubeconfig else {}),

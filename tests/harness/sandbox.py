@@ -51,7 +51,11 @@ class Sandbox:
 
     def start(self, documents=None, verb="apply", file="app.yaml", env=None, **options):
         """The binary, with any of the module's options."""
-        options = {"template": None if documents is None else self.write(documents, file), "namespace": self.name, **options}
+        options = {
+            "template": None if documents is None else self.write(documents, file),
+            "namespace": self.name,
+            **options,
+        }
         flags = [f"--option={name}={json.dumps(value)}" for name, value in options.items()]
         command = [tools.BINARY, verb, file, "--output=json", *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -115,4 +119,6 @@ class Sandbox:
     def kubectl(self, *arguments, documents=None):
         command = [tools.kubernetes_program("kubectl"), "-n", self.name, *arguments]
         text = documents and yaml.safe_dump_all(documents)
-        return subprocess.run(command, input=text, env=self.environment, text=True, check=True, stdout=subprocess.PIPE).stdout
+        return subprocess.run(
+            command, input=text, env=self.environment, text=True, check=True, stdout=subprocess.PIPE
+        ).stdout

@@ -9,12 +9,31 @@ from harness.control_plane import MARKER
 from harness.playbooks import MODULE
 from harness.sandbox import assert_no_leak
 
-AWKWARD = ["yes", "y", "on", "0644", "0o7", "1e3", "22:22", "2030-01-02", "=", "~", "", " a", "a\n b \n\n", "é😀\x85", "1_0"]
+AWKWARD = [
+    "yes",
+    "y",
+    "on",
+    "0644",
+    "0o7",
+    "1e3",
+    "22:22",
+    "2030-01-02",
+    "=",
+    "~",
+    "",
+    " a",
+    "a\n b \n\n",
+    "é😀\x85",
+    "1_0",
+]
 
 
 def test_dest_is_written_only_when_it_differs_and_reads_back_alike(k8s, ansible):
     def documents(password):
-        return [m.config_map(data={f"k{n}": text for n, text in enumerate(AWKWARD)} | {"y": "n"}), m.secret(stringData={"a": password})]
+        return [
+            m.config_map(data={f"k{n}": text for n, text in enumerate(AWKWARD)} | {"y": "n"}),
+            m.secret(stringData={"a": password}),
+        ]
 
     def task(password=MARKER, **options):
         template = k8s.write("\n---\n".join(map(json.dumps, documents(password))), f"{len(password)}.j2")
@@ -28,7 +47,9 @@ def test_dest_is_written_only_when_it_differs_and_reads_back_alike(k8s, ansible)
     assert k8s.get("configmaps", "config")["data"] == documents(MARKER)[0]["data"]
 
     run = ansible.play([task(mode="0640"), task(f"{MARKER}-new", mode="0640"), task(dest="no/folder")], "--diff", "-v")
-    assert [result["changed"] for result in run.results] == [True, True, False] and "cannot be written" in run.results[2]["msg"]
+    assert [result["changed"] for result in run.results] == [True, True, False] and "cannot be written" in run.results[
+        2
+    ]["msg"]
     assert file.stat().st_mode & 0o777 == 0o640 and "+  a: '*** (after)'" in run.stdout
     assert_no_leak(run.output)
     assert not list(k8s.folder.glob(".k8s*"))

@@ -30,19 +30,26 @@ def vault(ansible, *arguments):
     write_files(ansible.folder, {"password": "p"})
     ansible.environment["ANSIBLE_VAULT_PASSWORD_FILE"] = str(ansible.folder / "password")
     command = [tools.ansible_bin() / "ansible-vault", *arguments]
-    return subprocess.run(command, cwd=ansible.folder, env=ansible.environment, input="", capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        command, cwd=ansible.folder, env=ansible.environment, input="", capture_output=True, text=True, check=True
+    ).stdout
 
 
 def is_running(process_id):
-    return subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True).stdout.strip()[:1] not in ("", "Z")
+    return subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True).stdout.strip()[
+        :1
+    ] not in ("", "Z")
 
 
 def test_variables_and_files_come_through_ansible(k8s, ansible):
     write_files(
         k8s.folder,
         {
-            "roles/app/tasks/main.yml": yaml.safe_dump([task(k8s, template=["a.j2", "locked.j2"], kubeconfig="locked.kubeconfig")]),
-            "roles/app/templates/a.j2": CONFIG % "{chained: {{ chained }}, vaulted: {{ vaulted }}, unsafe: '{{ unsafe }}'}",
+            "roles/app/tasks/main.yml": yaml.safe_dump(
+                [task(k8s, template=["a.j2", "locked.j2"], kubeconfig="locked.kubeconfig")]
+            ),
+            "roles/app/templates/a.j2": CONFIG
+            % "{chained: {{ chained }}, vaulted: {{ vaulted }}, unsafe: '{{ unsafe }}'}",
             "roles/app/templates/locked.j2": yaml.safe_dump(m.service("{{ word }}")),
             "roles/app/files/locked.kubeconfig": k8s.plane.kubeconfig.read_text(),
             "roles/app/files/word": "read",
@@ -50,7 +57,9 @@ def test_variables_and_files_come_through_ansible(k8s, ansible):
     )
     vault(ansible, "encrypt", "roles/app/templates/locked.j2", "roles/app/files/locked.kubeconfig")
     variables = "chained: x{{ word }}\nword: \"{{ lookup('file', 'word') }}\"\nbroken: '{{ gone }}'\nunsafe: !unsafe '{{ 1 }}'\n"
-    write_files(k8s.folder, {"roles/app/vars/main.yml": variables + vault(ansible, "encrypt_string", "opened", "-n", "vaulted")})
+    write_files(
+        k8s.folder, {"roles/app/vars/main.yml": variables + vault(ansible, "encrypt_string", "opened", "-n", "vaulted")}
+    )
     run = ansible.play([], play={"roles": ["app"]}, env={"KUBECONFIG": None})
     assert actions(run.results[0]) == ["created", "created"], run.output
     live = k8s.get("configmaps", "config")
@@ -63,7 +72,13 @@ def test_progress_names_each_resource_and_a_failed_task_shows_its_diff(k8s, ansi
     run = ansible.play([task(k8s, FAILING)] * 2, "--diff")
     lines = [line.split()[:2] for line in run.stdout.splitlines() if line.startswith("  ") and f"/{k8s.name}/" in line]
     ids = [resource["id"] for resource in run.results[0]["resources"]]
-    assert lines[:5] == [["created", ids[0]], ["failed", ids[1]], ["skipped", ids[2]], ["failed", ids[1]], ["skipped", ids[2]]]
+    assert lines[:5] == [
+        ["created", ids[0]],
+        ["failed", ids[1]],
+        ["skipped", ids[2]],
+        ["failed", ids[1]],
+        ["skipped", ids[2]],
+    ]
     assert run.stdout.count("+kind: ConfigMap") == 1 and [result["changed"] for result in run.results] == [True, False]
     assert f"unchanged   {ids[0]}" in ansible.play([task(k8s, FAILING)], "-v").stdout
 
@@ -95,10 +110,20 @@ class CallbackModule(CallbackBase):
 
 def test_nothing_secret_shows_at_the_highest_verbosity(k8s, ansible):
     secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  key: %s\n"
-    values = ["{{ password }}", "{{ password }}-2", "{{ password }}: b: c", "[{{ password }}]", "{{ password | from_json }}"]
+    values = [
+        "{{ password }}",
+        "{{ password }}-2",
+        "{{ password }}: b: c",
+        "[{{ password }}]",
+        "{{ password | from_json }}",
+    ]
     values += ["{{ password | to_datetime }}", "{{ lookup('file', password) }}", "{{ indirect }}", "{{ {}[password] }}"]
     write_files(k8s.folder, {f"{number}.j2": secret % value for number, value in enumerate(values)})
-    variables = {"password": f"{MARKER}-p", "token": TOKENS["admin"], "indirect": "{{ lookup('pipe', 'false ' ~ password) }}"}
+    variables = {
+        "password": f"{MARKER}-p",
+        "token": TOKENS["admin"],
+        "indirect": "{{ lookup('pipe', 'false ' ~ password) }}",
+    }
     write_files(k8s.folder, {"secrets.json": json.dumps(variables)})
     tasks = [task(k8s, template=f"{number}.j2", api_key="{{ token }}") for number in range(len(values))]
     tasks += [task(k8s, template="0.j2", state=state) for state in ("rendered", "absent")]
@@ -109,8 +134,14 @@ def test_nothing_secret_shows_at_the_highest_verbosity(k8s, ansible):
 
 
 def test_connection_settings_come_from_module_defaults_and_the_environment(k8s, ansible):
-    play = {"collections": ["k8s_template.core"], "module_defaults": {"group/k8s_template.core.k8s": {"namespace": k8s.name}}}
-    short = {"k8s_template": {"definition": m.config_map()}, "environment": {"K8S_AUTH_KUBECONFIG": str(k8s.plane.kubeconfig)}}
+    play = {
+        "collections": ["k8s_template.core"],
+        "module_defaults": {"group/k8s_template.core.k8s": {"namespace": k8s.name}},
+    }
+    short = {
+        "k8s_template": {"definition": m.config_map()},
+        "environment": {"K8S_AUTH_KUBECONFIG": str(k8s.plane.kubeconfig)},
+    }
     assert actions(ansible.play([short], play=play, env={"KUBECONFIG": None}).results[0]) == ["created"]
     assert k8s.get("configmaps", "config")
 
@@ -123,7 +154,11 @@ def test_a_set_repeated_in_a_loop_is_refused_before_the_first_item(k8s, ansible)
     def looped(name, **loop):
         return {**task(k8s, definition=m.config_map("{{ item }}"), apply_set=name, prune=True), **loop}
 
-    tasks = [looped("{{ app }}", loop=["a", "b"]), looped("one", with_items=["a", "b"]), looped("{{ item }}", loop=["a", "b", "a"])]
+    tasks = [
+        looped("{{ app }}", loop=["a", "b"]),
+        looped("one", with_items=["a", "b"]),
+        looped("{{ item }}", loop=["a", "b", "a"]),
+    ]
     run = ansible.play([*tasks, looped("{{ item }}", loop=["c", "d"])], play={"vars": {"app": "one"}})
     assert all("repeats a set's name" in result["results"][0].get("msg", "") for result in run.results[:3])
     assert k8s.names("configmaps") == ["c", "d"]
@@ -146,7 +181,9 @@ def descendants(process_id):
 def test_every_ending_ends_the_binary(k8s, ansible, proxy, ending):
     proxy.inject("PATCH .*/b", Relay.stall)
     slow = task(k8s, [m.config_map(name) for name in "abc"], host=proxy.url, request_timeout=600)
-    process = ansible.start(ansible.write([{**slow, "timeout": 4 if ending == "timeout" else 0}]), start_new_session=True)
+    process = ansible.start(
+        ansible.write([{**slow, "timeout": 4 if ending == "timeout" else 0}]), start_new_session=True
+    )
     eventually(lambda: len(proxy.writes()) == 2)
     *_, plugin, binary = descendants(process.pid)
     if ending == "interrupt":
@@ -163,10 +200,20 @@ def test_every_ending_ends_the_binary(k8s, ansible, proxy, ending):
 
 def test_the_documented_examples_run(k8s, ansible, kubelet):
     command = [tools.ansible_bin() / "ansible-doc", "--json", MODULE]
-    documentation = json.loads(subprocess.check_output(command, env=ansible.environment, stdin=subprocess.DEVNULL))[MODULE]
-    k8s.write([m.namespace(k8s.name), m.deployment("app") | {"metadata": {"name": "app", "namespace": k8s.name}}], "app.yaml.j2")
+    documentation = json.loads(subprocess.check_output(command, env=ansible.environment, stdin=subprocess.DEVNULL))[
+        MODULE
+    ]
+    k8s.write(
+        [m.namespace(k8s.name), m.deployment("app") | {"metadata": {"name": "app", "namespace": k8s.name}}],
+        "app.yaml.j2",
+    )
     k8s.write([m.service()], "service.yaml.j2")
-    results = ansible.play(yaml.safe_load(documentation["examples"]), play={"vars": {"app_namespace": k8s.name}}).results
-    assert [(result["failed"], result["changed"]) for result in results] == [(False, True)] * 3 + [(False, False), (False, True)]
+    results = ansible.play(
+        yaml.safe_load(documentation["examples"]), play={"vars": {"app_namespace": k8s.name}}
+    ).results
+    assert [(result["failed"], result["changed"]) for result in results] == [(False, True)] * 3 + [
+        (False, False),
+        (False, True),
+    ]
     returned = {key for result in results for key in result if not key.startswith("_")}
     assert returned - {"changed", "failed", "seconds", "warnings"} <= documentation["return"].keys()

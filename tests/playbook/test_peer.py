@@ -44,16 +44,27 @@ def scenario(url):
         {"kind": "ConfigMap", "name": "nobody", "state": "patched"},
         {"definition": m.config_map(data={"only": "this"}), "force": True},
         {"definition": m.config_map(data={"only": "this"}), "force": "true"},
-        {"definition": m.config_map("applied", {"a": "1", "b": "2"}), "apply": True, "server_side_apply": {"field_manager": "me"}},
+        {
+            "definition": m.config_map("applied", {"a": "1", "b": "2"}),
+            "apply": True,
+            "server_side_apply": {"field_manager": "me"},
+        },
         {"definition": m.config_map("applied"), "apply": True, "server_side_apply": {"field_manager": "me"}},
         {"definition": m.config_map("hashed", {"k": "é"}), "append_hash": True},
         {"definition": m.config_map(None), "generate_name": "made-"},
-        {"definition": {"apiVersion": "v1", "kind": "ConfigMapList", "items": labelled}, "label_selectors": ["tier in (a)"]},
+        {
+            "definition": {"apiVersion": "v1", "kind": "ConfigMapList", "items": labelled},
+            "label_selectors": ["tier in (a)"],
+        },
         {"definition": labelled[2], "hidden_fields": ["metadata.labels[tier]", "data"]},
         {"src": "plain.yaml", "apply": False},
         {"src": url, "apply": False},
         {"template": {"path": "t.j2", "variable_start_string": "[[", "variable_end_string": "]]"}, "apply": False},
-        {"api_version": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "definition": {"spec": {"resourceAttributes": {"verb": "get"}}}},
+        {
+            "api_version": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "definition": {"spec": {"resourceAttributes": {"verb": "get"}}},
+        },
         {"kind": "ConfigMap", "state": "absent", "label_selectors": ["tier=a"]},
         {"kind": "ConfigMap", "state": "absent"},
         {"kind": "svc", "name": "web", "state": "absent", "delete_options": {"propagationPolicy": "Background"}},
@@ -74,22 +85,35 @@ def test_the_same_tasks_end_in_the_same_objects(k8s, ansible):
     k8s.apply([m.namespace(k8s.other)])
     with Server(Manifest) as server:
         tasks = scenario(f"{server.url}/latest")
-        theirs = ansible.play([{PEER: {**task, "namespace": k8s.other}} for task in tasks], env={"TMPDIR": str(k8s.folder)}).results
+        theirs = ansible.play(
+            [{PEER: {**task, "namespace": k8s.other}} for task in tasks], env={"TMPDIR": str(k8s.folder)}
+        ).results
         ours = ansible.play([{MODULE: {**task, "namespace": k8s.name, "show_secrets": True}} for task in tasks]).results
     for task, peer, our in zip(tasks, theirs, ours, strict=True):
         assert not peer["failed"] and not our["failed"], (task, peer.get("msg"), our.get("msg"))
         assert our["changed"] == peer["changed"], task
         if task.get("state") != "absent":
-            shapes = [[{key: stable(entry.get(key)) for key in ("changed", "method", "result")} for entry in r["result"].get("results", [r])] for r in (our, peer)]
+            shapes = [
+                [
+                    {key: stable(entry.get(key)) for key in ("changed", "method", "result")}
+                    for entry in r["result"].get("results", [r])
+                ]
+                for r in (our, peer)
+            ]
             assert shapes[0] == shapes[1], task
     for plural in ("configmaps", "secrets", "services", "deployments"):
         assert stable(k8s.list(plural)) == stable(k8s.list(plural, k8s.other))
 
 
 def test_what_the_peer_made_is_taken_over_unchanged(k8s, ansible):
-    k8s.write([m.deployment(readinessProbe={"tcpSocket": {"port": 1}}), m.service(), m.secret(stringData={"a": "1"})], "a.j2")
+    k8s.write(
+        [m.deployment(readinessProbe={"tcpSocket": {"port": 1}}), m.service(), m.secret(stringData={"a": "1"})], "a.j2"
+    )
     k8s.write([m.deployment()], "later/a.j2")
-    tasks = [{module: {"template": file, "namespace": k8s.name}} for module, file in [(PEER, "a.j2"), (MODULE, "a.j2"), (MODULE, "later/a.j2")]]
+    tasks = [
+        {module: {"template": file, "namespace": k8s.name}}
+        for module, file in [(PEER, "a.j2"), (MODULE, "a.j2"), (MODULE, "later/a.j2")]
+    ]
     run = ansible.play(tasks, env={"TMPDIR": str(k8s.folder)})
     assert [result["changed"] for result in run.results] == [True, False, True] and f"/{k8s.name}/" not in run.stderr
     assert "readinessProbe" not in json.dumps(k8s.get("deployments", "web")["spec"])

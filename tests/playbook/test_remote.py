@@ -36,11 +36,13 @@ def ssh(k8s, ansible, home):
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
     (home / "bin").mkdir()
-    for tool in "sh cat chmod grep id mkdir mv rm sha256sum sleep uname".split():
+    for tool in ["sh", "cat", "chmod", "grep", "id", "mkdir", "mv", "rm", "sha256sum", "sleep", "uname"]:
         (home / "bin" / tool).symlink_to(shutil.which(tool))
     key, port = k8s.folder / "key", free_port()
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    settings = f"ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\n"
+    settings = (
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\n"
+    )
     write_files(k8s.folder, {"sshd_config": f"{settings}MaxStartups 100\nSetEnv HOME={home} PATH={home}/bin\n"})
     process = subprocess.Popen([sshd, "-D", "-f", k8s.folder / "sshd_config"])
 
@@ -51,7 +53,12 @@ def ssh(k8s, ansible, home):
     eventually(listens)
     del ansible.environment["KUBECONFIG"]
     ansible.environment["ANSIBLE_SSH_ARGS"] = "-F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
-    host = {"ansible_host": "127.0.0.1", "ansible_port": port, "ansible_user": getpass.getuser(), "ansible_private_key_file": str(key)}
+    host = {
+        "ansible_host": "127.0.0.1",
+        "ansible_port": port,
+        "ansible_user": getpass.getuser(),
+        "ansible_private_key_file": str(key),
+    }
     yield {"play": {"vars": host}, "connection": "ssh"}
     process.terminate()
     process.wait()
@@ -67,20 +74,28 @@ def test_many_hosts_apply_with_their_own_kubeconfig_and_one_copy(k8s, ansible, s
     task = {MODULE: {"template": k8s.write(SECRET), "namespace": k8s.name}, "environment": {"UNUSED": "{{ token }}"}}
     write_files(k8s.folder, {"secret.yml": f"token: {MARKER}"})
     run = ansible.play([task], "-vvvv", "--diff", "-e@secret.yml", inventory="a,b,c,d,", **ssh)
-    assert [actions(result) for result in run.results] == [["created"]] * 4 and f"created     Secret/{k8s.name}/a" in run.stdout
+    assert [actions(result) for result in run.results] == [
+        ["created"]
+    ] * 4 and f"created     Secret/{k8s.name}/a" in run.stdout
     assert_no_leak(run.output)
     (copy,) = (home / ".cache/k8s_template/bin").iterdir()
     assert copy.parent.stat().st_mode & 0o077 == 0 and not files_with_secrets(home)
 
     copied = copy.stat().st_ino
-    assert not ansible.play([task], "-e@secret.yml", inventory="a,", **ssh).results[0]["changed"] and copy.stat().st_ino == copied
+    assert (
+        not ansible.play([task], "-e@secret.yml", inventory="a,", **ssh).results[0]["changed"]
+        and copy.stat().st_ino == copied
+    )
     copy.write_text("#!/bin/sh\nexit 1\n")
     assert actions(ansible.play([task], "-e@secret.yml", inventory="a,", **ssh).results[0]) == ["unchanged"]
 
 
 def test_src_and_dest_are_on_the_tasks_host(k8s, ansible, ssh, home):
     write_files(home, {"there.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: there}}"})
-    tasks = [{MODULE: {"src": "~/there.yaml", "namespace": k8s.name}}, {MODULE: {"template": k8s.write(SECRET), "state": "rendered", "dest": "~/out.yaml"}}]
+    tasks = [
+        {MODULE: {"src": "~/there.yaml", "namespace": k8s.name}},
+        {MODULE: {"template": k8s.write(SECRET), "state": "rendered", "dest": "~/out.yaml"}},
+    ]
     ansible.play(tasks, **ssh)
     assert k8s.get("configmaps", "there") and files_with_secrets(home) == [home / "out.yaml"]
 
@@ -95,7 +110,10 @@ def test_a_platform_without_a_binary_gets_advice(k8s, ansible, ssh, home):
 
 def test_a_remote_binary_stops_when_its_connection_is_gone(k8s, ansible, ssh, home):
     documents = [m.service(spec={"type": "LoadBalancer"}), m.config_map()]
-    task = {MODULE: {"template": k8s.write(documents), "namespace": k8s.name, "wait": True, "wait_timeout": 600}, "timeout": 8}
+    task = {
+        MODULE: {"template": k8s.write(documents), "namespace": k8s.name, "wait": True, "wait_timeout": 600},
+        "timeout": 8,
+    }
     assert ansible.play([task], **ssh).results[0]["failed"] and k8s.get("services", "web")
     eventually(lambda: subprocess.run(["pgrep", "-f", f"^{home}/.cache"], capture_output=True).returncode == 1)
     assert k8s.get("configmaps", "config") is None

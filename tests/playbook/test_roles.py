@@ -61,7 +61,10 @@ def test_manifests(k8s, ansible):
 
 
 def test_manifests_stops_at_the_first_application_that_fails(k8s, ansible):
-    apps = [{"name": name, "templates": k8s.write([m.config_map(name)], f"{name}.j2"), "namespace": k8s.name} for name in ("BAD", "good")]
+    apps = [
+        {"name": name, "templates": k8s.write([m.config_map(name)], f"{name}.j2"), "namespace": k8s.name}
+        for name in ("BAD", "good")
+    ]
     playbook = ansible.write([role("manifests", manifests_apps=apps)], ignore_errors=False)
     assert ansible.finish(ansible.start(playbook)).status == 2 and k8s.names("configmaps") == []
 
@@ -80,17 +83,24 @@ def test_the_air_gapped_example(k8s, ansible):
     assert "gcr.io/kubebuilder/kube-rbac-proxy:v0.16.0" in upstream["images"]
     spec = k8s.get("deployments", "widget-controller-manager", "widget-system")["spec"]["template"]["spec"]
     assert spec["imagePullSecrets"] == [{"name": "registry-internal"}]
-    assert sorted(container["image"] for container in spec["initContainers"] + spec["containers"]) == installed["images"] == [
-        "registry.internal/gcr/kubebuilder/kube-rbac-proxy:v0.16.0",
-        "registry.internal/hub/library/busybox:1.36",
-        "registry.internal/other/example/widget-controller:v1.4.2",
-    ]
+    assert (
+        sorted(container["image"] for container in spec["initContainers"] + spec["containers"])
+        == installed["images"]
+        == [
+            "registry.internal/gcr/kubebuilder/kube-rbac-proxy:v0.16.0",
+            "registry.internal/hub/library/busybox:1.36",
+            "registry.internal/other/example/widget-controller:v1.4.2",
+        ]
+    )
 
 
 def test_the_late_crd_example(k8s, ansible):
     process = ansible.start(EXAMPLES / "late-crd/playbook.yml")
     eventually(lambda: k8s.get("namespaces", "fleet-local"))
     crd = m.crd("fleet.cattle.io", versions=["v1alpha1"])
-    crd["metadata"]["name"], crd["spec"]["names"] = "gitrepos.fleet.cattle.io", {"kind": "GitRepo", "plural": "gitrepos"}
+    crd["metadata"]["name"], crd["spec"]["names"] = (
+        "gitrepos.fleet.cattle.io",
+        {"kind": "GitRepo", "plural": "gitrepos"},
+    )
     k8s.create("customresourcedefinitions", crd)
     assert actions(ansible.finish(process).results[0]) == ["created", "created"]

@@ -33,7 +33,10 @@ def compare(ansible, bodies, variables, header=""):
     write_files(ansible.folder, {**files, "part.j2": PART, "action_plugins/reference.py": REFERENCE})
     write_files(ansible.folder, {"variables.json": json.dumps({**variables, "files": list(files)}, ensure_ascii=False)})
     texts = ansible.play([{"reference": {}}], "-e@variables.json").results[0]["texts"]
-    expected = {file: text and json.loads(text[len("{kind: Text, text: ") : -3]) for file, text in zip(files, texts, strict=True)}
+    expected = {
+        file: text and json.loads(text[len("{kind: Text, text: ") : -3])
+        for file, text in zip(files, texts, strict=True)
+    }
     # Bytes that are not UTF-8, as from b64decode, have no place in a manifest.
     good = [file for file, text in expected.items() if text and not re.search("[\ud800-\udfff]", text)]
     bad = [file for file, text in expected.items() if not text]
@@ -41,7 +44,9 @@ def compare(ansible, bodies, variables, header=""):
     batches = [good[start : start + 50] for start in range(0, len(good), 50)]
     run = ansible.play([{**task, "loop": batches}, {**task, "loop": bad[:120] or [[]]}], "-e@variables.json")
 
-    differences = [f"{files[r['item']]} should fail" for r in run.results[1]["results"] if r["item"] and not r.get("failed")]
+    differences = [
+        f"{files[r['item']]} should fail" for r in run.results[1]["results"] if r["item"] and not r.get("failed")
+    ]
     renderers = []
     for result in run.results[0]["results"]:
         renderers += [template["renderer"] for template in result["templates"]]

@@ -24,8 +24,16 @@ def value(result):
 
 
 def test_native_and_ansible_agree_beyond_the_cases(offline):
-    write_files(offline.folder, {"lib.j2": "{% macro m(a) %}{{ a }}!{% endmacro %}", "part.j2": "{{ d.a }}{{ i | default('') }}"})
-    write_files(offline.folder, {"filter_plugins/own.py": "class FilterModule:\n  def filters(self):\n    return {'b64encode': len, 'twice': lambda x: x * 2}"})
+    write_files(
+        offline.folder,
+        {"lib.j2": "{% macro m(a) %}{{ a }}!{% endmacro %}", "part.j2": "{{ d.a }}{{ i | default('') }}"},
+    )
+    write_files(
+        offline.folder,
+        {
+            "filter_plugins/own.py": "class FilterModule:\n  def filters(self):\n    return {'b64encode': len, 'twice': lambda x: x * 2}"
+        },
+    )
     write_files(offline.folder, {"typed.yml": "day: 2030-01-02\nbig: 123456789012345678901234567890\nbyint: {1: a}"})
     texts = [
         "{{ 'abc' | b64encode }}-{{ ['a'] | map('twice') | first }}",
@@ -33,7 +41,7 @@ def test_native_and_ansible_agree_beyond_the_cases(offline):
         "{{ (('2030-01-02 00:00:00' | to_datetime) - ('2030-01-01 00:00:00' | to_datetime)).days }}{{ now().year > 2000 }}",
         "{{ groups.all | map('extract', hostvars, 'inventory_hostname') | list }}",
         "[{% for name in hostvars %}{{ hostvars[name].nothing | default(name) }},{% endfor %}{{ 'node2' in hostvars }}]",
-        "{{ alias.a }}{{ (d | combine({'c': 3})).c }}{{ vars['d'].a }}",
+        "{{ alias.a }}{{ (d | combine({'c': 3})).c | default(4) }}{{ vars['d'].a }}",
         "{% from 'lib.j2' import m as n %}{{ n(a=1) }}{% include 'part.j2' %}",
         "{% set ns = namespace(found=false) %}{% for i in [1, 2] if not ns.found %}{% set ns.found = true %}{{ i }}{% endfor %}",
         "{% for i in [1] %}{{ name | default('hidden') }}{% endfor %}{% set name = 1 %}",
@@ -44,7 +52,10 @@ def test_native_and_ansible_agree_beyond_the_cases(offline):
         "{{ (namespace | default('x')) is string }}",
     ]
     variables = {"d": {"a": 1, "broken": "{{ gone }}"}, "alias": "{{ d }}", "name": "host's", "list": [1]}
-    native, reference = (render_all(offline, texts, variables, "-e@typed.yml", inventory="node1,node2", renderer=r) for r in ("auto", "ansible"))
+    native, reference = (
+        render_all(offline, texts, variables, "-e@typed.yml", inventory="node1,node2", renderer=r)
+        for r in ("auto", "ansible")
+    )
     assert list(map(value, native)) == list(map(value, reference))
     assert {result["templates"][0]["renderer"] for result in native[:8]} == {"native"}
 
@@ -53,9 +64,16 @@ def test_settings_facts_and_loop_items(offline):
     text = "kind: T\nv: |\n  <% if true %>\n  [[ item ]] [[ ansible_facts.system ]] {{ kept }}\n  <% endif %>\n"
     write_files(offline.folder, {"t.j2": text})
     settings = {"path": "t.j2", "lstrip_blocks": "yes", "newline_sequence": "\\r\\n"}
-    settings |= {"variable_start_string": "[[", "variable_end_string": "]]", "block_start_string": "<%", "block_end_string": "%>"}
+    settings |= {
+        "variable_start_string": "[[",
+        "variable_end_string": "]]",
+        "block_start_string": "<%",
+        "block_end_string": "%>",
+    }
     tasks = [{**rendered(settings, renderer=renderer), "loop": ["one"]} for renderer in ("native", "ansible")]
-    results = offline.play([{"setup": {"gather_subset": ["!all"]}}, *tasks, rendered({"path": "t.j2", "trim_block": 1})]).results
+    results = offline.play(
+        [{"setup": {"gather_subset": ["!all"]}}, *tasks, rendered({"path": "t.j2", "trim_block": 1})]
+    ).results
     for result in results[1:3]:
         assert result["results"][0]["documents"][0]["v"].replace("Darwin", "Linux") == "one Linux {{ kept }}\n"
     assert "Did you mean 'trim_blocks'?" in results[3]["msg"]
@@ -63,25 +81,35 @@ def test_settings_facts_and_loop_items(offline):
 
 def test_text_from_data_is_never_a_template(offline):
     write_files(offline.folder, {"braces": "{{ 6 * 7 }}"})
-    texts = ["{{ data | to_json }}", "{{ data | center(1) | to_json }}", "{{ [data] | batch(1) | first | first | to_json }}"]
+    texts = [
+        "{{ data | to_json }}",
+        "{{ data | center(1) | to_json }}",
+        "{{ [data] | batch(1) | first | first | to_json }}",
+    ]
     results = render_all(offline, [*texts, "{{ [1] | map(data) | list }}"], {"data": "{{ lookup('file', 'braces') }}"})
     assert list(map(value, results[:3])) == ["{{ 6 * 7 }}"] * 3 and "not valid" in results[3]["msg"]
 
 
 def test_the_safety_net_says_why_and_runs_no_lookup_twice(offline):
     write_files(offline.folder, {"odd.j2": "{% macro m() %}{{ varargs[0] }}{% endmacro %}{{ m(1) }}"})
-    count = "lookup('pipe', 'echo %s >>runs; wc -l <runs')"
-    variables = {"top": "{{ %s }}" % (count % "top"), "d": {"a": "{{ %s }}" % (count % "a"), "unused": "{{ %s }}" % (count % "no")}}
-    text = "x{{ top }}{{ d.a }}{{ %s }}{{ %s }}{%% include 'odd' ~ '.j2' %%}" % (count % "same", count % "same")
+    count = "{{ lookup('pipe', 'echo NAME >>runs; wc -l <runs') }}"
+    top, a, unused, same = (count.replace("NAME", name) for name in ("top", "a", "unused", "same"))
+    variables = {"top": top, "d": {"a": a, "unused": unused}}
+    text = "x{{ top }}{{ d.a }}" + same * 2 + "{% include 'odd' ~ '.j2' %}"
     (result,) = render_all(offline, [text], variables)
     assert value(result).replace(" ", "") == "x12341"
-    assert result["templates"] == [{"path": "0.j2", "renderer": "ansible", "reason": "odd.j2, line 1: 'varargs' is used"}]
+    assert result["templates"] == [
+        {"path": "0.j2", "renderer": "ansible", "reason": "odd.j2, line 1: 'varargs' is used"}
+    ]
     assert (offline.folder / "runs").read_text().split() == ["top", "a", "same", "same"]
     assert "renderer: auto" in render_all(offline, [text], variables, renderer="native")[0]["msg"]
 
 
 def test_one_hostvar_resolves_only_that_value(offline):
-    write_files(offline.folder, {"host_vars/node2.yml": "x: '{{ inventory_hostname }}'\ny: \"{{ lookup('pipe', 'touch ran') }}\""})
+    write_files(
+        offline.folder,
+        {"host_vars/node2.yml": "x: '{{ inventory_hostname }}'\ny: \"{{ lookup('pipe', 'touch ran') }}\""},
+    )
     assert value(render_all(offline, ["{{ hostvars['node2'].x }}"], inventory="node1,node2")[0]) == "node2"
     assert not (offline.folder / "ran").exists()
 

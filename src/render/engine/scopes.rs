@@ -55,7 +55,8 @@ impl Scopes {
     }
 
     pub fn set(&mut self, name: &str) -> Result<(), String> {
-        let is_too_late = !self.is_known(name) && self.open.last().is_some_and(|scope| scope.read_within.contains(name));
+        let is_too_late =
+            !self.is_known(name) && self.open.last().is_some_and(|scope| scope.read_within.contains(name));
         self.open.last_mut().map(|scope| scope.own.insert(name.to_owned()));
         if is_too_late { Err(format!("'{name}' is set after an inner block has read it")) } else { Ok(()) }
     }

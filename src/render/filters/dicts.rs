@@ -60,6 +60,8 @@ fn combine(call: &Call) -> Result {
 }
 
 fn merge(low: &Dict, high: &Dict, recursive: bool, list_merge: &str) -> Result {
+    // Comparing the two, Ansible evaluates every value of both.
+    low.pairs()?;
     // Ansible merges nothing into an equal dictionary: the order is the later one's, and no list doubles.
     if low.lock().is_empty() || compare::equal(&Value::Dict(low.clone()), &Value::Dict(high.clone()))? {
         return Ok(Value::dict(high.snapshot()));

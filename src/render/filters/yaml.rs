@@ -77,14 +77,26 @@ fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Opt
         return Err(Fault::Declined);
     }
     let escapes = dumper.astral.iter().map(|c| format!("\\U{:08X}", u32::from(*c))).chain([String::new()]);
-    Ok(text.split(STAND_IN.1).zip(escapes).map(|(piece, escape)| format!("{piece}{escape}")).collect::<String>().into())
+    Ok(text
+        .split(STAND_IN.1)
+        .zip(escapes)
+        .map(|(piece, escape)| format!("{piece}{escape}"))
+        .collect::<String>()
+        .into())
 }
 
 impl Dumper<'_> {
     fn scalar(&mut self, text: &str, may_be_plain: bool) {
         let is_astral = |c: char| c > '\u{ffff}';
         self.astral.extend(text.chars().filter(|c| is_astral(*c)));
-        self.events.push(Event::scalar(None, None, &text.replace(is_astral, STAND_IN.0), may_be_plain, true, ScalarStyle::Any));
+        self.events.push(Event::scalar(
+            None,
+            None,
+            &text.replace(is_astral, STAND_IN.0),
+            may_be_plain,
+            true,
+            ScalarStyle::Any,
+        ));
     }
 
     /// Whether a collection with these children goes in flow style.

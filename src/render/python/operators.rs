@@ -24,8 +24,11 @@ pub fn negate(value: &Value, session: &Arc<Session>) -> Result {
 
 pub fn apply(symbol: &str, left: &Value, right: &Value, session: &Arc<Session>) -> Result {
     if symbol == "~" {
-        let (left, right) = (print::text_or_ask(left, session)?, print::text_or_ask(right, session)?);
-        return Ok((left + &right).into());
+        let text = |value: &Value| match value {
+            Value::Str(text) => Ok(text.clone()),
+            other => print::text_or_ask(other, session).map(Arc::from),
+        };
+        return concatenate(&text(left)?, &text(right)?);
     }
     match native(symbol, left, right) {
         Err(Fault::Declined) => {
@@ -53,7 +56,8 @@ pub fn native(symbol: &str, left: &Value, right: &Value) -> Result {
 
 fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
     // Python takes an undefined value for a mapping, which a pattern need not use.
-    if matches!((symbol, left, right), ("%", Value::Str(pattern), Value::Marker(_)) if !pattern.contains('%')) {
+    if matches!((symbol, left, right), ("%", Value::Str(pattern), Value::Marker(_)) if !pattern.contains('%'))
+    {
         return Ok(left.clone());
     }
     let types = (left.type_name()?, right.type_name()?);
@@ -65,7 +69,7 @@ fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
         }
         _ if is_number(types.0) && is_number(types.1) => floats(symbol, left.as_float()?, right.as_float()?),
         ("%", Value::Str(pattern), _) => format::percent(pattern, right).map(Value::from),
-        ("+", Value::Str(a), Value::Str(b)) => Ok(format!("{a}{b}").into()),
+        ("+", Value::Str(a), Value::Str(b)) => concatenate(a, b),
         ("+", Value::Tuple(a), Value::Tuple(b)) => Ok(Value::tuple([a.snapshot(), b.snapshot()].concat())),
         ("+", Value::List(a), Value::List(b)) if types == ("list", "list") => {
             let origin = if a.origin == b.origin { a.origin } else { Origin::Managed };
@@ -82,6 +86,10 @@ fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
             types.0, types.1
         ))),
     }
+}
+
+fn concatenate(left: &str, right: &str) -> Result {
+    check_bytes(left.len() + right.len()).map(|()| [left, right].concat().into())
 }
 
 fn repeat(sequence: &Value, times: i64) -> Result {

@@ -154,7 +154,11 @@ fn replicas(object: &Value, counts: &[(&str, &str)]) -> Readiness {
         having(object, "ReplicaFailure", "True").map(|failure| format!(" ({})", reason_and_message(failure)));
     match (shortfall(object, wanted, counts), count(object, "replicas") - wanted) {
         (Pending(progress), _) => Pending(progress + &failure.unwrap_or_default()),
-        (_, extra @ 1..) => Pending(format!("{} Pods where {wanted} are wanted", wanted + extra)),
+        (_, extra @ 1..) => Pending(format!(
+            "{}/{} ready, {extra} old or surplus",
+            count(object, "readyReplicas"),
+            wanted + extra
+        )),
         (verdict, _) => verdict,
     }
 }
@@ -304,7 +308,7 @@ mod tests {
             (
                 "apps/v1 Deployment",
                 "status: {observedGeneration: 2, replicas: 2, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1}",
-                pending("2 Pods where 1 are wanted"),
+                pending("1/2 ready, 1 old or surplus"),
             ),
             (
                 "apps/v1 Deployment",
