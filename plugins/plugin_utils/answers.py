@@ -114,9 +114,9 @@ class Answers:
             return self._failure(str(error))
 
     def _failure(self, message: str, **details: Any) -> dict[str, Any]:
-        quotable = [
-            text for text in (*values.strings_in(self._arguments), *self._journal.failed_terms) if text in message
-        ]
+        texts = [*values.strings_in(self._arguments), *self._journal.failed_terms]
+        texts += [value for value in self._variables.values() if isinstance(value, str)]
+        quotable = [text for text in texts if text in message]
         return {"error": {"message": message, "source": self._source, "values": quotable, **details}}
 
 

@@ -61,7 +61,7 @@ def for_controller() -> Path:
 
 
 def _bundled(name: str) -> Path:
-    return ROOT / "bin" / name / NAME
+    return ROOT / "libexec" / name / NAME
 
 
 def _on_the_path() -> Path | None:

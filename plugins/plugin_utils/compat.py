@@ -71,7 +71,7 @@ def unevaluated(container: Any) -> Any:
 
 
 def is_vaulted(text: str) -> bool:
-    return HAS_LAZY_TEMPLATING and type(text) is not str and bool(VaultHelper.get_ciphertext(text, with_tags=False))
+    return HAS_LAZY_TEMPLATING and bool(VaultHelper.get_ciphertext(text, with_tags=False))
 
 
 def is_omit(value: Any) -> bool:

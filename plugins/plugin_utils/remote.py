@@ -7,6 +7,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import uuid
 from shlex import quote
 from typing import Any
 
@@ -16,10 +17,12 @@ from . import binary
 from .progress import Progress
 
 # Picks a folder that only this user can write. The second serves accounts that have no home.
-PROBE = """umask 077
-for d in "${XDG_CACHE_HOME:-$HOME/.cache}/k8s_template/bin" "${TMPDIR:-/tmp}/k8s_template-$(id -u)"; do
-  mkdir -p "$d" 2>/dev/null && [ -O "$d" ] && [ ! -L "$d" ] && chmod 700 "$d" && echo "FOUND $(uname -sm) $d" && break
-done"""
+# Scripts are one line, with braces around each variable, to survive the login shell of `sudo -i`.
+PROBE = (
+    'umask 077; for d in "${XDG_CACHE_HOME:-${HOME}/.cache}/k8s_template/bin" "${TMPDIR:-/tmp}/k8s_template-$(id -u)"; '
+    'do mkdir -p "${d}" 2>/dev/null && [ -O "${d}" ] && [ ! -L "${d}" ] && chmod 700 "${d}" '
+    '&& echo "FOUND $(uname -sm) ${d}" && break; done'
+)
 NOT_THERE = 97
 CANNOT_EXECUTE = (126, 127)
 
@@ -41,7 +44,7 @@ def carry_out(action: Any, job: Any, progress: Progress) -> None:
     done = _run(action, run, message)
     if done["rc"] == NOT_THERE:
         # Each fork writes a file of its own and renames it, so none ever runs half a binary.
-        draft = f"{copy}.$$"
+        draft = f"{copy}.{uuid.uuid4().hex}"
         install = f"umask 077; cat >{draft} && {is_whole(draft)} && chmod 700 {draft} && mv -f {draft} {copy}"
         copied = _run(action, f"{install} || {{ rm -f {draft}; exit 1; }}", content)
         if copied["rc"]:

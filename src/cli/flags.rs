@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -257,6 +257,9 @@ impl Flags {
         }
         for option in &input.options {
             let (name, text) = option.split_once('=').context("--option takes NAME=YAML")?;
+            if name == "state" && matches!(self.command, Command::Render(_)) {
+                bail!("render never touches a cluster, so it takes no state. Use apply or delete");
+            }
             let mut value = yaml::read(text).with_context(|| format!("--option {name}"))?.documents;
             arguments.insert(name.to_owned(), value.pop().unwrap_or_default());
         }

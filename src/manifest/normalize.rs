@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Object, identity, remove, set};
+use super::{Object, identity, pods, remove, set};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -111,6 +111,27 @@ pub fn drop_nulls_at(value: &mut Value, here: &str, paths: &[&str]) -> bool {
         _ => {}
     }
     found
+}
+
+/// The server copies `serviceAccountName` to its old alias and back. Unless we own both, an account that leaves
+/// the template stays in force.
+pub fn declare_account_alias(object: &mut Value) {
+    if identity::is_built_in(object.group()) && !object.is_crd() {
+        pods::each_pod_spec(object, &mut |spec| {
+            if let Some(name) =
+                spec.get("serviceAccountName").filter(|name| !name.text("").is_empty()).cloned()
+            {
+                set(spec, &["serviceAccount"], name);
+            }
+        });
+    }
+}
+
+/// The keys of a Secret that have no value, as when YAML takes a password that starts with `#` for a comment.
+pub fn valueless_keys(object: &Value) -> Vec<&str> {
+    let maps = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object());
+    let keys = maps.flatten().filter(|(_, value)| value.is_null()).map(|(key, _)| key.as_str());
+    keys.filter(|_| object.is("", "Secret")).collect()
 }
 
 /// The controller fills the rules of an aggregated ClusterRole. Applying `rules: []` would empty them.

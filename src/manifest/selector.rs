@@ -1,10 +1,23 @@
 //! Label selectors, as `kubectl -l` takes them.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, bail};
 use regex::Regex;
 use serde_json::Value;
 
 use super::Object;
+
+static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?x-u) ^\s* (?:
+        ! \s* (?<absent> [\w./-]+ )
+        | (?<key> [\w./-]+ ) (?:
+            \s* (?<op> == | != | = ) \s* (?<value> [\w.-]* )
+            | \s+ (?<set_op> in | notin ) \s* \( (?<set> [\w.,\s-]* ) \)
+        )?
+    ) \s* (?: , | $ )";
+    Regex::new(pattern).expect("a valid pattern")
+});
 
 pub struct Selector(Vec<Requirement>);
 
@@ -19,12 +32,9 @@ impl Selector {
     pub fn parse(selectors: &[String]) -> Result<Self> {
         let mut requirements = Vec::new();
         for selector in selectors {
-            let form = Regex::new(
-                r"(?-u)^\s*(?:!\s*(?<absent>[\w./-]+)|(?<key>[\w./-]+)(?:\s*(?<op>==|!=|=)\s*(?<value>[\w.-]*)|\s+(?<set_op>in|notin)\s*\((?<set>[\w.,\s-]*)\))?)\s*(?:,|$)",
-            )?;
             let mut rest = selector.as_str();
             loop {
-                let Some(found) = form.captures(rest) else {
+                let Some(found) = REQUIREMENT.captures(rest) else {
                     bail!(
                         "label_selectors: '{selector}' is not a selector. \
                          Write key=value, key!=value, 'key in (a, b)', 'key notin (a, b)', key or !key."

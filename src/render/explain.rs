@@ -17,14 +17,14 @@ const VOCABULARY: [&str; 14] = [
 
 /// Blanks the known values and all that is quoted, except what `is_code` finds in a template's own text.
 pub fn without_values(failure: &Failure, is_code: impl Fn(&str) -> bool) -> String {
-    if failure.undefined {
-        return failure.message.clone();
-    }
     let mut message = failure.message.clone();
     let mut values: Vec<&String> = failure.values.iter().filter(|v| v.len() > 3 && !is_code(v)).collect();
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     for value in values {
         message = message.replace(value, "***");
+    }
+    if failure.undefined {
+        return message;
     }
     let quoted = r#"(?s)(plugin |named |tag |expected |looking for |\bb|\B)(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#;
     let Ok(quoted) = Regex::new(quoted) else { return String::new() };

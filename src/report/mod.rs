@@ -89,6 +89,15 @@ impl<'a> Reporter<'a> {
             let mut fields: Vec<&String> =
                 error.causes.iter().map(|(field, _)| field).filter(|field| !field.is_empty()).collect();
             fields.dedup();
+            // A value can spill only into the fields of its own Secret.
+            let shown = |field: &String| {
+                if id.kind == "Secret" && !field.contains('.') {
+                    self.secrets.scrub(field)
+                } else {
+                    field.clone()
+                }
+            };
+            let fields: Vec<String> = fields.into_iter().map(shown).collect();
             entry["error"] = json!({"code": error.code, "reason": error.reason, "message": self.secrets.scrub(&error.message), "fields": fields});
         }
         for (key, flag) in

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use crate::manifest::{self, Object, normalize::LAST_APPLIED};
+use crate::suggest::nearest;
 
 const MASK: &str = "***";
 /// A shorter value is masked only where it stands as a word of its own.
@@ -21,6 +22,8 @@ const COPIES: [&str; 4] = [
     "objectset.rio.cattle.io/applied",
     "openshift.io/token-secret.value",
 ];
+
+const FIELDS: [&str; 7] = ["data", "stringData", "binaryData", "type", "immutable", "metadata", "spec"];
 
 pub struct Secrets {
     are_shown: bool,
@@ -104,10 +107,13 @@ impl Secrets {
     pub fn learn(&self, object: &Value) {
         if is_secret(object) || holds_secret(object) {
             each_secret(&mut object.clone(), true, &mut |secret| {
-                secret
-                    .iter()
-                    .filter(|(key, _)| !is_public(key))
-                    .for_each(|(_, values)| self.learn_value(values));
+                for (key, values) in secret.iter().filter(|(key, _)| !is_public(key)) {
+                    self.learn_value(values);
+                    // Unless it is a typo, it may be a line of a value that lacks its indentation.
+                    if !FIELDS.contains(&key.as_str()) && nearest(key, FIELDS).is_none() {
+                        self.learn_value(&key.as_str().into());
+                    }
+                }
             });
         }
     }

@@ -93,12 +93,11 @@ impl Rollout<'_> {
                 leavers.len()
             );
         }
-        let guarded: Vec<_> =
-            leavers.iter().map(|item| &item.outcome.id).filter(|id| guard::forbids(id, allowed)).collect();
-        if !guarded.is_empty() {
-            let ids = Vec::from_iter(guarded.iter().map(ToString::to_string)).join(", ");
-            let kinds =
-                Vec::from_iter(BTreeSet::from_iter(guarded.iter().map(|id| id.kind.as_str()))).join(", ");
+        let objection =
+            |item: &Item| Some((item.outcome.id.to_string(), guard::forbidden_kind(item.object(), allowed)?));
+        let (ids, kinds): (Vec<_>, BTreeSet<_>) = leavers.iter().filter_map(objection).unzip();
+        if !ids.is_empty() {
+            let (ids, kinds) = (ids.join(", "), Vec::from_iter(kinds).join(", "));
             bail!(
                 "Pruning would delete {ids}, which may lose data. Add {kinds} to allow_delete if that is meant."
             );

@@ -3,17 +3,31 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use serde_json::json;
+use futures::TryFutureExt;
+use serde_json::{Value, json};
 
 use super::Rollout;
 use super::item::{Item, Presence};
 use super::live::Live;
 use super::rules::{content, guard};
 use super::send::Written;
-use crate::cluster::ApiError;
-use crate::manifest::{Object, identity};
+use crate::cluster::{ApiError, Write};
+use crate::manifest::{Object, identity, normalize};
 use crate::report::Action;
 use crate::request::State;
+
+fn deletion_options(object: &Value) -> Value {
+    // Its Pods and volumes stay for the new StatefulSet to adopt.
+    let policy = if object.is("apps", "StatefulSet") { "Orphan" } else { "Background" };
+    json!({"propagationPolicy": policy, "preconditions": {"uid": object.uid()}})
+}
+
+/// A Job or Pod would run again, and what is guarded would come back without its data.
+pub fn can_come_back(object: &Value) -> bool {
+    identity::is_built_in(object.group())
+        && !guard::is_guarded(&identity::Id::of(object))
+        && !matches!(object.kind(), "Job" | "Pod")
+}
 
 impl Rollout<'_> {
     pub(super) async fn recreate(
@@ -25,12 +39,15 @@ impl Rollout<'_> {
     ) -> Result<Written, ApiError> {
         let id = &item.outcome.id;
         let is_guarded = guard::is_guarded(id) || !identity::is_built_in(&id.group);
-        let remedy = if !self.options.recreate || self.options.state == State::Patched {
+        let remedy = if is_guarded && !guard::is_named(id, &self.options.allow_delete) {
+            Some(format!(
+                "Recreating it may lose data, so that takes recreate: true, and {} in allow_delete",
+                id.kind
+            ))
+        } else if !self.options.recreate || self.options.state == State::Patched {
             Some("Set recreate: true to delete and create it".to_owned())
         } else {
-            (is_guarded && !guard::is_named(id, &self.options.allow_delete)).then(|| {
-                format!("Recreating it may lose data: add {} to allow_delete to permit that", id.kind)
-            })
+            None
         };
         if let Some(remedy) = remedy {
             let fields = self.immutable_fields(item, live, &refusal);
@@ -49,35 +66,55 @@ impl Rollout<'_> {
             }
             _ => {}
         }
-        // Its Pods and volumes stay for the new StatefulSet to adopt.
-        let policy = if live.object.is("apps", "StatefulSet") { "Orphan" } else { "Background" };
-        let options = json!({"propagationPolicy": policy, "preconditions": {"uid": live.object.uid()}});
-        if dry_run {
-            self.cluster.delete(item.collection()?, item.name(), options, true).await?;
-            let mut predicted = (*self
-                .as_if_new(item)
-                .await
-                .map_or_else(|| live.object.clone(), |fresh| fresh.object.clone()))
-            .clone();
-            content::merge(&mut predicted, item.object());
-            return Ok(Written {
-                live: Rc::new(Live::new(predicted)),
-                action: Action::Replaced,
-                was_applied: false,
-                warnings: Vec::new(),
-            });
+        let old_labels = &live.object["spec"]["template"]["metadata"]["labels"];
+        if live.object.is("apps", "StatefulSet")
+            && !content::is_within(&item.object()["spec"]["selector"]["matchLabels"], old_labels)
+        {
+            item.outcome.warn(["its new selector does not match its old Pods. Delete those, so that new ones can take their names".into()]);
         }
-        self.delete_object(item, options).await?;
+        if dry_run {
+            self.cluster
+                .delete(item.collection()?, item.name(), deletion_options(&live.object), true)
+                .await?;
+            let mut predicted = Value::clone(&self.as_if_new(item).await.as_ref().unwrap_or(live).object);
+            content::merge(&mut predicted, item.object());
+            let live = Rc::new(Live::new(predicted));
+            return Ok(Written { live, action: Action::Replaced, was_applied: false, warnings: Vec::new() });
+        }
+        self.delete_object(item, deletion_options(&live.object)).await?;
         item.outcome.changed = true;
-        let after_deletion = |error: ApiError| ApiError {
-            message: format!("it was deleted, but could not be created again: {}", error.message),
-            ..error
-        };
-        self.until_gone(item, live.object.uid(), Instant::now()).await.map_err(after_deletion)?;
         item.presence = Presence::Absent;
-        let created = self.send(item, false).await;
+        let created = self
+            .until_gone(item, live.object.uid(), Instant::now())
+            .and_then(|()| self.send(item, false))
+            .await;
         item.presence = Presence::Present(live.clone());
-        Ok(Written { action: Action::Replaced, was_applied: false, ..created.map_err(after_deletion)? })
+        let error = match created {
+            Ok(created) => return Ok(Written { action: Action::Replaced, was_applied: false, ..created }),
+            Err(error) => error,
+        };
+        // A dry run does not see everything, such as an address that is taken.
+        let is_back =
+            error.code.is_some() && can_come_back(&live.object) && self.put_back(item, live).await.is_ok();
+        let so = if is_back { ", so the old one was created again" } else { "" };
+        Err(ApiError {
+            message: format!("it was deleted, but the new one could not be created{so}: {}", error.message),
+            ..error
+        })
+    }
+
+    /// Deletes an object that is to be replaced, and waits until its name is free.
+    pub(super) async fn clear_away(&self, item: &Item, object: &Value) -> Result<(), ApiError> {
+        self.delete_object(item, deletion_options(object)).await?;
+        self.until_gone(item, object.uid(), Instant::now()).await
+    }
+
+    /// Creates an object again as it was before we deleted it.
+    pub(super) async fn put_back(&self, item: &Item, before: &Live) -> Result<(), ApiError> {
+        let mut object = Value::clone(&before.object);
+        normalize::drop_bookkeeping(&mut object);
+        let created = self.write(item, Write::Create, &object, false).await?;
+        self.restore_managers(item, created.live, before).await
     }
 
     /// For some kinds the server blames `spec` as a whole.

@@ -211,7 +211,16 @@ impl Rollout<'_> {
             .into_iter()
             .for_each(|version| manifest::set(object, &["metadata", "resourceVersion"], version));
         if self.request.method != Method::Patch {
+            let warn =
+                |key| format!("the key '{key}' has no value, so it is empty. Should the value be in quotes?");
+            item.outcome.warn(
+                normalize::valueless_keys(object)
+                    .into_iter()
+                    .filter(|_| self.options.state != State::Absent)
+                    .map(warn),
+            );
             normalize::settle_nulls(object);
+            normalize::declare_account_alias(object);
         }
         normalize::fold_string_data(object);
         normalize::leave_aggregated_rules(object);

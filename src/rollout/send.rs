@@ -10,7 +10,7 @@ use super::item::{Item, Presence};
 use super::live::Live;
 use super::rules::{content, immutable, ownership, unchanged};
 use crate::cluster::{ApiError, Fate, Reply, Write, WriteOptions};
-use crate::manifest::{self, Object, normalize};
+use crate::manifest::{self, Object, identity, normalize};
 use crate::report::Action;
 use crate::request::{MergeType, Method};
 
@@ -49,9 +49,10 @@ impl Rollout<'_> {
         let Some(live) = item.live().cloned() else { return Err(refusal) };
         if self.request.method == Method::Apply
             && refusal.is(422)
-            && let Some(leftover) = content::leftover_rolling_update(item.object(), &live.object)
+            && identity::is_built_in(item.object().group())
+            && let Some(displaced) = self.displace(item, &live, dry_run).await
         {
-            match self.switch_strategy(item, &live, leftover, dry_run).await {
+            match displaced {
                 Ok(written) => return Ok(written),
                 Err(error) => refusal = error,
             }

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::Rollout;
 use super::item::Item;
 use super::live::Live;
+use super::rules::displaced::{self, Displaced};
 use super::rules::ownership;
 use super::send::Written;
 use crate::cluster::{ApiError, Write};
+use crate::manifest::Object;
 use crate::manifest::normalize::LAST_APPLIED;
-use crate::manifest::{self, Object};
 
 impl Rollout<'_> {
     /// A user who names the field manager gets plain server-side apply.
@@ -65,32 +66,42 @@ impl Rollout<'_> {
         .await
     }
 
-    /// The server filled in `rollingUpdate`, so nobody's apply can remove it, and other strategies forbid it.
-    /// Once it is ours, the apply removes it in the same write that changes the strategy.
-    pub(super) async fn switch_strategy(
+    /// Applies a manifest that fields of others are in the way of. Once those are ours, the apply removes them in
+    /// the same write. Nothing if there are none, or they are not ours to take.
+    pub(super) async fn displace(
         &self,
         item: &Item,
         live: &Rc<Live>,
-        strategy: &str,
         dry_run: bool,
-    ) -> Result<Written, ApiError> {
-        let mut patch = item.object().clone();
-        manifest::set(&mut patch, &["spec", strategy, "rollingUpdate"], Value::Null);
-        let predicted = self.write(item, Write::StrategicPatch, &patch, true).await?;
-        if dry_run {
-            return Ok(predicted);
+    ) -> Option<Result<Written, ApiError>> {
+        let Displaced { paths, patch } = displaced::find(item.object(), &live.object);
+        let owners = ownership::others_within(&live.managers(), &item.manager, &paths);
+        if paths.is_empty() || !owners.is_empty() && self.apply() != (Write::Apply { force: true }) {
+            return None;
         }
-        let path = ["f:spec".to_owned(), format!("f:{strategy}"), "f:rollingUpdate".to_owned()];
         let claim = |live: &Live| {
             vec![set_managers(ownership::claim(
                 live.managers(),
                 &item.manager,
                 item.object().api_version(),
-                &path,
+                &paths,
             ))]
         };
-        self.edit_metadata(item, live.clone(), claim).await?;
-        self.write(item, self.apply(), item.object(), false).await
+        let displace = async {
+            let mut written = self.write(item, Write::StrategicPatch, &patch, true).await?;
+            if !dry_run {
+                self.edit_metadata(item, live.clone(), claim).await?;
+                written = self.write(item, self.apply(), item.object(), false).await?;
+            }
+            let removal = |(path, owner)| {
+                format!(
+                    "removed {path} of the field manager '{owner}', which ruled out what the template says"
+                )
+            };
+            written.warnings.extend(owners.into_iter().map(removal));
+            Ok(written)
+        };
+        Some(displace.await)
     }
 }
 

@@ -79,3 +79,8 @@ def test_a_terminal_gets_colour_and_live_progress(k8s, run, kubelet):
 def test_completions(run):
     script = run("completion", "bash").stdout
     assert "--kubeconfig" in script and subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
+
+
+def test_render_cannot_be_made_to_write(k8s, run):
+    done = run("render", k8s.write([m.config_map()]), "-n", k8s.name, "--option=state=present")
+    assert done.returncode == 1 and not k8s.names("configmaps")

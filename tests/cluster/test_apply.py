@@ -80,7 +80,7 @@ def test_a_rerun_changes_and_writes_nothing(k8s, proxy):
     templates = [{"metadata": {"name": "d"}, "spec": m.claim()["spec"]}]
     typed = {"properties": {"spec": {"type": "object", "properties": {"a": {"type": "string"}}}}}
     documents = [
-        m.secret(stringData={"a": MARKER, "empty": None}, data={"b": "Yg=="}),
+        m.secret(stringData={"a": MARKER, "empty": ""}, data={"b": "Yg=="}),
         m.config_map(data={"empty": None, "odd": "\x7f\x85\u2028😀"}),
         m.deployment(resources={"limits": {"cpu": 0.5, "memory": "1024Mi"}}, ports=[{"containerPort": 80}]),
         empties,
@@ -228,6 +228,7 @@ def test_no_refusal_shows_a_secret(k8s, options):
         m.secret(stringData={"a": {"b": MARKER}}),
         m.secret(stringdata={"a": MARKER}),
         m.secret(stringData=MARKER),
+        m.secret(**{MARKER: "a line that lost its indentation"}),
         m.secret(stringData={"a": MARKER}, labels={"l": f"{MARKER}!"}),
         m.secret("docker", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": MARKER}),
     ]:
@@ -259,3 +260,42 @@ def test_label_selectors_spare_what_does_not_match_or_cannot_be_seen(k8s):
     assert actions(k8s.apply(documents, state="absent", label_selectors=["l=1"])) == ["skipped", "deleted"]
     assert "is empty" in k8s.fail(kind="ConfigMap", name="", state="absent", delete_all=True)["msg"]
     assert k8s.names("configmaps") == ["b"]
+
+
+def test_a_password_that_yaml_swallows_is_warned_of(k8s):
+    text = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  password: #abc\n"
+    assert "'password' has no value" in k8s.check(text)["warnings"][0]
+
+
+def test_outside_edits_that_rule_out_the_template_are_repaired(k8s):
+    source = {"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    web = m.deployment(
+        env=[source], livenessProbe={"tcpSocket": {"port": 1}}, ports=[{"name": "p", "containerPort": 1}]
+    )
+    web["spec"]["template"]["spec"]["volumes"] = [{"name": "v", "emptyDir": {}}]
+    documents = [web, m.service(), m.service("named", {"ports": [{"name": "p", "port": 80}]})]
+    wanted = [entry["result"]["spec"] for entry in k8s.apply(documents)["result"]["results"]]
+    edited = m.pod_spec(
+        env=[{"name": "A", "value": "1"}],
+        livenessProbe={"exec": {"command": ["x"]}},
+        ports=[{"name": "p", "containerPort": 2}],
+    )
+    k8s.edit(
+        "deployments",
+        "web",
+        {"spec": {"template": {"spec": {**edited, "volumes": [{"name": "v", "hostPath": {"path": "/"}}]}}}},
+    )
+    k8s.edit("services", "web", {"spec": {"ports": [{"port": 81}]}})
+    k8s.edit("services", "named", {"spec": {"ports": [{"name": "p", "port": 81}]}})
+    k8s.fail(documents[1:], server_side_apply={"force_conflicts": False})
+    for result in (k8s.check(documents), k8s.apply(documents)):
+        assert [entry["result"]["spec"] for entry in result["result"]["results"]] == wanted
+        assert "removed spec.ports[port=81,protocol=TCP] of the field manager 'someone'" in result["warnings"][-1]
+    assert not k8s.apply(documents)["changed"]
+
+
+def test_a_service_account_that_leaves_the_template_is_revoked(k8s):
+    web = m.deployment()
+    web["spec"]["template"]["spec"]["serviceAccountName"] = "mighty"
+    k8s.apply([web])
+    assert "mighty" not in str(k8s.apply([m.deployment()])["result"]["spec"])

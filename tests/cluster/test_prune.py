@@ -123,3 +123,9 @@ def test_hashed_config_rolls_the_pods_and_outlives_its_users(k8s, kubelet):
 
 def test_hashing_does_not_hide_a_name_that_is_used_twice(k8s):
     assert "defined twice" in k8s.fail([m.config_map(), m.config_map(data={"a": "2"})], append_hash=True)["msg"]
+
+
+def test_a_stateful_set_that_takes_its_claims_along_is_guarded(k8s):
+    spec = {"volumeClaimTemplates": [m.claim()], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
+    k8s.apply([m.config_map(), m.workload("StatefulSet", "db", spec)], **SET)
+    assert "Add PersistentVolumeClaim to allow_delete" in k8s.fail([m.config_map()], **SET)["msg"]

@@ -156,3 +156,31 @@ def test_concurrency_keeps_the_order_of_results_and_stops_starting(k8s):
 def test_continue_on_error_tries_the_rest_and_still_fails(k8s):
     result = k8s.fail([BAD, m.resource("v1", "Nope", "n"), m.config_map()], continue_on_error=True)
     assert actions(result) == ["failed", "failed", "created"]
+
+
+def test_rollback_brings_back_what_was_recreated_or_keeps_what_that_needs(k8s):
+    def release(version):
+        job = m.job(image=f"app:{version}")
+        job["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "config"}}]
+        return [
+            m.config_map(data={"v": version}),
+            job,
+            m.deployment() if version == "1" else relabelled(m.deployment()),
+        ]
+
+    k8s.apply(release("1"), append_hash=True)
+    result = k8s.fail([*release("2"), BAD], append_hash=True, recreate=True, rollback=True)
+    assert actions(result) == ["created", "replaced", "rolled_back", "failed"] and len(k8s.names("configmaps")) == 2
+    assert not k8s.apply([m.deployment()])["changed"]
+
+
+def test_the_old_object_comes_back_if_its_successor_is_refused(k8s):
+    taken = k8s.apply([m.service("other")])["result"]["spec"]["clusterIP"]
+    old = k8s.apply([m.service()])["result"]["spec"]
+    assert "the old one was created again" in k8s.fail([m.service(spec={"clusterIP": taken})], recreate=True)["msg"]
+    assert k8s.get("services", "web")["spec"] == old
+
+
+def test_pods_that_a_new_stateful_set_cannot_adopt_are_warned_of(k8s):
+    k8s.apply([m.workload("StatefulSet", "db")])
+    assert "old Pods" in k8s.check([relabelled(m.workload("StatefulSet", "db"))], recreate=True)["warnings"][0]

@@ -1,5 +1,6 @@
 """The tarball of `make collection`, against the tools that judge collections."""
 
+import gzip
 import re
 import subprocess
 import tarfile
@@ -9,6 +10,7 @@ import tomllib
 import yaml
 
 from harness import tools
+from harness.playbooks import write_files
 
 VERSION = tomllib.loads((tools.ROOT / "Cargo.toml").read_text())["package"]["version"]
 TARBALL = tools.ROOT / f"dist/k8s_template-core-{VERSION}.tar.gz"
@@ -38,13 +40,13 @@ def test_one_version_serves_everything():
 def test_it_has_room_for_four_binaries_and_holds_no_leftovers():
     with tarfile.open(TARBALL) as archive:
         names = archive.getnames()
-    binaries = [name for name in names if re.fullmatch("bin/.*/k8s-template", name)]
-    assert TARBALL.stat().st_size / len(binaries) * 4 < 20_000_000
+        binaries = [archive.extractfile(name).read() for name in names if re.fullmatch("libexec/.*/k8s-template", name)]
+    assert TARBALL.stat().st_size + (4 - len(binaries)) * len(gzip.compress(binaries[0])) < 20_000_000
     assert not [name for name in names if re.search(r"^(tests|target|dist)\b|__pycache__|(^|/)\.", name)]
 
 
 def test_the_binary_needs_only_the_c_library_of_rhel_8(lint):
-    headers = lint("sh", "-c", "objdump -p bin/linux-*/k8s-template")
+    headers = lint("sh", "-c", "objdump -p libexec/linux-*/k8s-template")
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= 28
     assert all(re.match(r"(lib(c|m|dl|pthread)\.|ld-linux)", name) for name in re.findall(r"NEEDED\s+(\S+)", headers))
 
@@ -62,7 +64,10 @@ def test_antsibull_docs(lint):
     assert not lint("antsibull-docs", "lint-collection-docs", "--plugin-docs", "--skip-rstcheck", ".").strip()
 
 
-def test_ansible_test_sanity(lint):
+def test_ansible_test_sanity(lint, tmp_path):
+    # Unless this file is there, ansible-test fetches pip from Ansible's own server, not from the package index.
+    get_pip = "import ensurepip; ensurepip.bootstrap()"
+    write_files(tmp_path, {".ansible/test/cache/get_pip_24_2.py": get_pip})
     version = lint("python", "-c", "import sys; print(*sys.version_info[:2], sep='.')").strip()
     assert "validate-modules" in lint("ansible-test", "sanity", "--local", "--python", version)
 

@@ -127,7 +127,7 @@ def test_nothing_secret_shows_at_the_highest_verbosity(k8s, ansible):
     write_files(k8s.folder, {"secrets.json": json.dumps(variables)})
     tasks = [task(k8s, template=f"{number}.j2", api_key="{{ token }}") for number in range(len(values))]
     tasks += [task(k8s, template="0.j2", state=state) for state in ("rendered", "absent")]
-    tasks += [task(k8s, template=f"{number}.j2", renderer="ansible") for number in (5, 6, 7)]
+    tasks += [task(k8s, template=f"{number}.j2", renderer="ansible") for number in (5, 7, 8)]
     run = ansible.play(tasks, "-e@secrets.json", "-vvvv", "--diff")
     assert [result["failed"] for result in run.results] == [False] * 2 + [True] * 7 + [False] * 2 + [True] * 3
     assert_no_leak(run.output + json.dumps(run.results))

@@ -125,12 +125,16 @@ def test_become_uses_the_other_users_kubeconfig(k8s, ansible, home, needs_termin
     switch = "setpriv --reuid 65534 --regid 65534 --clear-groups" if os.geteuid() == 0 else ""
     plugin = f'''
 DOCUMENTATION = "{{name: other, options: {{become_user: {{default: nobody}}, become_pass: {{}}, become_flags: {{}}}}}}"
+import re, shlex
 from ansible.plugins.become import BecomeBase
 class BecomeModule(BecomeBase):
     name, require_tty = "other", {needs_terminal}
     def build_become_command(self, cmd, shell):
         super().build_become_command(cmd, shell)
-        return "{switch} env HOME={home} " + self._build_success_command(cmd, shell)
+        # As sudo -i does, hand the command to another shell with all but $ escaped.
+        words = shlex.split(self._build_success_command(cmd, shell))
+        line = " ".join(re.sub(r"([^\\w$-])", r"\\\\\\1", word) for word in words)
+        return "{switch} env HOME={home} sh -c " + shlex.quote(line)
 '''
     write_files(k8s.folder, {"become_plugins/other.py": plugin})
     if switch:

@@ -49,7 +49,8 @@ def test_manifests(k8s, ansible):
         write_files(k8s.folder, {"group_vars/all.json": json.dumps(inventory)})
         run = ansible.play([role("manifests")], "-v", *flags, env={"KUBECONFIG": None})
         assert_no_leak(run.output)
-        assert "DEPRECATION" not in run.output
+        # ansible-core 2.16.20 warns of its own validation task, for any role with an argument spec.
+        assert "DEPRECATION" not in run.output.replace("DEPRECATION WARNING]: Using a mapping for `action`", "")
         return [actions(result) for result in ours(run)]
 
     with stand_in.running(k8s.plane, k8s.other):

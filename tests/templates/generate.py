@@ -2,138 +2,46 @@
 
 import random
 
+# fmt: off
 WORDS = [
-    *["", " ", "a", "Ab", "web-1", "it's", 'say "hi"', "a: b", "a #b", "- x", "yes", "y", "null", "~", "0644", "1e3"],
-    *["22:22", "1_0", " 42 ", "3.9", "-0", "2030-01-02", "é☃", "😀 x", "ß İ", "tab\there", "one\ntwo\n", "x \ny"],
-    *["a\r\nb", "\x01\x7f", "\xa0\x85", "back\\slash", "a,b,,c", "/etc/app/", "v1.10.2", "1.2-rc1", "%s", "<&>", "@a"],
-    *["word " * 25, "x" * 130, "aGk=", '{"a": [1, 2.0]}', "k: [on, 010]", "!", "=", "---", "a\n\n b", "?", "[a]"],
+    "", " ", "a", "Ab", "web-1", "it's", 'say "hi"', "a: b", "a #b", "- x", "yes", "y", "null", "~", "0644", "1e3",
+    "22:22", "1_0", " 42 ", "3.9", "-0", "2030-01-02", "é☃", "😀 x", "ß İ", "tab\there", "one\ntwo\n", "x \ny",
+    "a\r\nb", "\x01\x7f", "\xa0\x85", "back\\slash", "a,b,,c", "/etc/app/", "v1.10.2", "1.2-rc1", "%s", "<&>", "@a",
+    "word " * 25, "x" * 130, "aGk=", '{"a": [1, 2.0]}', "k: [on, 010]", "!", "=", "---", "a\n\n b", "?", "[a]",
 ]
 NUMBERS = [0, 1, -1, 2, 3, 7, -7, 80, 2**62, 0.0, 0.5, 2.5, -2.675, 1e16, 1.5e-7, 123456.789]
 PATTERNS = [
-    *[r"\d+", r"(\w+)-(\d)", r"^a", r"b$", r"[a-c]*", r"(.)(.)?", r"\s+", r"x*", r"(?i)AB", r"a|", r"(?P<n>o)"],
-    *[r"[^\w.]", r"\.", r"^(.*)$", r"(?<=a).", r"w{1,2}", r"[\w-]+?", r"\bw", r"[[:a]", r"(a)|(b)", r".*?", r"{a}"],
+    r"\d+", r"(\w+)-(\d)", r"^a", r"b$", r"[a-c]*", r"(.)(.)?", r"\s+", r"x*", r"(?i)AB", r"a|", r"(?P<n>o)",
+    r"[^\w.]", r"\.", r"^(.*)$", r"(?<=a).", r"w{1,2}", r"[\w-]+?", r"\bw", r"[[:a]", r"(a)|(b)", r".*?", r"{a}",
 ]
 FILTERS = [
-    *[
-        "string",
-        "upper",
-        "lower",
-        "capitalize",
-        "title",
-        "trim",
-        "quote",
-        "basename",
-        "dirname",
-        "int",
-        "float",
-        "bool",
-        "abs",
-        "round",
-        "length",
-        "list",
-        "first",
-        "last",
-    ],
-    *[
-        "reverse",
-        "join",
-        "sort",
-        "unique",
-        "min",
-        "max",
-        "sum",
-        "flatten",
-        "dict2items",
-        "dictsort",
-        "items",
-        "to_json",
-        "to_nice_json",
-        "tojson",
-        "b64encode",
-    ],
-    *[
-        "b64decode",
-        "sha1",
-        "md5",
-        "from_json",
-        "from_yaml",
-        "from_yaml_all",
-        "regex_escape",
-        "split",
-        "indent",
-        "select",
-        "reject",
-        "type_debug",
-    ],
+    *"string upper lower capitalize title trim quote basename dirname int float bool abs round length list first last".split(),
+    *"reverse join sort unique min max sum flatten dict2items dictsort items to_json to_nice_json tojson b64encode".split(),
+    *"b64decode sha1 md5 from_json from_yaml from_yaml_all regex_escape split indent select reject type_debug".split(),
     *["to_yaml", "to_nice_yaml"] * 5,
-    *["to_nice_yaml(indent=2, width=30)", "to_yaml(default_flow_style=true)", "to_nice_yaml(sort_keys=false)"],
-    *["to_json(indent=2, ensure_ascii=false)", "to_json(sort_keys=true)", "indent(2, true)", "indent(3, blank=true)"],
-    *["truncate(9)", "truncate(9, true, '', 0)", "round(1)", "round(0, 'ceil')", "round(2, 'floor')", "hash('sha256')"],
-    *[
-        "default(X)",
-        "default(X, true)",
-        "ternary(X, X)",
-        "replace(X, X)",
-        "join(X)",
-        "combine(X)",
-        "zip(X)",
-        "product(X)",
-    ],
-    *["combine(X, recursive=true, list_merge='append_rp')", "sort(reverse=true)", "sort(attribute='a')", "trim('a ')"],
-    *["map('string')", "map(attribute='a')", "map(attribute='a', default=1)", "select('string')", "reject('eq', X)"],
-    *["selectattr('a', 'defined')", "split(',', 1)", "format(X)", "dict2items | items2dict", "flatten(1)", "int(5)"],
+    "to_nice_yaml(indent=2, width=30)", "to_yaml(default_flow_style=true)", "to_nice_yaml(sort_keys=false)",
+    "to_json(indent=2, ensure_ascii=false)", "to_json(sort_keys=true)", "indent(2, true)", "indent(3, blank=true)",
+    "truncate(9)", "truncate(9, true, '', 0)", "round(1)", "round(0, 'ceil')", "round(2, 'floor')", "hash('sha256')",
+    "default(X)", "default(X, true)", "ternary(X, X)", "replace(X, X)", "join(X)", "combine(X)", "zip(X)", "product(X)",
+    "combine(X, recursive=true, list_merge='append_rp')", "sort(reverse=true)", "sort(attribute='a')", "trim('a ')",
+    "map('string')", "map(attribute='a')", "map(attribute='a', default=1)", "select('string')", "reject('eq', X)",
+    "selectattr('a', 'defined')", "split(',', 1)", "format(X)", "dict2items | items2dict", "flatten(1)", "int(5)",
     *["regex_replace(P, '<\\\\g<0>>')", "regex_replace(P, '\\\\1')", "regex_search(P)", "regex_findall(P)"] * 2,
-    *["regex_replace(P, '-', multiline=true)", "extract(X)", "mandatory", "safe"],
+    "regex_replace(P, '-', multiline=true)", "extract(X)", "mandatory", "safe",
 ]
 TESTS = [
-    *[
-        "defined",
-        "undefined",
-        "none",
-        "string",
-        "number",
-        "integer",
-        "float",
-        "boolean",
-        "mapping",
-        "sequence",
-        "iterable",
-        "true",
-        "even",
-        "truthy",
-        "any",
-        "all",
-    ],
-    *[
-        "in X",
-        "eq X",
-        "gt(X)",
-        "contains(X)",
-        "match(P)",
-        "search(P)",
-        "version(X, '<')",
-        "divisibleby 2",
-        "sameas false",
-    ],
+    *"defined undefined none string number integer float boolean mapping sequence iterable true even truthy any all".split(),
+    "in X", "eq X", "gt(X)", "contains(X)", "match(P)", "search(P)", "version(X, '<')", "divisibleby 2", "sameas false",
 ]
 METHODS = [
-    *["split()", "rsplit('-', 1)", "strip()", "splitlines()", "startswith(X)", "find('a')", "count('')", "zfill(5)"],
-    *[
-        "partition(':')",
-        "isdigit()",
-        "join(X)",
-        "format(X, X)",
-        "items()",
-        "keys()",
-        "values()",
-        "get('a')",
-        "index(X)",
-    ],
+    "split()", "rsplit('-', 1)", "strip()", "splitlines()", "startswith(X)", "find('a')", "count('')", "zfill(5)",
+    "partition(':')", "isdigit()", "join(X)", "format(X, X)", "items()", "keys()", "values()", "get('a')", "index(X)",
 ]
 OPERATORS = ["+", "-", "*", "/", "//", "%", "~", "==", "!=", "<", ">=", "in", "not in", "and", "or"]
 SHAPES = [
-    *["X[0]", "X[-1]", "X.a", "X['b']", "X[1:]", "X[::-2]", "X[:-1]", "[X, X]", "(X, X)", "{'k': X}", "not X", "-X"],
-    *["X if X else X", "X if X", "'%s|%5s' % (X, X)", "'%03d %.2f' % (X, X)", "'{}-{:03d}'.format(X, X)", "X < X < X"],
+    "X[0]", "X[-1]", "X.a", "X['b']", "X[1:]", "X[::-2]", "X[:-1]", "[X, X]", "(X, X)", "{'k': X}", "not X", "-X",
+    "X if X else X", "X if X", "'%s|%5s' % (X, X)", "'%03d %.2f' % (X, X)", "'{}-{:03d}'.format(X, X)", "X < X < X",
+    "-X | abs", "-2 ** 2 + X", "not X is defined", "not X in X", "X is not none and X", "X ~ X * 2", "X ~ 1 + 2", "X.0",
 ]
 STATEMENTS = [
     "{{ X }}",
@@ -155,6 +63,7 @@ STATEMENTS = [
     "{% raw %}\n {{ x }} \n  {% endraw %}",
     "{% include 'part.j2' %}",
 ]
+# fmt: on
 PART = "{{ v }}{% set v = 'inner' %}\n"
 
 
@@ -179,7 +88,12 @@ class Generator(random.Random):
             + [f"X {self.choice(OPERATORS)} X", f"X {self.choice(OPERATORS[:2])} X {self.choice(OPERATORS[5:])} X"]
             + [f"X is {self.choice(TESTS)}", f"X.{self.choice(METHODS)}", self.choice(SHAPES)]
         )
-        parts = {"X": lambda: f"({self.expression(self.randrange(depth))})", "P": lambda: repr(self.choice(PATTERNS))}
+        # Without parentheses, the two parsers must agree on precedence.
+        form = self.choice(["({})", "({})", "{}"])
+        parts = {
+            "X": lambda: form.format(self.expression(self.randrange(depth))),
+            "P": lambda: repr(self.choice(PATTERNS)),
+        }
         return "".join(parts[c]() if c in parts else c for c in shape)
 
     def body(self, depth=2):

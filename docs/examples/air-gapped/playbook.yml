@@ -4,7 +4,7 @@
   gather_facts: false
   module_defaults:
     group/k8s_template.core.k8s:
-      src: controller.yaml
+      src: upstream
       images:
         - name: ghcr.io/example/widget-controller
           newTag: v1.4.2

@@ -34,6 +34,12 @@ mod tests {
     }
 
     #[test]
+    fn carriage_returns_and_no_break_spaces_do_not_mislead() {
+        assert_eq!(one("v: |\r  a\r"), json!({"v": "a\n"}));
+        assert!(read("a:\u{a0}1\nb: 2\n").err().unwrap().to_string().contains("no-break space"));
+    }
+
+    #[test]
     fn a_flow_mapping_may_close_at_the_margin() {
         assert_eq!(one("a:\n  b: {\n\"c\": 1\n}\n"), json!({"a": {"b": {"c": 1}}}));
     }

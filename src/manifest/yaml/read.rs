@@ -39,6 +39,10 @@ struct Problem {
 
 pub fn read(text: &str) -> Result<Stream, Error> {
     let mut text = Cow::Borrowed(text);
+    // YAML reads every kind of line break alike. With one kind, our line numbers are the parser's.
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+    }
     // Files that were joined bring their byte order marks along.
     if text.contains('\u{feff}') {
         text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n").into();
@@ -58,7 +62,10 @@ pub fn read(text: &str) -> Result<Stream, Error> {
         match join_surrogates(&text, &problem) {
             Some(mended) => text = mended.into(),
             None => {
-                let Problem { line, what } = problem;
+                let Problem { line, mut what } = problem;
+                if text.lines().take(line).skip(line.saturating_sub(3)).any(|near| near.contains('\u{a0}')) {
+                    what += "; there is a no-break space nearby, which YAML does not take for a space";
+                }
                 return Err(Error { line, problem: what, excerpt: excerpt(&text, line) });
             }
         }

@@ -115,10 +115,13 @@ const PRIMITIVES: &[(&str, Primitive)] = &[
     ("emit", |run, _, value, _| run.emit(unwrap(value)).map(nothing)),
     ("begin", |run, _, _, _| {
         run.begin_output();
-        Ok(nothing(()))
+        Ok(Carried::UNDEFINED)
     }),
     ("end", |run, _, _, _| run.end_output().map(wrap)),
-    ("discard", |run, _, _, _| Ok(nothing(drop(run.outputs.lock().pop())))),
+    ("discard", |run, _, _, _| {
+        run.outputs.lock().pop();
+        Ok(Carried::UNDEFINED)
+    }),
     ("tested", |run, _, value, _| {
         let value = unwrap(value);
         let truth = operators::truth(&value, &run.session)?;
@@ -142,7 +145,8 @@ const PRIMITIVES: &[(&str, Primitive)] = &[
     }),
     ("assign", |_, _, namespace, rest| match unwrap(namespace) {
         Value::Namespace(entries) => {
-            Ok(nothing(drop(entries.lock().insert(rest.name(0).into(), rest.value(1)))))
+            entries.lock().insert(rest.name(0).into(), rest.value(1));
+            Ok(Carried::UNDEFINED)
         }
         _ => Err(Fault::error("only an attribute of a namespace() can be assigned")),
     }),

@@ -1,9 +1,8 @@
 //! Filters on sequences.
 
-use std::collections::HashSet;
+use indexmap::IndexSet;
 
-use super::selections::attribute_of;
-use super::{Call, Table};
+use super::{Call, Table, selections};
 use crate::render::args::Arg;
 use crate::render::fault::{Fault, Result};
 use crate::render::python::{compare, operators, print, strings};
@@ -54,6 +53,11 @@ pub const FILTERS: Table = &[
         Ok(rows.into_iter().map(Value::tuple).collect())
     }),
 ];
+
+/// Unlike `map` and `select`, these filters trip on a missing attribute even where they would not use it.
+fn attribute_of(item: &Value, attribute: Arg, call: &Call) -> Result {
+    selections::attribute_of(item, attribute, call)?.defined()
+}
 
 fn length(call: &Call) -> Result {
     Ok(match call.args.none().map(|()| call.input)? {
@@ -117,7 +121,7 @@ fn unique(call: &Call) -> Result {
     let mut kept = Vec::new();
     match items.iter().map(|(key, _)| Key::new(key)).collect::<Result<Vec<_>>>() {
         Ok(keys) => {
-            let mut seen = HashSet::new();
+            let mut seen = IndexSet::new();
             kept.extend(
                 keys.into_iter().zip(items).filter_map(|(key, (_, item))| seen.insert(key).then_some(item)),
             );

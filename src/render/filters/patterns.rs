@@ -25,7 +25,7 @@ pub const TESTS: Table = &[
 ];
 
 fn compile(call: &Call, pattern: Arg, ignore_case: Arg, multiline: Arg) -> Result<(Pattern, String)> {
-    let subject = print::text(call.input)?;
+    let subject = print::unmarked_text(call.input)?;
     let flags = Flags { ignore_case: ignore_case.flag_or(false)?, multiline: multiline.flag_or(false)? };
     Ok((Pattern::new(pattern.str()?, flags, &subject)?, subject))
 }

@@ -105,7 +105,7 @@ fn truncate(call: &Call) -> Result {
 
 fn quote(call: &Call) -> Result {
     call.args.none()?;
-    let text = if let Value::None = call.input { String::new() } else { print::text(call.input)? };
+    let text = if let Value::None = call.input { String::new() } else { print::unmarked_text(call.input)? };
     let is_safe =
         !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c));
     Ok(if is_safe { text } else { format!("'{}'", text.replace('\'', r#"'"'"'"#)) }.into())

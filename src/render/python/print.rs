@@ -14,6 +14,11 @@ pub fn text(value: &Value) -> Result<String> {
     }
 }
 
+/// For filters that join pieces of their input, which Markup would escape.
+pub fn unmarked_text(value: &Value) -> Result<String> {
+    if let Value::Markup(_) = value { Err(Fault::Declined) } else { text(value) }
+}
+
 pub fn text_or_ask(value: &Value, session: &Arc<Session>) -> Result<String> {
     match text(value) {
         Err(Fault::Declined) => text(&session.evaluate("printing this value", "_0 | string", &[value])?),

@@ -72,14 +72,3 @@ pub fn patch_between(from: &Value, to: &Value) -> Value {
     });
     difference(&from, &to)
 }
-
-/// The name of a workload's strategy field, if the manifest switches it away from a rolling update whose
-/// settings are still in the live object.
-pub fn leftover_rolling_update(desired: &Value, live: &Value) -> Option<&'static str> {
-    ["strategy", "updateStrategy"].into_iter().find(|field| {
-        let wanted = &desired["spec"][field];
-        wanted["type"].as_str().is_some_and(|kind| kind != "RollingUpdate")
-            && wanted["rollingUpdate"].is_null()
-            && live["spec"][field]["rollingUpdate"].is_object()
-    })
-}

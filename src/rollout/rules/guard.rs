@@ -32,8 +32,15 @@ pub fn is_named(id: &Id, allow_delete: &[String]) -> bool {
         .any(|entry| entry.eq_ignore_ascii_case(&id.kind) || entry.eq_ignore_ascii_case(&id.group_kind()))
 }
 
-pub fn forbids(id: &Id, allow_delete: &[String]) -> bool {
-    is_guarded(id) && !is_named(id, allow_delete)
+/// The guarded kind that deleting `object` would delete, unless `allow_delete` names it.
+pub fn forbidden_kind(object: &Value, allow_delete: &[String]) -> Option<String> {
+    let mut id = Id::of(object);
+    if object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+        && !object.items("/spec/volumeClaimTemplates").is_empty()
+    {
+        (id.group, id.kind) = (String::new(), "PersistentVolumeClaim".into());
+    }
+    (is_guarded(&id) && !is_named(&id, allow_delete)).then_some(id.kind)
 }
 
 /// Lower goes first: custom resources while their operator still runs, then workloads before what they use.

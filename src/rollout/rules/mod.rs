@@ -2,6 +2,7 @@
 
 pub mod content;
 pub mod dependence;
+pub mod displaced;
 pub mod fields;
 pub mod guard;
 pub mod immutable;

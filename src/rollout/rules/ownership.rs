@@ -96,15 +96,26 @@ pub fn release(
     managers.into_iter().filter_map(release_one).collect()
 }
 
-/// The entries with `path`, and all below it, ours alone.
-pub fn claim(mut managers: Vec<Value>, manager: &str, api_version: &str, path: &[String]) -> Vec<Value> {
+/// Each of `paths` in which another manager owns something, spelt out, with that manager.
+pub fn others_within(managers: &[Value], manager: &str, paths: &[Path]) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    for entry in managers.iter().filter(|entry| entry["manager"] != manager) {
+        let theirs = fields::from_tree(&entry["fieldsV1"]);
+        let touched = paths.iter().filter(|path| theirs.contains(*path) || has_below(&theirs, path));
+        found.extend(touched.map(|path| (fields::spell(path), entry.text("/manager").to_owned())));
+    }
+    found
+}
+
+/// The entries with `paths`, and all below them, ours alone.
+pub fn claim(mut managers: Vec<Value>, manager: &str, api_version: &str, paths: &[Path]) -> Vec<Value> {
     if !managers.iter().any(|entry| is_our_apply(entry, manager)) {
         managers.push(json!({"manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}));
     }
     for entry in managers.iter_mut().filter(|entry| entry.is_object()) {
         let mut owned = fields::from_tree(&entry["fieldsV1"]);
-        owned.retain(|field| !field.starts_with(path));
-        owned.extend(is_our_apply(entry, manager).then(|| path.to_vec()));
+        owned.retain(|field| !paths.iter().any(|path| field.starts_with(path)));
+        owned.extend(paths.iter().filter(|_| is_our_apply(entry, manager)).cloned());
         entry["fieldsV1"] = fields::to_tree(&owned);
     }
     managers

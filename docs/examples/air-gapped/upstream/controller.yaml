@@ -1,10 +1,5 @@
 ---
 # Stands for an upstream release manifest, in the shape that Kubebuilder gives them.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: widget-system
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
