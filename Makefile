@@ -7,6 +7,7 @@ build:
 
 # Pass pytest's own arguments as ARGS, such as ARGS='-k prune'.
 test: build
+	.ci/system-packages
 	cargo test --locked
 	$(call PYTHON,test) -m pytest $(ARGS)
 

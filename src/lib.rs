@@ -20,6 +20,7 @@ mod suggest;
 mod task;
 #[cfg(test)]
 mod testing;
+mod text;
 
 use std::process::ExitCode;
 

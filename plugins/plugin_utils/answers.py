@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Answers the binary's questions through Ansible's loader and templar. src/host.rs lists the questions."""
+"""Answers the binary's questions through Ansible's loader and templar. src/host/mod.rs lists the questions."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ class Answers:
 
     def _failure(self, message: str, **details: Any) -> dict[str, Any]:
         texts = [*values.strings_in(self._arguments), *self._journal.failed_terms]
-        texts += [value for value in self._variables.values() if isinstance(value, str)]
+        texts += [value for value in self._variables.values() if isinstance(value, str) and f"'{value}'" in message]
         quotable = [text for text in texts if text in message]
         return {"error": {"message": message, "source": self._source, "values": quotable, **details}}
 

@@ -14,8 +14,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::cli::Standalone;
-use crate::host::Host;
+use crate::host::{Host, Standalone};
 use crate::report::{Notice, Reporter};
 use crate::request::{Circumstances, Request};
 use crate::task::{self, Job, Site};
@@ -37,7 +36,8 @@ fn opening<T: serde::de::DeserializeOwned>(mut message: Value, key: &str) -> Res
     if message["protocol"] != PROTOCOL {
         let (theirs, version) = (message["protocol"].as_u64().unwrap_or_default(), env!("CARGO_PKG_VERSION"));
         bail!(
-            "The plugin speaks protocol {theirs}, but k8s-template {version} speaks {PROTOCOL}. Install matching versions."
+            "The plugin speaks protocol {theirs}, but k8s-template {version} speaks {PROTOCOL}. \
+             Install matching versions."
         );
     }
     serde_json::from_value(message[key].take()).ok().context("The plugin's message is malformed.")

@@ -142,7 +142,8 @@ pub struct Change {
     #[serde(flatten)]
     pub input: Input,
     /// Write nothing, and have the server predict the result
-    #[arg(long, value_enum, num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "server")]
+    #[arg(long, value_enum, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "server")]
     #[serde(skip)]
     pub dry_run: DryRun,
     /// Wait until each resource is ready, or gone
@@ -238,8 +239,9 @@ impl Flags {
     pub fn arguments(&self, input: &Input) -> Result<Map<String, Value>> {
         let specific = match &self.command {
             Command::Diff(apply) | Command::Apply(apply) => {
-                let is_default = apply.field_manager.is_none() && apply.force_conflicts != Some(false);
-                let settings = json!({"field_manager": apply.field_manager, "force_conflicts": apply.force_conflicts != Some(false)});
+                let force = apply.force_conflicts != Some(false);
+                let is_default = apply.field_manager.is_none() && force;
+                let settings = json!({"field_manager": apply.field_manager, "force_conflicts": force});
                 [json!(apply), json!({"server_side_apply": (!is_default).then_some(settings)})]
             }
             Command::Delete(delete) => {
@@ -250,7 +252,8 @@ impl Flags {
             _ => [json!(input), json!({"state": "rendered", "show_secrets": true})],
         };
         let paths = [&input.filename[..], &input.kustomize, &input.paths].concat();
-        let common = json!({"template": paths, "validate_certs": self.connection.insecure_skip_tls_verify.then_some(false)});
+        let verifies = self.connection.insecure_skip_tls_verify.then_some(false);
+        let common = json!({"template": paths, "validate_certs": verifies});
         let mut arguments = Map::new();
         for part in specific.into_iter().chain([json!(self.connection), common]) {
             arguments.extend(serde_json::from_value::<Map<_, _>>(part)?);

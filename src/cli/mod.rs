@@ -1,7 +1,6 @@
 //! The front door for people and CI: `k8s-template render | diff | apply | delete`.
 
 mod flags;
-mod standalone;
 mod terminal;
 mod variables;
 
@@ -12,9 +11,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use serde_json::Value;
 
-pub use standalone::Standalone;
-
-use crate::host::Host;
+use crate::host::{Host, Standalone};
 use crate::manifest::Object;
 use crate::report::{Diff, Notice, Reporter};
 use crate::request::{Circumstances, Renderer, Request};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
 use crate::manifest::yaml;
-use crate::source::read_text;
+use crate::text::read_text;
 
 type Variables = Map<String, Value>;
 

@@ -247,7 +247,8 @@ impl<'a> Cluster<'a> {
             // Its text is left out: an error page may echo the request.
             _ => {
                 let message = format!(
-                    "{} answered {status} with something other than Kubernetes' JSON. Is a proxy or load balancer in the way?",
+                    "{} answered {status} with something other than Kubernetes' JSON. \
+                     Is a proxy or load balancer in the way?",
                     self.server()
                 );
                 let fate = if code >= 500 || status.is_success() { Fate::Unheard } else { Fate::NotDone };

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::manifest::{pods::each_string, yaml};
 use crate::request::Environment;
-use crate::source::read_text;
 use crate::suggest::did_you_mean;
+use crate::text::read_text;
 
 const FILE_REFERENCES: [&str; 6] = [
     "clusters.cluster.certificate-authority",

@@ -55,7 +55,7 @@ pub async fn body(response: Response<Incoming>) -> Result<Vec<u8>> {
         .map_err(|error| anyhow!(error))?
         .to_bytes();
     if is_packed {
-        crate::source::read_bounded(flate2::read::GzDecoder::new(&*bytes))
+        crate::text::read_bounded(flate2::read::GzDecoder::new(&*bytes))
     } else {
         Ok(bytes.into())
     }

@@ -26,7 +26,11 @@ pub fn without_values(failure: &Failure, is_code: impl Fn(&str) -> bool) -> Stri
     if failure.undefined {
         return message;
     }
-    let quoted = r#"(?s)(plugin |named |tag |expected |looking for |\bb|\B)(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#;
+    // What follows one of these words is a name.
+    let quoted = concat!(
+        r"(?s)(plugin |named |tag |expected |looking for |\bb|\B)",
+        r#"(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#
+    );
     let Ok(quoted) = Regex::new(quoted) else { return String::new() };
     let blank = |found: &Captures| {
         let text = found.get(2).or(found.get(3)).map_or("", |text| text.as_str());

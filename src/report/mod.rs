@@ -98,7 +98,9 @@ impl<'a> Reporter<'a> {
                 }
             };
             let fields: Vec<String> = fields.into_iter().map(shown).collect();
-            entry["error"] = json!({"code": error.code, "reason": error.reason, "message": self.secrets.scrub(&error.message), "fields": fields});
+            let (reason, message) = (&error.reason, self.secrets.scrub(&error.message));
+            entry["error"] =
+                json!({"code": error.code, "reason": reason, "message": message, "fields": fields});
         }
         for (key, flag) in
             [("ready", outcome.ready), ("validated", outcome.validated), ("rolled_back", outcome.rolled_back)]
@@ -220,12 +222,14 @@ impl<'a> Reporter<'a> {
                 .collect::<Vec<_>>()
         };
         let changed = conclusion.changed || outcomes.iter().any(|outcome| outcome.changed);
+        let warnings: Vec<_> =
+            conclusion.warnings.iter().cloned().chain(outcomes.iter().flat_map(named)).collect();
         let mut result = json!({
             "changed": changed,
             "summary": Map::from_iter(counts(outcomes).map(|(action, count)| (action.name().into(), count.into()))),
             "templates": conclusion.templates,
             "images": conclusion.images,
-            "warnings": conclusion.warnings.iter().cloned().chain(outcomes.iter().flat_map(named)).collect::<Vec<_>>(),
+            "warnings": warnings,
         });
         result["resources"] = outcomes.iter().map(|outcome| self.resource(outcome)).collect();
         let message = self.message(&conclusion);

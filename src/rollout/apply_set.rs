@@ -156,7 +156,11 @@ impl ApplySet {
             "name": self.name,
             "namespace": self.namespace,
             "labels": {ID: self.id},
-            "annotations": {TOOLING: format!("{TOOL}v{}", env!("CARGO_PKG_VERSION")), KINDS: list(&extent.kinds), NAMESPACES: list(&extent.namespaces)},
+            "annotations": {
+                TOOLING: format!("{TOOL}v{}", env!("CARGO_PKG_VERSION")),
+                KINDS: list(&extent.kinds),
+                NAMESPACES: list(&extent.namespaces),
+            },
         }});
         let options = WriteOptions {
             manager: "k8s_template-applyset",

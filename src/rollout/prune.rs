@@ -89,7 +89,8 @@ impl Rollout<'_> {
             && !allowed.iter().any(|entry| entry == "empty")
         {
             bail!(
-                "The task has no documents, so prune would delete all {} resources of the set. Add 'empty' to allow_delete if that is meant.",
+                "The task has no documents, so prune would delete all {} resources of the set. \
+                 Add 'empty' to allow_delete if that is meant.",
                 leavers.len()
             );
         }

@@ -70,7 +70,8 @@ impl Rollout<'_> {
         if live.object.is("apps", "StatefulSet")
             && !content::is_within(&item.object()["spec"]["selector"]["matchLabels"], old_labels)
         {
-            item.outcome.warn(["its new selector does not match its old Pods. Delete those, so that new ones can take their names".into()]);
+            let warning = "its new selector does not match its old Pods. Delete those, to free their names";
+            item.outcome.warn([warning.into()]);
         }
         if dry_run {
             self.cluster

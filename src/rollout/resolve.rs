@@ -283,5 +283,6 @@ fn unavailable(api_version: &str, error: ApiError) -> ApiError {
 /// The scope and served versions of a CRD.
 fn outline(crd: &Value) -> Value {
     let served = crd.items("/spec/versions").iter().filter(|version| version["served"] != false);
-    serde_json::json!({"scope": crd["spec"]["scope"], "versions": served.map(|version| &version["name"]).collect::<Vec<_>>()})
+    let versions: Vec<_> = served.map(|version| &version["name"]).collect();
+    serde_json::json!({"scope": crd["spec"]["scope"], "versions": versions})
 }

@@ -30,7 +30,8 @@ impl Rollout<'_> {
         let mut retries = 0..8;
         loop {
             let mut operations = edit(&live);
-            operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.object.resource_version()}));
+            let version = live.object.resource_version();
+            operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
             match self.write(item, Write::JsonPatch, &operations.into(), false).await {
                 Err(error) if error.is(409) && retries.next().is_some() => {
                     live = Rc::new(self.fetch(item.collection()?, item.name()).await?.ok_or(error)?);
@@ -57,9 +58,12 @@ impl Rollout<'_> {
         };
         self.edit_metadata(item, applied, |live| {
             let defaults = defaults.as_ref().map(|defaults| &*defaults.object);
-            let mut operations = vec![set_managers(ownership::release(&live.object, live.managers(), &item.manager, is_first, defaults))];
+            let released =
+                ownership::release(&live.object, live.managers(), &item.manager, is_first, defaults);
+            let mut operations = vec![set_managers(released)];
             if live.object.annotation(LAST_APPLIED).is_some() {
-                operations.push(json!({"op": "remove", "path": format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"))}));
+                let path = format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"));
+                operations.push(json!({"op": "remove", "path": path}));
             }
             operations
         })
@@ -107,5 +111,6 @@ impl Rollout<'_> {
 
 /// The server ignores an empty list, and takes one empty entry to mean "none".
 pub fn set_managers(entries: Vec<Value>) -> Value {
-    json!({"op": "add", "path": "/metadata/managedFields", "value": if entries.is_empty() { vec![json!({})] } else { entries }})
+    let entries = if entries.is_empty() { vec![json!({})] } else { entries };
+    json!({"op": "add", "path": "/metadata/managedFields", "value": entries})
 }

@@ -189,7 +189,10 @@ impl Rollout<'_> {
         if was_applied && action != Action::Created && !self.check_mode {
             match self.take_over(item, live.clone()).await {
                 Ok(taken) => live = taken,
-                Err(error) => item.outcome.warn([format!("its fields are still shared with an earlier manager, so removing one may not remove it: {error}")]),
+                Err(error) => {
+                    let problem = "it still shares fields with an earlier manager, so removed ones may stay";
+                    item.outcome.warn([format!("{problem}: {error}")]);
+                }
             }
         }
         if action == Action::Created {

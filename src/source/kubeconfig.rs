@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Loader, decode, text};
+use super::Loader;
 use crate::cluster::kubeconfig;
 use crate::task::Site;
+use crate::text::{self, decode};
 
 impl Loader<'_> {
     /// The option with Vault files decrypted and, for a task on this machine, relative paths resolved.

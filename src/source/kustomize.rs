@@ -133,7 +133,7 @@ impl Loader<'_> {
             _ => self.bytes(source)?,
         };
         mirror.scratch.write(&copy, &content).context("the copy for kustomize cannot be written")?;
-        Ok(Some(super::decode(content).unwrap_or_default()))
+        Ok(Some(crate::text::decode(content).unwrap_or_default()))
     }
 
     pub(super) fn build(&mut self, scratch: &Scratch, directory: &Path) -> Result<String> {
@@ -152,7 +152,7 @@ impl Loader<'_> {
                     said.lines().filter(|line| !line.starts_with("# Warning")).collect::<Vec<_>>().join(" ");
                 bail!("{program} failed: {}", self.secrets.scrub(&without_dumps(&error)));
             }
-            return super::decode(output.stdout);
+            return crate::text::decode(output.stdout);
         }
         bail!("kustomizations and patches need kustomize or kubectl. Install one of them, on the PATH.")
     }

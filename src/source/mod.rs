@@ -3,7 +3,6 @@
 mod kubeconfig;
 mod kustomize;
 mod patches;
-mod text;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,16 +12,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use text::{decode, read_bounded, read_text};
-
 use crate::host::{Host, Question};
 use crate::manifest::{self, Document, Object, identity, yaml};
 use crate::render::{self, Rendering, Settings, Template};
 use crate::report::Secrets;
 use crate::request::{Request, State};
+use crate::text::{self, decode};
 use crate::{limits, net};
-
-pub const STANDARD_INPUT: &str = "/dev/stdin";
 
 /// What the sources gave, so far.
 #[derive(Default, Serialize, Deserialize)]

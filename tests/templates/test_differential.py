@@ -45,12 +45,12 @@ def compare(ansible, bodies, variables, header=""):
     run = ansible.play([{**task, "loop": batches}, {**task, "loop": bad[:120] or [[]]}], "-e@variables.json")
 
     differences = [
-        f"{files[r['item']]} should fail" for r in run.results[1]["results"] if r["item"] and not r.get("failed")
+        f"{files[r['item']]} should fail" for r in run.results[1]["results"] if r["item"] and "documents" in r
     ]
     renderers = []
     for result in run.results[0]["results"]:
         renderers += [template["renderer"] for template in result["templates"]]
-        if result.get("failed"):
+        if "documents" not in result:
             differences.append(f"{files[result['templates'][-1]['path']]} fails: {result['msg']}")
         for file, document in zip(result["item"], result.get("documents", ()), strict=False):
             if document["text"] != expected[file]:

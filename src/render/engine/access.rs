@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::render::fault::{Cause, Fault, Marker, Result};
 use crate::render::python::methods;
 use crate::render::session::Session;
-use crate::render::value::{Key, Origin, Value};
+use crate::render::value::{Key, Value};
 
 fn missing(owner: &Value, written: &str) -> Value {
     let whole = written.to_owned();
@@ -106,9 +106,6 @@ pub fn slice(owner: &Value, bounds: [Value; 3], session: &Arc<Session>) -> Resul
         Err(Fault::Declined) => session
             .evaluate("this slice", "_0[_1:_2:_3]", &[owner, &bounds[0], &bounds[1], &bounds[2]])?
             .defined(),
-        Ok(Value::List(list)) if list.origin == Origin::Range && list.lock().len() < 2 => {
-            Ok(Value::list(list.snapshot()))
-        }
         other => other,
     }
 }

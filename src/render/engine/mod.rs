@@ -122,8 +122,8 @@ impl Run {
                 return Ok(Some(key));
             }
             let Some(path) = self.find(name) else { continue };
-            let text = crate::source::read_text(&path)
-                .map_err(|error| Fault::error(format!("{name}: {error:#}")))?;
+            let text =
+                crate::text::read_text(&path).map_err(|error| Fault::error(format!("{name}: {error:#}")))?;
             self.session.note_source(&text);
             let program = self.lower(name, &text, Dialect { is_isolated, ..Dialect::default() })?;
             self.programs.lock().insert(key.clone(), program);

@@ -98,9 +98,7 @@ fn dispatch(tables: &[Table], (kind, operator): (&str, &str), name: &str, call: 
     let outcome = match native {
         Some((_, function)) if SEE_UNDEFINED.contains(&short) => function(call),
         Some(_) if operands().any(|operand| matches!(operand, Value::Foreign { .. })) => Err(Fault::Declined),
-        Some((_, function)) if short == "type_debug" && matches!(call.input, Value::Marker(_)) => {
-            function(call).or(Err(Fault::Declined))
-        }
+        Some(_) if short == "type_debug" && matches!(call.input, Value::Marker(_)) => Err(Fault::Declined),
         Some((_, function)) => first_marker(operands()).and_then(|()| function(call)),
         None => Err(Fault::Declined),
     };

@@ -30,7 +30,7 @@ impl PendingChanges {
         let says = |words: &[&str]| words.iter().any(|words| error.message.contains(words));
         let changes = |kinds: &[&str]| kinds.iter().any(|kind| self.kinds.contains(*kind));
         let is_policy = says(&["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"]);
-        // As in: serviceaccount "app" not found. The object's own name is in most messages, so the kind must be too.
+        // As in: serviceaccount "app" not found. A name alone would not do: objects often share one.
         let names_a_change = || {
             let message = error.message.to_lowercase();
             let words: HashSet<&str> = message

@@ -110,7 +110,9 @@ pub fn others_within(managers: &[Value], manager: &str, paths: &[Path]) -> Vec<(
 /// The entries with `paths`, and all below them, ours alone.
 pub fn claim(mut managers: Vec<Value>, manager: &str, api_version: &str, paths: &[Path]) -> Vec<Value> {
     if !managers.iter().any(|entry| is_our_apply(entry, manager)) {
-        managers.push(json!({"manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}));
+        managers.push(json!({
+            "manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1",
+        }));
     }
     for entry in managers.iter_mut().filter(|entry| entry.is_object()) {
         let mut owned = fields::from_tree(&entry["fieldsV1"]);

@@ -53,8 +53,9 @@ pub fn of(object: &Value) -> Readiness {
 
 /// For `wait_condition`. A kind without conditions is judged as it would be without the option.
 pub fn by_condition(object: &Value, wanted: &WaitCondition) -> Readiness {
-    const WITH_CONDITIONS: &str = "Deployment StatefulSet DaemonSet ReplicaSet ReplicationController Job Pod Node APIService \
-        HorizontalPodAutoscaler PodDisruptionBudget CertificateSigningRequest FlowSchema PriorityLevelConfiguration";
+    const WITH_CONDITIONS: &str = "Deployment StatefulSet DaemonSet ReplicaSet ReplicationController Job Pod \
+        Node APIService HorizontalPodAutoscaler PodDisruptionBudget CertificateSigningRequest FlowSchema \
+        PriorityLevelConfiguration";
     let name = wanted.r#type.as_deref().unwrap_or_default();
     let found = condition(object, name);
     let has_conditions =

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::limits;
 
+pub const STANDARD_INPUT: &str = "/dev/stdin";
+
 pub fn read_bounded(reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limits::TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
@@ -18,7 +20,7 @@ pub fn read_bounded(reader: impl Read) -> Result<Vec<u8>> {
 
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     // It cannot be opened by name where it is a socket.
-    if path == super::STANDARD_INPUT {
+    if path == STANDARD_INPUT {
         read_bounded(std::io::stdin())
     } else {
         read_bounded(std::fs::File::open(path)?)

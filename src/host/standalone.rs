@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use crate::host::{Host, Question};
+use super::{Host, Question};
 
 #[derive(Default)]
 pub struct Standalone {
@@ -37,7 +37,7 @@ fn encode(value: &Value) -> Value {
 impl Host for Standalone {
     fn ask(&self, question: Question) -> Result<Value> {
         Ok(match question {
-            Question::Find { path: "-", .. } => json!(crate::source::STANDARD_INPUT),
+            Question::Find { path: "-", .. } => json!(crate::text::STANDARD_INPUT),
             Question::Find { path, .. } => match std::path::absolute(path)? {
                 full if full.try_exists().is_ok_and(|exists| !exists) => {
                     bail!("Could not find '{path}'. Looked for {}", full.display())
@@ -45,7 +45,11 @@ impl Host for Standalone {
                 full => json!(full),
             },
             Question::Begin { path, full_path } => {
-                *self.current.lock() = json!({"ansible_managed": "Ansible managed", "template_path": path, "template_fullpath": full_path});
+                *self.current.lock() = json!({
+                    "ansible_managed": "Ansible managed",
+                    "template_path": path,
+                    "template_fullpath": full_path,
+                });
                 let folders = [
                     full_path.parent().filter(|_| path != "-").unwrap_or(Path::new(".")),
                     Path::new("templates"),

@@ -1,10 +1,14 @@
 //! What sources and templates need from whoever runs the task: Ansible, or the command line.
 
+mod standalone;
+
 use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
+
+pub use standalone::Standalone;
 
 /// Template values travel in the form that `render::wire` describes.
 #[derive(Serialize)]
