@@ -174,9 +174,9 @@ pub fn documents(values: Vec<Value>, file: &str, file_name: Option<&str>) -> Res
 
 fn flatten(mut value: Value, objects: &mut Vec<Value>) {
     // A custom kind such as AllowList is an object in its own right: it has a name.
-    let is_list = value.kind().ends_with("List")
-        && value.name().is_empty()
-        && value.get("items").is_some_and(|items| items.is_array() || items.is_null());
+    let has_items = value.get("items").is_some_and(|items| items.is_array() || items.is_null());
+    let is_list =
+        has_items && (value.kind() == "List" || value.kind().ends_with("List") && value.name().is_empty());
     match value {
         Value::Null => {}
         Value::Object(ref map) if map.is_empty() => {}
@@ -206,6 +206,7 @@ mod tests {
     fn lists_are_flattened_and_empty_documents_are_not_counted() {
         let values = vec![
             json!(null),
+            json!({"kind": "List", "metadata": {"name": "named"}, "items": []}),
             json!({"apiVersion": "v1", "kind": "ServiceList", "items": [{"metadata": {"name": "a"}}]}),
             json!([{"kind": "AllowList", "metadata": {"name": "b"}, "items": [1]}]),
         ];

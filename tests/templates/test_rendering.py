@@ -49,6 +49,8 @@ def test_native_and_ansible_agree_beyond_the_cases(offline):
         "{{ ('<' + ('a' | tojson)) | to_json }}",
         "{{ template_path }}-{{ template_fullpath | basename }}-{{ template_uid is defined }}",
         "{{ d['values'] | default(0) is callable }}",
+        "{{ 'a'" + " ~ 'b'" * 170 + " }}",
+        "{% if false %}" + "{% elif false %}" * 60 + "{% else %}last{% endif %}",
         "{{ (namespace | default('x')) is string }}",
     ]
     variables = {"d": {"a": 1, "broken": "{{ gone }}"}, "alias": "{{ d }}", "name": "host's", "list": [1]}

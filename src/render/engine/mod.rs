@@ -174,7 +174,9 @@ impl Run {
             let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
             let root = chain.last().and_then(|root| root.downcast_ref::<minijinja::Error>()).unwrap_or(error);
             let detail = root.detail().map_or_else(|| root.kind().to_string(), str::to_owned);
-            if detail.contains("recursion limit") || detail.contains("cycle") {
+            // A very long chain of operators or `elif`s is too deep for the parser, but not for Ansible.
+            let is_too_deep = detail.contains("recursion limit") || detail.contains("cycle");
+            if is_too_deep && root.kind() != minijinja::ErrorKind::SyntaxError {
                 Fault::Fatal("a recursive include or macro passed the limit on nesting".into())
             } else {
                 Fault::Inexact(detail)
