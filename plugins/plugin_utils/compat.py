@@ -6,11 +6,12 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import ansible.template
 from ansible.release import __version__
+from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 from jinja2 import Undefined
 
@@ -54,7 +55,7 @@ def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable
         # Data must not be taken for templates, but hostvars must not be copied either.
         local = {name: wrap_var(value) if type(value) in (str, list, dict) else value for name, value in local.items()}
         scope = {**templar.available_variables, **local, "_take": _take}
-        with templar.set_temporary_context(available_variables=scope):
+        with templar.set_temporary_context(available_variables=scope), _quietly():
             templar.template("{{ " + call + " }}")
     return taken[0]
 
@@ -62,7 +63,19 @@ def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable
 def render(templar: Any, text: str, settings: dict[str, Any]) -> Any:
     if HAS_LAZY_TEMPLATING:
         return templar.template(ansible.template.trust_as_template(text), escape_backslashes=False, overrides=settings)
-    return templar.do_template(text, escape_backslashes=False, overrides=settings, convert_data=False)
+    with _quietly():
+        return templar.do_template(text, escape_backslashes=False, overrides=settings, convert_data=False)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Before 2.19, -vvv prints the traceback of a failed lookup, with its terms."""
+    display = Display()
+    verbosity, display.verbosity = display.verbosity, 0
+    try:
+        yield
+    finally:
+        display.verbosity = verbosity
 
 
 def unevaluated(container: Any) -> Any:
