@@ -51,6 +51,7 @@ def test_native_and_ansible_agree_beyond_the_cases(offline):
         "{{ d['values'] | default(0) is callable }}",
         "{{ 'a'" + " ~ 'b'" * 170 + " }}",
         "{% if false %}" + "{% elif false %}" * 60 + "{% else %}last{% endif %}",
+        "{{ [3] > true | ternary(range(3), 0) }}",
         "{{ (namespace | default('x')) is string }}",
     ]
     variables = {"d": {"a": 1, "broken": "{{ gone }}"}, "alias": "{{ d }}", "name": "host's", "list": [1]}

@@ -88,6 +88,10 @@ pub fn order(left: &Value, right: &Value) -> Result<Ordering> {
         _ if is_number(left) && is_number(right) => numbers(left, right),
         _ => {
             let (left, right) = (left.type_name()?, right.type_name()?);
+            // Whether a range is still one depends on the calls that it has passed through.
+            if left == "range" || right == "range" {
+                return Err(Fault::Inexact("a range is ordered".into()));
+            }
             Err(Fault::error(format!(
                 "ordering is not supported between instances of '{left}' and '{right}'"
             )))
