@@ -63,6 +63,36 @@ def test_native_and_ansible_agree_beyond_the_cases(offline):
     assert {result["templates"][0]["renderer"] for result in native[:8]} == {"native"}
 
 
+def test_scopes_are_jinjas(offline):
+    files = {
+        "base.j2": "kind: T\nv: {% set y = 'base' %}a{% block a %}{{ x }}{% endblock %}\n",
+        "lib.j2": "{% set x = x | default('unseen') %}",
+        "index.j2": "{{ loop.index | default('unseen') }}",
+    }
+    peek = "{% macro m() %}a{{ x | default('unseen') }}{% endmacro %}"
+    texts = [
+        "{% set y = 'a' %}{% macro m() %}{% set y = y | default('b') ~ 'c' %}{{ y }}{% endmacro %}{{ m() }}",
+        "{% set x = 1 %}{% import 'lib.j2' as lib %}{{ lib.x }}",
+        "a{% for i in 'bc' %}{% for j in [1] if loop.index > 1 %}{{ i }}{% endfor %}{% endfor %}",
+        "{% for i in 'ab' %}{% include 'index.j2' %}{% endfor %}",
+        "{% with x = 1 %}{% block a %}{{ x }}{% endblock %}{% endwith %}",
+        "{% block a %}{% set x = 1 %}{% block b %}{{ x }}{% endblock %}{% endblock %}",
+        peek + "{% with x = 1 %}{{ m() }}{% endwith %}{% set x = 2 %}",
+        "{% macro o() %}{{ m() }}{% endmacro %}" + peek + "{{ o() }}{% set x = 2 %}",
+    ]
+    children = [
+        "{% block a %}{% set x = 1 %}{{ super() }}{% endblock %}",
+        "{% set y = 'child' %}{% macro m() %}{{ y }}{% endmacro %}{% block a %}{{ m() }}{% endblock %}",
+    ]
+    whole = [f"kind: T\nv: {text}\n" for text in texts] + ["{% extends 'base.j2' %}" + text for text in children]
+    templates = {f"{number}.j2": text for number, text in enumerate(whole)}
+    write_files(offline.folder, files | templates)
+    tasks = [rendered(list(templates), renderer=renderer) for renderer in ("auto", "ansible")]
+    ours, reference = offline.play(tasks, play={"vars": {"x": "host"}}).results
+    assert ours["documents"] == reference["documents"]
+    assert [template["renderer"] for template in ours["templates"][:2]] == ["native"] * 2
+
+
 def test_settings_facts_and_loop_items(offline):
     text = "kind: T\nv: |\n  <% if true %>\n  [[ item ]] [[ ansible_facts.system ]] {{ kept }}\n  <% endif %>\n"
     write_files(offline.folder, {"t.j2": text})

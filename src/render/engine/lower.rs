@@ -2,7 +2,7 @@
 //!
 //! The program holds names and numbers only. Text and constants stay in [`Tables`].
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use minijinja::machinery::ast::{self, Expr, Stmt};
@@ -38,15 +38,12 @@ pub struct Lowering<'a> {
     pub tables: &'a mut Tables,
     place: Place,
     line_starts: Vec<usize>,
-    /// Every name that the template binds anywhere.
-    pub bound: HashSet<String>,
     /// The variables read so far, and those whose content a statement may change, in order.
     pub reads: Vec<String>,
     pub mutations: Vec<String>,
     pub scopes: Scopes,
     pub in_macro: bool,
     pub in_print: bool,
-    in_loop: bool,
     /// After `extends`, only blocks print.
     is_muted: bool,
 }
@@ -71,24 +68,32 @@ pub fn lower(
         tables,
         place: place(1),
         line_starts: source.match_indices('\n').map(|(offset, _)| offset + 1).collect(),
-        bound: HashSet::new(),
         reads: Vec::new(),
         mutations: Vec::new(),
         scopes: Scopes::new(),
         in_macro: false,
         in_print: false,
-        in_loop: false,
         is_muted: false,
     };
-    // An isolated template must know all of its own names first, so it takes two passes.
-    if dialect.is_isolated {
-        lowering.statement(&tree).map_err(|reason| (reason, lowering.place.clone()))?;
-        (lowering.scopes, lowering.is_muted) = (Scopes::new(), false);
-    }
-    lowering.statement(&tree).map_err(|reason| (reason, lowering.place))
+    lowering.program(&tree).map_err(|reason| (reason, lowering.place))
 }
 
 impl<'a> Lowering<'a> {
+    fn program(&mut self, tree: &Stmt) -> Lowered {
+        let body = self.statement(tree)?;
+        // minijinja would let the parent overwrite the names that these rely on.
+        if self.is_muted && (self.scopes.has_macros() || self.dialect.is_isolated) {
+            return Err("a template that extends another is imported, or defines a macro".into());
+        }
+        // minijinja shows an imported template the names of its importer.
+        let hidden = self.read_since(0).filter(|name| self.dialect.is_isolated && *name != "loop");
+        Ok(hidden.map(|name| format!("{{%set {name}=__nothing%}}")).chain([body]).collect())
+    }
+
+    fn read_since(&self, start: usize) -> impl Iterator<Item = &str> {
+        BTreeSet::from_iter(self.reads[start..].iter().map(String::as_str)).into_iter()
+    }
+
     pub fn text_of(&self, span: Span) -> &'a str {
         self.source.get(span.start_offset as usize..span.end_offset as usize).unwrap_or_default()
     }
@@ -127,6 +132,9 @@ impl<'a> Lowering<'a> {
     fn statement(&mut self, statement: &Stmt) -> Lowered {
         Ok(match statement {
             Stmt::Template(template) => self.body(&template.children)?,
+            Stmt::Include(_) | Stmt::FilterBlock(_) | Stmt::CallBlock(_) if self.is_muted => {
+                return Err("an include, a filter block or a call block follows 'extends'".into());
+            }
             Stmt::EmitRaw(raw) => self.raw_text(raw),
             Stmt::EmitExpr(print) => {
                 let at = self.at(print.span());
@@ -158,7 +166,7 @@ impl<'a> Lowering<'a> {
             Stmt::FilterBlock(block) => {
                 let (body, at, value) =
                     (self.captured(&block.body)?, self.at(block.span()), self.expression(&block.filter)?);
-                if self.is_muted { String::new() } else { body + &at + &self.emit(&value) }
+                body + &at + &self.emit(&value)
             }
             Stmt::WithBlock(with) => {
                 // Jinja evaluates all the values before it binds any name.
@@ -190,12 +198,8 @@ impl<'a> Lowering<'a> {
                 {
                     return Err("an include is in a macro or without context".into());
                 }
-                self.reads.push("loop".into());
                 let name =
                     format!("{}|template(false,{})", self.expression(&include.name)?, include.ignore_missing);
-                if self.is_muted {
-                    return Err("an include follows 'extends'".into());
-                }
                 format!("{at}{{%with%}}{{%include {name}%}}{{%endwith%}}")
             }
             Stmt::Import(import) => {
@@ -217,12 +221,12 @@ impl<'a> Lowering<'a> {
             Stmt::Extends(extends) => {
                 let (at, name) = (self.at(extends.span()), self.expression(&extends.name)?);
                 self.is_muted = true;
-                format!("{at}{{%extends {name}|template({},false)%}}", self.dialect.is_isolated)
+                format!("{at}{{%extends {name}|template(false,false)%}}")
             }
             Stmt::Block(block) => {
                 self.at(block.span());
-                if self.in_loop || self.in_macro || block.required {
-                    return Err("a block is required, or inside a loop or macro".into());
+                if self.scopes.has_local_names() || self.in_macro || block.required {
+                    return Err("a block is required, or stands among local variables".into());
                 }
                 let was_muted = std::mem::take(&mut self.is_muted);
                 self.scopes.enter(true);
@@ -264,7 +268,6 @@ impl<'a> Lowering<'a> {
     fn target(&mut self, target: &Expr) -> Lowered<(String, String)> {
         let parts = match target {
             Expr::Var(var) => {
-                self.bound.insert(var.id.to_owned());
                 self.scopes.set(var.id)?;
                 return Ok((var.id.to_owned(), "none".into()));
             }
@@ -297,14 +300,16 @@ impl<'a> Lowering<'a> {
         let items = format!("{items}|iterate({shape})");
         let filter_start = self.reads.len();
         let filter = each.filter_expr.as_ref().map(|test| self.expression(test)).transpose()?;
+        self.scopes.set("loop")?;
         let (body_start, mutations_start) = (self.reads.len(), self.mutations.len());
-        let was_in_loop = std::mem::replace(&mut self.in_loop, true);
         let body = self.body(&each.body)?;
-        self.in_loop = was_in_loop;
         self.scopes.leave(None);
         let is_mutated = |name: &str| self.mutations[mutations_start..].iter().any(|mutated| mutated == name);
         if matches!(&each.iter, Expr::Var(var) if is_mutated(var.id)) {
             return Err("a list is changed while a loop goes through it".into());
+        }
+        if self.reads[filter_start..body_start].iter().any(|name| name == "loop") {
+            return Err("a loop's filter uses the 'loop' around it".into());
         }
         let needs_loop_state =
             !each.else_body.is_empty() || self.reads[body_start..].iter().any(|name| name == "loop");
@@ -328,11 +333,11 @@ impl<'a> Lowering<'a> {
     }
 
     fn macro_definition(&mut self, name: &str, definition: &ast::Spanned<ast::Macro>) -> Lowered {
-        self.bound.insert(name.to_owned());
+        self.scopes.set(name)?;
         self.scopes.enter(true);
         let outer = (std::mem::replace(&mut self.in_macro, true), std::mem::take(&mut self.is_muted));
         let required = definition.args.len() - definition.defaults.len();
-        let (mut parameters, mut defaults) = (Vec::new(), String::new());
+        let (mut parameters, mut defaults, start) = (Vec::new(), String::new(), self.reads.len());
         for (index, parameter) in definition.args.iter().enumerate() {
             let (parameter, _) = self.target(parameter)?;
             let default = match index.checked_sub(required) {
@@ -345,7 +350,9 @@ impl<'a> Lowering<'a> {
         let body = self.body(&definition.body)?;
         (self.in_macro, self.is_muted) = outer;
         self.scopes.leave(Some(name));
-        Ok(format!("{{%macro {name}({})%}}{defaults}{body}{{%endmacro%}}", parameters.join(",")))
+        // minijinja hides an outer name from a macro whose first use of it is `set a = a`.
+        let uses: String = self.read_since(start).map(|name| format!("{{%set __use={name}%}}")).collect();
+        Ok(format!("{{%macro {name}({})%}}{uses}{defaults}{body}{{%endmacro%}}", parameters.join(",")))
     }
 
     fn imported(&mut self, name: &Expr, span: Span) -> Lowered {

@@ -127,18 +127,17 @@ impl Lowering<'_> {
     }
 
     fn variable(&mut self, name: &str) -> Lowered {
-        if name == "self"
-            || self.in_macro && matches!(name, "varargs" | "kwargs") && !self.bound.contains(name)
+        if name == "self" || self.in_macro && matches!(name, "varargs" | "kwargs") && !self.scopes.knows(name)
         {
             return Err(format!("'{name}' is used"));
         }
+        // Jinja shows an include the `loop` around it only if that loop's own body uses it too.
+        if name == "loop" && !self.scopes.knows(name) {
+            return Err("'loop' is used outside of a loop".into());
+        }
         self.reads.push(name.to_owned());
         self.scopes.read(name);
-        // minijinja shows an imported template the names of its importer.
-        let is_hidden =
-            self.dialect.is_isolated && !self.bound.contains(name) && !matches!(name, "loop" | "caller");
-        let local = if is_hidden { "__nothing" } else { name };
-        Ok(format!(r#"{local}|variable("{name}",{})"#, self.dialect.is_isolated))
+        Ok(format!(r#"{name}|variable("{name}",{})"#, self.dialect.is_isolated))
     }
 
     /// How an error would name an attribute or item: as written, with nothing computed.
@@ -174,6 +173,9 @@ impl Lowering<'_> {
         let arguments = self.arguments(&call.args)? + more_arguments;
         Ok(match &call.expr {
             Expr::Var(var) if var.id == "super" && arguments.is_empty() => {
+                if self.scopes.has_local_names() {
+                    return Err("'super()' stands among local variables".into());
+                }
                 "([none|begin,super()]|end)".into()
             }
             Expr::GetAttr(method) => {
