@@ -251,23 +251,29 @@ impl<'a> Cluster<'a> {
                      Is a proxy or load balancer in the way?",
                     self.server()
                 );
-                let fate = if code >= 500 || status.is_success() { Fate::Unheard } else { Fate::NotDone };
+                let fate = if code >= 500 || code == 408 || status.is_success() {
+                    Fate::Unheard
+                } else {
+                    Fate::NotDone
+                };
                 ApiError { code: Some(code), fate, ..ApiError::local("BadGateway", message) }
             }
         };
         if code == 401 {
             error.message = format!("{} refused the credentials (401 Unauthorized)", self.server());
         }
+        let is_own_fault = code == 500 && !error.message.contains("webhook");
         // Any other 500 is the answer to a bad field or from a webhook, and would come again.
-        if code == 504
-            || code == 500 && (error.message.contains("etcdserver:") || error.reason == "ServerTimeout")
-        {
+        let is_storage = ["etcdserver:", "rpc error:"].iter().any(|words| error.message.contains(words));
+        if code == 504 || is_own_fault && (is_storage || error.reason == "ServerTimeout") {
             error.fate = Fate::InFlight;
-        } else if code == 503 && call.retry == Retry::OnlyIfNotDone {
-            error.fate = Fate::Unheard;
         }
         let is_transient =
             matches!(code, 429 | 502 | 503) || error.fate > Fate::NotDone && !status.is_success();
+        // Something in front of the API server may say this after the write went through.
+        if error.fate == Fate::NotDone && (code == 503 || is_own_fault && error.reason == "InternalError") {
+            error.fate = Fate::Unheard;
+        }
         Err(Setback {
             error,
             is_transient,

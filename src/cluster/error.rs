@@ -99,6 +99,12 @@ impl ApiError {
         self.is_not_found() && self.message.starts_with("namespaces \"")
     }
 
+    /// Whether another schema or set of versions might have led to another answer.
+    pub fn breaks_schema(&self) -> bool {
+        self.fate == Fate::NotDone
+            && (!self.causes.is_empty() && !self.is(409) || self.is(422) || self.is(404))
+    }
+
     pub fn has_unknown_field(&self) -> bool {
         self.causes.iter().any(|(_, complaint)| complaint == UNKNOWN_FIELD)
     }

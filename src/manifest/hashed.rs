@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use super::identity::Id;
 use super::{Document, Object, normalize, pods, set};
 
 const SUFFIX_LENGTH: usize = 10;
@@ -54,11 +55,11 @@ fn is_hashable(object: &Value) -> bool {
     object.is("", "ConfigMap") || object.is("", "Secret")
 }
 
-/// Whether this looks like a ConfigMap or Secret that `append_hash` named.
-pub fn has_hashed_name(object: &Value) -> bool {
-    let is_hash =
-        |text: &str| text.len() == SUFFIX_LENGTH && text.chars().all(|c| "gh2k456789mbcdtf".contains(c));
-    is_hashable(object) && object.name().rsplit_once('-').is_some_and(|(_, suffix)| is_hash(suffix))
+/// The id without the hash, if this looks like a ConfigMap or Secret that `append_hash` named.
+pub fn plain_id(object: &Value) -> Option<Id> {
+    let (name, suffix) = object.name().rsplit_once('-')?;
+    let is_hash = suffix.len() == SUFFIX_LENGTH && suffix.chars().all(|c| "gh2k456789mbcdtf".contains(c));
+    (is_hashable(object) && is_hash).then(|| Id { name: name.into(), ..Id::of(object) })
 }
 
 /// kubernetes.core's hash, which covers `data` but not `binaryData`.
@@ -117,16 +118,30 @@ pub fn each_reference(object: &mut Value, visit: &mut dyn FnMut(&str, &mut Strin
         }
         "Role" | "ClusterRole" => {
             for rule in object.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
-                // A rule for several resources may mean another kind by the same name.
-                let kind = match rule.items("/resources") {
-                    [only] if only == "configmaps" => "ConfigMap",
-                    [only] if only == "secrets" => "Secret",
-                    _ => continue,
-                };
-                pods::each_string(rule, "resourceNames", &mut |name| visit(kind, name));
+                each_in_rule(rule, visit);
             }
         }
         _ => {}
+    }
+}
+
+/// A rule for several resources may mean another kind by the same name, so there the old name stays as well.
+fn each_in_rule(rule: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
+    let resources = rule.items("/resources").to_vec();
+    let Some(Value::Array(names)) = rule.get_mut("resourceNames") else { return };
+    let written = names.clone();
+    for (plural, kind) in [("configmaps", "ConfigMap"), ("secrets", "Secret")] {
+        if !resources.iter().any(|resource| resource == plural || resource == "*") {
+            continue;
+        }
+        let mut visited = Value::from(written.clone());
+        pods::each_string(&mut visited, "", &mut |name| visit(kind, name));
+        if resources == [plural] {
+            names.clear();
+        }
+        let new: Vec<Value> =
+            visited.items("").iter().filter(|name| !names.contains(name)).cloned().collect();
+        names.extend(new);
     }
 }
 
@@ -188,6 +203,17 @@ mod tests {
         let name = |data| hashed(vec![config("ConfigMap", "data", data)])[0].name().to_owned();
         assert_eq!(name(json!({"b": "2", "a": "1"})), "app-c4m7852f4c");
         assert_eq!(name(json!({"a": "é<😀"})), "app-bd2g779742");
+    }
+
+    #[test]
+    fn a_rule_for_several_resources_gains_the_name() {
+        let rules = [json!(["configmaps"]), json!(["configmaps", "services"]), json!(["services"])]
+            .map(|resources| json!({"resources": resources, "resourceNames": ["app"]}));
+        let found =
+            hashed(vec![config("ConfigMap", "data", json!({})), config("Role", "rules", json!(rules))]);
+        let names: Vec<_> =
+            found[1].items("/rules").iter().map(|rule| rule["resourceNames"].clone()).collect();
+        assert_eq!(names, [json!([found[0].name()]), json!(["app", found[0].name()]), json!(["app"])]);
     }
 
     #[test]

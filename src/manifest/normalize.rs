@@ -127,6 +127,14 @@ pub fn declare_account_alias(object: &mut Value) {
     }
 }
 
+/// A `nodePort` of 0 asks for any port. Applied again, it can get another one.
+pub fn drop_open_node_ports(object: &mut Value) {
+    if object.is("", "Service") {
+        let ports = object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
+        ports.filter(|port| port["nodePort"] == 0).for_each(|port| drop(remove(port, "", "nodePort")));
+    }
+}
+
 /// The keys of a Secret that have no value, as when YAML takes a password that starts with `#` for a comment.
 pub fn valueless_keys(object: &Value) -> Vec<&str> {
     let maps = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object());

@@ -68,6 +68,25 @@ impl Selector {
     }
 }
 
+/// A workload's `selector` as text.
+pub fn spell(selector: &Value) -> String {
+    let labels = selector["matchLabels"].as_object().into_iter().flatten();
+    let expressions = selector.items("/matchExpressions").iter().map(|expression| {
+        let key = expression.text("/key");
+        let values: Vec<&str> = expression.items("/values").iter().filter_map(Value::as_str).collect();
+        match expression.text("/operator") {
+            "Exists" => key.to_owned(),
+            "DoesNotExist" => format!("!{key}"),
+            operator => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        }
+    });
+    labels
+        .map(|(key, value)| format!("{key}={}", value.text("")))
+        .chain(expressions)
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

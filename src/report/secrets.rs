@@ -30,8 +30,11 @@ pub struct Secrets {
     known: RefCell<HashSet<String>>,
 }
 
+/// Also with a wrong `apiVersion`, or run together with the next document for want of a `---`.
 fn is_secret(object: &Value) -> bool {
-    matches!(object.kind().to_lowercase().as_str(), "secret" | "secrets") && object.group().is_empty()
+    let is_so_called = matches!(object.kind().to_lowercase().as_str(), "secret" | "secrets");
+    is_so_called && (!object.group().contains('.') || object["data"].is_object())
+        || object["stringData"].is_object() && object["kind"].is_string()
 }
 
 /// In a Secret, every other top-level field is taken to hold values, a misspelt `stringData` too.
@@ -48,7 +51,15 @@ fn is_embedded_secret(value: &Value) -> bool {
 fn each_secret(object: &mut Value, is_top: bool, visit: &mut dyn FnMut(&mut Map<String, Value>)) {
     let is_one = if is_top { is_secret(object) } else { is_embedded_secret(object) };
     match object {
-        Value::Object(map) if is_one => visit(map),
+        Value::Object(map) if is_one => {
+            // Values that are indented too far are values all the same.
+            for field in ["data", "stringData"] {
+                let stray =
+                    map.get_mut("metadata").and_then(|metadata| manifest::remove(metadata, "", field));
+                map.extend(stray.map(|values| (format!("metadata.{field}"), values)));
+            }
+            visit(map);
+        }
         Value::Object(map) => map.values_mut().for_each(|child| each_secret(child, false, visit)),
         Value::Array(items) => items.iter_mut().for_each(|item| each_secret(item, false, visit)),
         _ => {}
@@ -110,7 +121,9 @@ impl Secrets {
                 for (key, values) in secret.iter().filter(|(key, _)| !is_public(key)) {
                     self.learn_value(values);
                     // Unless it is a typo, it may be a line of a value that lacks its indentation.
-                    if !FIELDS.contains(&key.as_str()) && nearest(key, FIELDS).is_none() {
+                    if !FIELDS.contains(&key.trim_start_matches("metadata."))
+                        && nearest(key, FIELDS).is_none()
+                    {
                         self.learn_value(&key.as_str().into());
                     }
                 }
@@ -212,6 +225,18 @@ mod tests {
         secrets.learn(&json!({"kind": "Secret", "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "sword\"fish", "c": 42}}));
         let scrubbed = secrets.scrub(r#"xhunter2 aHVudGVyMg== "sword\"fish" c3dvcmQiZmlzaA== 42 422"#);
         assert_eq!(scrubbed, r#"x*** *** "***" *** *** 422"#);
+    }
+
+    #[test]
+    fn malformed_secrets_are_hidden() {
+        for mut object in [
+            json!({"kind": "Secret", "metadata": {"stringData": {"k": "hunter2"}}}),
+            json!({"apiVersion": "core/v1", "kind": "Secret", "data": {"k": "hunter2"}}),
+            json!({"apiVersion": "x.io/v1", "kind": "Widget", "stringData": {"k": "hunter2"}}),
+        ] {
+            Secrets::new(false).hide(&mut object);
+            assert!(object["hidden_data"] == json!(["k"]) && !object.to_string().contains("hunter2"));
+        }
     }
 
     #[test]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Rollout;
 use super::item::Item;
-use crate::cluster::{Collection, ResourceType, Write, WriteOptions};
+use crate::cluster::{Collection, Fate, ResourceType, Write, WriteOptions};
 use crate::manifest::{self, Object};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
@@ -174,7 +174,11 @@ impl ApplySet {
         {
             // Check mode has not made its Namespace.
             Err(error) if rollout.check_mode && error.is_not_found() => {}
-            written => drop(written.with_context(|| self.cannot("written"))?),
+            Err(error) => {
+                self.was_written |= error.fate > Fate::NotDone;
+                return Err(error).with_context(|| self.cannot("written"));
+            }
+            Ok(_) => {}
         }
         (self.recorded, self.was_written) = (Some(extent), true);
         Ok(())
@@ -192,6 +196,7 @@ impl ApplySet {
         if self.recorded.take().is_some() {
             match rollout.cluster.delete(self.collection(), &self.name, json!({}), rollout.check_mode).await {
                 Err(error) if !error.is_not_found() => {
+                    self.was_written |= error.fate > Fate::NotDone;
                     return Err(error).with_context(|| self.cannot("deleted"));
                 }
                 _ => self.was_written = true,

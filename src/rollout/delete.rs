@@ -6,8 +6,9 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::apply_set::ApplySet;
+use super::apply_set::{ApplySet, PART_OF};
 use super::item::{Item, Presence, Verdict};
+use super::live::Live;
 use super::{READS_AT_ONCE, Rollout, each};
 use crate::cluster::{ApiError, Fate};
 use crate::manifest::{self, Object};
@@ -28,6 +29,13 @@ impl Rollout<'_> {
                 _ => continue,
             }
             item.verdict = Verdict::Settled;
+        }
+        for item in items.iter_mut() {
+            let label = item.live().and_then(|live| live.object.label(PART_OF));
+            if label.zip(set.as_ref()).is_some_and(|(label, set)| label != set.id) {
+                item.outcome.warn(["it is not deleted, since another set has taken it over".into()]);
+                item.verdict = Verdict::Settled;
+            }
         }
         if self.check_mode || self.options.preflight {
             each(items.iter_mut().chain(leavers.iter_mut()), READS_AT_ONCE, async |item| {
@@ -84,11 +92,22 @@ impl Rollout<'_> {
 
     /// Returns the server's answer, or nothing if the object was gone already.
     pub(super) async fn delete_object(&self, item: &Item, options: Value) -> Result<Option<Value>, ApiError> {
+        let target = item.written.as_ref().or(item.live().map(|live| &live.object));
+        let is_the_same = |now: &Live| target.is_some_and(|target| target.uid() == now.object.uid());
         self.about_to_write(item);
         match self.cluster.delete(item.collection()?, item.name(), options, false).await {
             Ok(reply) => Ok(Some(reply.body)),
             // An earlier try, whose answer was lost, did it.
             Err(error) if error.is_not_found() => Ok((error.fate > Fate::NotDone).then(|| json!({}))),
+            Err(error) if error.fate > Fate::NotDone => match self.look_after_lost_answer(item).await {
+                Some(now) if now.as_ref().is_none_or(|now| now.object.is_terminating()) => {
+                    Ok(Some(json!({})))
+                }
+                Some(Some(now)) if error.fate == Fate::Unheard && is_the_same(&now) => {
+                    Err(ApiError { fate: Fate::NotDone, ..error })
+                }
+                _ => Err(error),
+            },
             Err(error) => Err(error),
         }
     }

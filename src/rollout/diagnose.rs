@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Rollout;
 use super::rules::readiness;
 use crate::cluster::{Collection, ResourceType};
-use crate::manifest::Object;
+use crate::manifest::{Object, selector};
 
 const MOST_CAUSES: usize = 5;
 
@@ -28,12 +28,11 @@ impl Rollout<'_> {
     pub(super) async fn diagnose(&self, object: &Value) -> Vec<String> {
         // Events about cluster-scoped objects go to the default namespace.
         let namespace = Some(object.namespace()).filter(|name| !name.is_empty()).unwrap_or("default");
-        let labels = object["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-        let selector: Vec<String> = labels.map(|(key, value)| format!("{key}={}", value.text(""))).collect();
+        let selector = selector::spell(&object["spec"]["selector"]);
         let pods = match object.kind() {
             "Pod" => vec![object.clone()],
             _ if selector.is_empty() => Vec::new(),
-            _ => self.look("Pod", "pods", namespace, ("labelSelector", &selector.join(","))).await,
+            _ => self.look("Pod", "pods", namespace, ("labelSelector", &selector)).await,
         };
         let mut troubles: Vec<(String, String)> = Vec::new();
         for pod in pods.iter().filter(|pod| !pod.is_terminating()) {
@@ -76,6 +75,27 @@ impl Rollout<'_> {
             .collect()
     }
 
+    /// Whether this is a Job that succeeded before `ttlSecondsAfterFinished` took it away.
+    pub(super) async fn has_completed(&self, job: &Value) -> bool {
+        job.is("batch", "Job") && self.gets_event(job, "Completed").await
+    }
+
+    /// Controllers write their events a moment after the fact.
+    async fn gets_event(&self, object: &Value, reason: &str) -> bool {
+        let about_it = format!("involvedObject.uid={},reason={reason}", object.uid());
+        for _ in 0..10 {
+            if !self
+                .look("Event", "events", object.namespace(), ("fieldSelector", &about_it))
+                .await
+                .is_empty()
+            {
+                return true;
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        false
+    }
+
     /// Whether this is a claim that will not be bound before a Pod uses it.
     pub(super) async fn waits_for_consumer(&self, claim: &Value) -> bool {
         let class = claim.text("/spec/storageClassName");
@@ -89,21 +109,8 @@ impl Rollout<'_> {
         let classes = ResourceType::known("storage.k8s.io/v1", "StorageClass", "storageclasses", false);
         match self.cluster.get(Collection { resource: &classes, namespace: "" }, class).await {
             Ok(class) => class.is_some_and(|class| class.body["volumeBindingMode"] == "WaitForFirstConsumer"),
-            // A user with rights in one namespace learns it from the controller's event, a moment later.
-            Err(_) => {
-                let about_it = format!("involvedObject.uid={},reason=WaitForFirstConsumer", claim.uid());
-                for _ in 0..10 {
-                    if !self
-                        .look("Event", "events", claim.namespace(), ("fieldSelector", &about_it))
-                        .await
-                        .is_empty()
-                    {
-                        return true;
-                    }
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-                false
-            }
+            // A user with rights in one namespace cannot read the class.
+            Err(_) => self.gets_event(claim, "WaitForFirstConsumer").await,
         }
     }
 }

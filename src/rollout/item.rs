@@ -47,7 +47,7 @@ pub enum Verdict {
     Unchanged,
     /// The content is right, but the ownership of fields is not.
     Adopt,
-    /// With the dry run's result, in check mode.
+    /// With the dry run's result, in check mode and for a CRD.
     Changes(Option<Written>),
     Refused(ApiError),
     /// Nothing is to be done with it: it is filtered out, has failed, or has no kind to exist as.

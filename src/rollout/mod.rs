@@ -46,6 +46,8 @@ struct Rollout<'a> {
     selector: Selector,
     check_mode: bool,
     has_failed: Cell<bool>,
+    /// Whether a resource's content has changed in this task.
+    has_changed: Cell<bool>,
     /// Set once a dry run has got no answer, so that each of the others does not wait out its own timeout.
     outage: RefCell<Option<ApiError>>,
     /// By the name of the CRD.
@@ -71,6 +73,7 @@ pub async fn run(
         selector: Selector::parse(&options.label_selectors)?,
         check_mode: request.circumstances.check_mode,
         has_failed: Cell::default(),
+        has_changed: Cell::default(),
         outage: RefCell::default(),
         status_habits: RefCell::default(),
     };
@@ -103,8 +106,10 @@ impl Rollout<'_> {
             return Ok(());
         }
         let mut set = ApplySet::load(self, items).await?;
+        self.read(items.iter_mut().collect()).await;
         if let Some(set) = &set
             && (self.options.prune || self.options.state == State::Absent)
+            && !self.must_stop()
         {
             *leavers = self.leavers(set, items, &mut conclusion.warnings).await?;
         }
@@ -112,7 +117,6 @@ impl Rollout<'_> {
             item.index = index;
             self.reporter.record(index, &item.outcome);
         }
-        self.read(items.iter_mut().collect()).await;
         let ended = match self.options.state {
             _ if self.must_stop() => Ok(()),
             State::Absent => self.remove_all(items, leavers, set.as_mut()).await,
@@ -129,8 +133,11 @@ impl Rollout<'_> {
         mut set: Option<&mut ApplySet>,
     ) -> Result<()> {
         self.plan(items).await;
-        if self.options.preflight && self.report_refusals(items) {
-            return Ok(());
+        if self.options.preflight {
+            each(leavers.iter_mut(), READS_AT_ONCE, async |item| self.dry_run_deletion(item).await).await;
+            if self.report_refusals(items) | self.report_refusals(leavers) {
+                return Ok(());
+            }
         }
         let written = self.write_all(items, set.as_deref_mut()).await;
         if written.is_err() || self.has_failed.get() {

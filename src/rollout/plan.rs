@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use serde_json::Value;
+
 use super::item::{Item, Presence, Verdict};
 use super::rules::{content, dependence, ownership, unchanged};
 use super::{READS_AT_ONCE, Rollout, each};
@@ -24,8 +26,21 @@ impl Rollout<'_> {
                 item.outcome.warn(["its namespace does not exist. An earlier task must create it".into()]);
                 item.verdict = Verdict::Open;
             }
-            if matches!(item.verdict, Verdict::Open | Verdict::Changes(_)) {
-                earlier.add(item.object());
+            let before = item.live().map(|live| live.object.clone());
+            match &item.verdict {
+                // A CRD that changes only its labels or annotations keeps its schema.
+                Verdict::Changes(Some(predicted))
+                    if item.object().is_crd()
+                        && before
+                            .as_ref()
+                            .is_some_and(|crd| crd["spec"] == predicted.live.object["spec"]) => {}
+                Verdict::Open | Verdict::Changes(_) => {
+                    if self.check_mode && earlier.changes_kind_of(item.object()) {
+                        item.outcome.validated = Some(false);
+                    }
+                    earlier.add(item.object(), before);
+                }
+                _ => {}
             }
         }
     }
@@ -36,6 +51,11 @@ impl Rollout<'_> {
         }
         if item.resource.is_none() {
             return self.read_through_served_version(item).await;
+        }
+        if self.request.method == Method::Apply && stays_headless(item) {
+            item.outcome.warn([
+                "it stays headless, though clusterIP has left the template. Delete it to change that".into(),
+            ]);
         }
         item.verdict = match &item.presence {
             Presence::Absent if self.options.state == State::Patched => {
@@ -57,12 +77,12 @@ impl Rollout<'_> {
         self.request.method == Method::Apply && {
             let managers = live.managers();
             unchanged::is_proven(item.object(), &live.object, &managers, &item.manager)
-                && !(self.takes_over() && ownership::is_shared(&live.object, &managers, &item.manager, false))
+                && !(self.takes_over() && ownership::is_shared(&live.object, &managers, &item.manager, &[]))
         }
     }
 
     async fn ask_the_server(&self, item: &mut Item) -> Verdict {
-        let mut rereads = 0..3;
+        let (mut rereads, is_kept) = (0..3, self.check_mode || item.object().is_crd());
         loop {
             if let Some(outage) = self.outage.borrow().clone() {
                 return Verdict::Refused(outage);
@@ -77,7 +97,7 @@ impl Rollout<'_> {
                 }
             };
             let Some(before) = item.live().cloned().filter(|_| predicted.action == Action::Configured) else {
-                return Verdict::Changes(self.check_mode.then_some(predicted));
+                return Verdict::Changes(is_kept.then_some(predicted));
             };
             if content::is_same(&before.object, &predicted.live.object, item.object()) {
                 item.outcome.warn(predicted.warnings);
@@ -86,7 +106,7 @@ impl Rollout<'_> {
                     || ownership::applied_by(&old, &item.manager)
                         == ownership::applied_by(&new, &item.manager)
                         && !(self.takes_over()
-                            && ownership::is_shared(&before.object, &old, &item.manager, false));
+                            && ownership::is_shared(&before.object, &old, &item.manager, &[]));
                 return if is_in_order { Verdict::Unchanged } else { Verdict::Adopt };
             }
             // If someone wrote between our read and the dry run, the difference may be theirs.
@@ -99,7 +119,7 @@ impl Rollout<'_> {
             };
             match fresh {
                 Ok(Some(fresh)) => item.presence = Presence::Present(Rc::new(fresh)),
-                _ => return Verdict::Changes(self.check_mode.then_some(predicted)),
+                _ => return Verdict::Changes(is_kept.then_some(predicted)),
             }
         }
     }
@@ -129,4 +149,16 @@ impl Rollout<'_> {
         }
         self.has_failed.get()
     }
+}
+
+/// The server keeps a Service's `clusterIP` when an apply leaves it out.
+fn stays_headless(item: &Item) -> bool {
+    let is_set_by_another = |entry: &Value| {
+        entry["manager"] != *item.manager && entry["fieldsV1"]["f:spec"]["f:clusterIP"].is_object()
+    };
+    item.object().is("", "Service")
+        && item.object()["spec"]["clusterIP"].is_null()
+        && item.live().is_some_and(|live| {
+            live.object["spec"]["clusterIP"] == "None" && !live.managers().iter().any(is_set_by_another)
+        })
 }

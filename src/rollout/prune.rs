@@ -61,6 +61,10 @@ impl Rollout<'_> {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Item>> {
         let named: HashSet<_> = items.iter().map(|item| &item.outcome.id).collect();
+        // Two API groups can serve one object, as with Events, or with Roles on OpenShift.
+        let read = items.iter().filter_map(|item| item.live()).map(|live| &live.object);
+        let written = items.iter().filter_map(|item| item.written.as_ref());
+        let mut seen_uids: HashSet<String> = read.chain(written).map(|object| object.uid().into()).collect();
         let our_manager = manager::name(self.request, None);
         let mut leavers = self.labelled(set).await.context("the members of the set cannot be listed")?;
         leavers.retain(|item| {
@@ -69,6 +73,9 @@ impl Rollout<'_> {
             else {
                 return false;
             };
+            if !live.object.uid().is_empty() && !seen_uids.insert(live.object.uid().into()) {
+                return false;
+            }
             match guard::claim_on(&live.object, &live.managers(), &our_manager) {
                 guard::Claim::OursAlone => return true,
                 guard::Claim::NotOurs => {}
@@ -131,13 +138,13 @@ impl Rollout<'_> {
             let still: HashSet<&str> = still.iter().map(|item| item.object().uid()).collect();
             leavers.retain(|item| still.contains(item.object().uid()));
         }
-        let in_use = self.referenced_config(leavers).await?;
+        let in_use = self.referenced_config(items, leavers).await?;
         let is_in_use = |item: &mut Item| {
             in_use
                 .contains(&[item.object().kind(), item.object().namespace(), item.name()].map(str::to_owned))
         };
         let kept: Vec<Item> = leavers.extract_if(.., is_in_use).collect();
-        if self.check_mode {
+        if self.check_mode && !self.options.preflight {
             each(leavers.iter_mut(), READS_AT_ONCE, async |item| self.dry_run_deletion(item).await).await;
         }
         for phase in leavers
@@ -152,10 +159,13 @@ impl Rollout<'_> {
         set.record(self, set.extent_of(items.iter().chain(&kept))).await
     }
 
-    /// Kind, namespace and name of each hashed ConfigMap or Secret that a ReplicaSet or Pod still refers to.
-    async fn referenced_config(&self, leavers: &[Item]) -> Result<HashSet<[String; 3]>> {
-        let hashed: Vec<_> =
-            leavers.iter().map(Item::object).filter(|object| hashed::has_hashed_name(object)).collect();
+    /// Kind, namespace and name of each old version of hashed config that a ReplicaSet or Pod still refers to.
+    async fn referenced_config(&self, items: &[Item], leavers: &[Item]) -> Result<HashSet<[String; 3]>> {
+        // The version from before `append_hash` was turned on has the plain name.
+        let plain: HashSet<_> = items.iter().filter_map(|item| hashed::plain_id(item.object())).collect();
+        let is_old_version =
+            |item: &&Item| hashed::plain_id(item.object()).is_some() || plain.contains(&item.outcome.id);
+        let hashed: Vec<_> = leavers.iter().filter(is_old_version).map(Item::object).collect();
         let mut in_use = HashSet::new();
         for namespace in BTreeSet::from_iter(hashed.iter().map(|object| object.namespace())) {
             for resource in [

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Rollout;
 use super::item::{Item, Presence};
 use super::live::Live;
-use super::rules::{content, guard};
+use super::rules::{content, dependence, guard, immutable, ownership};
 use super::send::Written;
 use crate::cluster::{ApiError, Write};
 use crate::manifest::{Object, identity, normalize};
@@ -50,7 +50,8 @@ impl Rollout<'_> {
             None
         };
         if let Some(remedy) = remedy {
-            let fields = self.immutable_fields(item, live, &refusal);
+            let owned = ownership::applied_by(&live.managers(), &item.manager);
+            let fields = immutable::fields(&refusal, item.object(), &live.object, &owned);
             let causes = fields.iter().map(|field| (field.clone(), "immutable".to_owned())).collect();
             return Err(ApiError {
                 message: format!("{}: the field is immutable. {remedy}", fields.join(", ")),
@@ -117,42 +118,10 @@ impl Rollout<'_> {
         let created = self.write(item, Write::Create, &object, false).await?;
         self.restore_managers(item, created.live, before).await
     }
-
-    /// For some kinds the server blames `spec` as a whole.
-    fn immutable_fields(&self, item: &Item, live: &Live, refusal: &ApiError) -> Vec<String> {
-        const MUTABLE: [&str; 8] = [
-            "replicas",
-            "ordinals",
-            "template",
-            "updateStrategy",
-            "revisionHistoryLimit",
-            "persistentVolumeClaimRetentionPolicy",
-            "minReadySeconds",
-            "activeDeadlineSeconds",
-        ];
-        let mut fields = Vec::new();
-        for (field, _) in &refusal.causes {
-            let declared =
-                item.object()["spec"].as_object().into_iter().flatten().filter(|_| field == "spec");
-            let differing = declared.filter(|(key, value)| {
-                !MUTABLE.contains(&key.as_str()) && !content::is_within(value, &live.object["spec"][key])
-            });
-            let differing: Vec<String> = differing.map(|(key, _)| format!("spec.{key}")).collect();
-            fields.extend(if differing.is_empty() { vec![field.clone()] } else { differing });
-        }
-        fields.dedup();
-        fields
-    }
 }
 
 /// A Service's own address and ports are taken until it is deleted.
 fn holds_what_is_allocated(live: &Live, error: &ApiError) -> bool {
-    let spec = &live.object["spec"];
-    let ports = spec.items("/ports").iter().map(|port| port["nodePort"].to_string());
-    let held: Vec<String> = ports.chain(spec.items("/clusterIPs").iter().map(ToString::to_string)).collect();
-    let is_own = |complaint: &str| {
-        complaint.contains("already allocated")
-            && held.iter().any(|value| complaint.contains(value.trim_matches('"')))
-    };
-    !error.causes.is_empty() && error.causes.iter().all(|(_, complaint)| is_own(complaint))
+    !error.causes.is_empty()
+        && error.causes.iter().all(|(_, complaint)| dependence::is_held_by(&live.object, complaint))
 }

@@ -221,6 +221,7 @@ impl Rollout<'_> {
             );
             normalize::settle_nulls(object);
             normalize::declare_account_alias(object);
+            normalize::drop_open_node_ports(object);
         }
         normalize::fold_string_data(object);
         normalize::leave_aggregated_rules(object);

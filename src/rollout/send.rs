@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -194,14 +195,15 @@ impl Rollout<'_> {
         Err(first_refusal.unwrap_or_else(|| ApiError::local("BadRequest", "merge_type is empty")))
     }
 
+    /// The object or its absence, if the server answers soon.
+    pub(super) async fn look_after_lost_answer(&self, item: &Item) -> Option<Option<Live>> {
+        let look = self.fetch(item.collection().ok()?, item.name());
+        tokio::time::timeout(self.cluster.timeout.min(Duration::from_secs(5)), look).await.ok()?.ok()
+    }
+
     /// After a write whose answer was lost, looks whether it happened.
     async fn learn_fate(&self, item: &Item, error: ApiError) -> Result<Written, ApiError> {
-        let look = async { self.fetch(item.collection()?, item.name()).await };
-        let Ok(Ok(now)) =
-            tokio::time::timeout(self.cluster.timeout.min(std::time::Duration::from_secs(5)), look).await
-        else {
-            return Err(error);
-        };
+        let Some(now) = self.look_after_lost_answer(item).await else { return Err(error) };
         let is_untouched = match (item.live(), &now) {
             (Some(before), Some(now)) => content::is_same(&before.object, &now.object, item.object()),
             (before, now) => before.is_none() && now.is_none(),
@@ -242,12 +244,17 @@ impl Rollout<'_> {
     pub(super) async fn as_if_new(&self, item: &Item) -> Option<Rc<Live>> {
         let mut body = item.object().clone();
         let stem: String = item.name().chars().take(40).collect();
-        manifest::set(
-            &mut body,
-            &["metadata", "name"],
-            format!("{}-dry-run", stem.trim_end_matches(['-', '.'])),
-        );
+        let stand_in = format!("{}-dry-run", stem.trim_end_matches(['-', '.']));
+        manifest::set(&mut body, &["metadata", "name"], stand_in.as_str());
         manifest::remove(&mut body, "/metadata", "resourceVersion");
-        self.write(item, Write::Create, &body, true).await.ok().map(|written| written.live)
+        let live = self.write(item, Write::Create, &body, true).await.ok()?.live;
+        // The server copies a Job's name into its labels.
+        let text = live
+            .object
+            .to_string()
+            .replace(&Value::from(stand_in).to_string(), &Value::from(item.name()).to_string());
+        let mut object = manifest::from_json(text.as_bytes()).ok()?;
+        manifest::set(&mut object, &["metadata", "managedFields"], live.managers());
+        Some(Rc::new(Live::new(object)))
     }
 }

@@ -43,11 +43,11 @@ impl Rollout<'_> {
 
     /// After an apply, makes the declared fields ours alone.
     pub(super) async fn take_over(&self, item: &Item, applied: Rc<Live>) -> Result<Rc<Live>, ApiError> {
-        let is_first = item
-            .live()
-            .is_some_and(|before| ownership::applied_by(&before.managers(), &item.manager).is_empty());
+        let before = item.live().map(|before| before.managers()).unwrap_or_default();
+        let ours = ownership::applied_by(&applied.managers(), &item.manager);
+        let former = ownership::former_names(&before, &item.manager, &ours);
         if !self.takes_over()
-            || !ownership::is_shared(&applied.object, &applied.managers(), &item.manager, is_first)
+            || !ownership::is_shared(&applied.object, &applied.managers(), &item.manager, &former)
         {
             return Ok(applied);
         }
@@ -59,7 +59,7 @@ impl Rollout<'_> {
         self.edit_metadata(item, applied, |live| {
             let defaults = defaults.as_ref().map(|defaults| &*defaults.object);
             let released =
-                ownership::release(&live.object, live.managers(), &item.manager, is_first, defaults);
+                ownership::release(&live.object, live.managers(), &item.manager, &former, defaults);
             let mut operations = vec![set_managers(released)];
             if live.object.annotation(LAST_APPLIED).is_some() {
                 let path = format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"));

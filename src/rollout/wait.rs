@@ -118,12 +118,22 @@ impl Rollout<'_> {
                 }
             }
         }
-        let verdict = |object: &Value| match condition {
-            Some(condition) => readiness::by_condition(object, condition),
-            None if needs_status && readiness::has_no_status(object) => {
-                Readiness::Pending("no status yet".into())
+        let verdict = |object: &Value| {
+            let verdict = match condition {
+                Some(condition) => readiness::by_condition(object, condition),
+                None if needs_status && readiness::has_no_status(object) => {
+                    Readiness::Pending("no status yet".into())
+                }
+                None => readiness::of(object),
+            };
+            match verdict {
+                Readiness::Failed(why)
+                    if self.has_changed.get() && readiness::is_old_failure(&written, object) =>
+                {
+                    Readiness::Pending(format!("no progress since it failed earlier: {why}"))
+                }
+                verdict => verdict,
             }
-            None => readiness::of(object),
         };
         if verdict(&written) != Readiness::Ready && self.waits_for_consumer(&written).await {
             return Ok(());
@@ -140,6 +150,10 @@ impl Rollout<'_> {
         self.follow(item, &mut seen, deadline, is_over).await?;
 
         let Some(last) = seen else {
+            if self.has_completed(&written).await {
+                item.outcome.ready = Some(true);
+                return Ok(());
+            }
             let advice = if written["spec"]["ttlSecondsAfterFinished"].is_null() {
                 ""
             } else {

@@ -121,13 +121,15 @@ impl Rollout<'_> {
         }
         let verdict = std::mem::replace(&mut item.verdict, Verdict::Open);
         let is_adoption = matches!(verdict, Verdict::Adopt);
-        item.outcome.validated = self.check_mode.then_some(!matches!(verdict, Verdict::Open));
+        if self.check_mode {
+            item.outcome.validated.get_or_insert(!matches!(verdict, Verdict::Open));
+        }
         let written = match verdict {
             Verdict::Unchanged | Verdict::Adopt if self.check_mode || !is_adoption => {
                 item.outcome.after = item.outcome.before.clone();
                 return item.outcome.settle(Action::Unchanged);
             }
-            Verdict::Changes(Some(predicted)) => Ok(predicted),
+            Verdict::Changes(Some(predicted)) if self.check_mode => Ok(predicted),
             Verdict::Refused(error)
                 if self.check_mode
                     || item.live().is_none() && self.options.state == crate::request::State::Patched =>
@@ -145,20 +147,7 @@ impl Rollout<'_> {
 
     async fn write_for_real(&self, item: &mut Item) -> Result<Written, ApiError> {
         self.about_to_write(item);
-        let start = Instant::now();
-        loop {
-            match self.converge(item, false).await {
-                Err(error)
-                    if item.has_own_crd
-                        && error.fate == Fate::NotDone
-                        && (error.has_unknown_field() || error.is(422) || error.is(404))
-                        && start.elapsed() < SCHEMA_LAG =>
-                {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
-                written => return written,
-            }
-        }
+        outlasting_old_schema(item.has_own_crd, async || self.converge(item, false).await).await
     }
 
     pub(super) fn fail_write(&self, item: &mut Item, error: ApiError) {
@@ -205,6 +194,23 @@ impl Rollout<'_> {
         item.written = Some(live.object.clone());
         item.outcome.after = Some(live.object.clone());
         item.outcome.settle(action);
+        self.has_changed.set(self.has_changed.get() || item.outcome.changed);
+    }
+}
+
+/// Repeats a write that the schema refuses, for as long as the server may not have taken in a changed CRD.
+pub async fn outlasting_old_schema<T>(
+    has_own_crd: bool,
+    mut write: impl AsyncFnMut() -> Result<T, ApiError>,
+) -> Result<T, ApiError> {
+    let start = Instant::now();
+    loop {
+        match write().await {
+            Err(error) if has_own_crd && error.breaks_schema() && start.elapsed() < SCHEMA_LAG => {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            written => return written,
+        }
     }
 }
 

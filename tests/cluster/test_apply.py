@@ -79,6 +79,7 @@ def test_a_rerun_changes_and_writes_nothing(k8s, proxy):
     empties["spec"]["template"]["spec"].update(volumes=[{"name": "v", "emptyDir": {}}], nodeSelector={}, tolerations=[])
     templates = [{"metadata": {"name": "d"}, "spec": m.claim()["spec"]}]
     typed = {"properties": {"spec": {"type": "object", "properties": {"a": {"type": "string"}}}}}
+    udp = {"name": "u", "port": 53, "protocol": "UDP"}
     documents = [
         m.secret(stringData={"a": MARKER, "empty": ""}, data={"b": "Yg=="}),
         m.config_map(data={"empty": None, "odd": "\x7f\x85\u2028😀"}),
@@ -86,6 +87,7 @@ def test_a_rerun_changes_and_writes_nothing(k8s, proxy):
         empties,
         m.workload("StatefulSet", "db", {"volumeClaimTemplates": templates}),
         m.service(spec={"type": "NodePort"}),
+        m.service("dns", {"type": "NodePort", "ports": [{"name": "t", "port": 53, "nodePort": 0}, udp]}),
         m.job(),
         m.crd(k8s.group, typed),
         m.widget(k8s.group, spec={}),
@@ -148,6 +150,18 @@ def test_a_field_that_two_templates_keep_setting_belongs_to_both(k8s, proxy):
     assert not proxy.writes()
     k8s.apply([m.config_map(data={"b": "2"})], file="other.yaml")
     assert k8s.get("configmaps", "config")["data"] == {"both": "x", "a": "1", "b": "2"}
+
+
+def test_an_overlay_is_not_taken_for_a_rename(k8s):
+    k8s.apply([m.deployment(spec={"replicas": 3})])
+    for spec in ({"replicas": 3, "paused": True}, {"paused": True}):
+        result = k8s.apply([m.resource("apps/v1", "Deployment", "web", spec=spec)], file="overlay.yaml")
+    assert result["result"]["spec"]["replicas"] == 3
+
+
+def test_a_service_that_stays_headless_is_warned_of(k8s):
+    assert not k8s.apply([m.service(spec={"clusterIP": "None"})])["warnings"]
+    assert "stays headless" in k8s.apply([m.service()])["warnings"][0]
 
 
 def test_fields_follow_a_renamed_file(k8s):

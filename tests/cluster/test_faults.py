@@ -52,7 +52,10 @@ def test_a_passing_fault_is_retried(k8s, proxy, fault):
         (Relay.reset, "failed", False),
         (html, "failed", False),
         (Relay.stall, "unknown", False),
+        (status(500, "InternalError"), "failed", False),
         (PASSING["reset after"], "created", True),
+        (steps(Relay.commit, PASSING["503"]), "created", True),
+        (steps(Relay.commit, status(500, "InternalError")), "created", True),
         (steps(Relay.commit, Relay.stall), "created", True),
     ],
 )
@@ -72,7 +75,7 @@ def test_a_write_whose_fate_cannot_be_learnt_is_unknown(k8s, proxy):
     assert actions(result) == ["unknown", "skipped"] and result["changed"]
 
 
-@pytest.mark.parametrize("fault", [Relay.reset, html, PASSING["503"]])
+@pytest.mark.parametrize("fault", [Relay.reset, html, PASSING["503"], status(500, "InternalError"), lambda relay: relay.answer(408, b"<html>")])
 def test_a_generated_name_is_never_created_twice(k8s, proxy, fault):
     proxy.inject("POST", steps(Relay.commit, fault))
     assert actions(k8s.fail([m.config_map(None)], generate_name="g-")) == ["unknown"]
@@ -172,3 +175,21 @@ def test_dry_runs_do_not_each_wait_out_an_outage(k8s, proxy):
 def test_an_object_that_another_fork_creates_first_is_no_failure(k8s, proxy):
     proxy.inject("POST", steps(Relay.commit, Relay.forward))
     assert actions(k8s.apply([m.config_map()], apply=False)) == ["unchanged"]
+
+
+def test_the_fate_of_a_deletion_is_learnt(k8s, proxy):
+    k8s.apply(DOCUMENTS)
+    proxy.inject("DELETE .*/services/", steps(Relay.commit, Relay.reset), -1)
+    proxy.inject("DELETE", PASSING["503"], -1)
+    assert actions(k8s.fail(DOCUMENTS, state="absent", request_timeout=1)) == ["deleted", "failed", "skipped"]
+
+
+def test_a_sets_record_that_may_have_been_written_is_a_change(k8s, proxy):
+    proxy.inject(WRITE, steps(Relay.commit, Relay.stall))
+    assert k8s.fail(DOCUMENTS, apply_set="app", request_timeout=1)["changed"]
+
+
+def test_a_rollback_does_not_wait_out_an_outage_for_each_resource(k8s, proxy):
+    proxy.inject("DELETE", PASSING["429"], -1)
+    result = k8s.fail([*(m.config_map(f"c{n}") for n in range(9)), m.service(typo=1)], rollback=True, request_timeout=1)
+    assert [r["rolled_back"] for r in result["resources"][:9]] == [False] * 9 and proxy.count("DELETE") == 2

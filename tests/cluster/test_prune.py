@@ -129,3 +129,42 @@ def test_a_stateful_set_that_takes_its_claims_along_is_guarded(k8s):
     spec = {"volumeClaimTemplates": [m.claim()], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
     k8s.apply([m.config_map(), m.workload("StatefulSet", "db", spec)], **SET)
     assert "Add PersistentVolumeClaim to allow_delete" in k8s.fail([m.config_map()], **SET)["msg"]
+
+
+def test_an_object_that_moves_to_another_group_of_the_same_store_is_not_pruned(k8s):
+    about = {"kind": "Pod", "name": "p", "namespace": k8s.name}
+    k8s.apply([m.resource("v1", "Event", "e", involvedObject=about)], **SET)
+    result = k8s.apply([m.resource("events.k8s.io/v1", "Event", "e", regarding=about)], **SET)
+    assert actions(result) == ["unchanged"] and k8s.get("events", "e")
+
+
+def test_what_we_only_annotated_or_kubectl_has_taken_over_is_not_pruned(k8s):
+    k8s.create("secrets", m.secret(stringData={"a": MARKER}), "operator")
+    k8s.apply([m.secret(annotations={"a": "1"}), m.service(), m.config_map("edited"), m.config_map()], **SET)
+    k8s.kubectl("apply", "-f-", documents=[m.service(spec={"selector": {"app": "other"}})])
+    k8s.edit("configmaps", "edited", {"data": {"b": "2"}})
+    result = k8s.apply([m.config_map()], **SET)
+    assert by_name(result) == {"config": "unchanged", "edited": "pruned"}
+    assert "'operator'" in str(result["warnings"]) and "kubectl apply" in str(result["warnings"])
+
+
+def test_absent_spares_what_another_set_has_taken_over(k8s):
+    k8s.apply([m.config_map(), m.service()], **SET)
+    k8s.apply([m.service()], apply_set="other")
+    result = k8s.apply([m.config_map(), m.service()], apply_set="app", state="absent")
+    assert by_name(result) == {"web": "skipped", "config": "deleted"} and "another set" in result["warnings"][0]
+
+
+def test_config_from_before_append_hash_outlives_its_users(k8s):
+    documents = [m.config_map(), m.deployment(envFrom=[{"configMapRef": {"name": "config"}}])]
+    k8s.apply(documents, **SET)
+    eventually(lambda: k8s.list("replicasets"))
+    assert actions(k8s.apply(documents, append_hash=True, **SET)) == ["created", "configured"]
+
+
+def test_preflight_tries_the_deletions_too(k8s, proxy):
+    k8s.apply([m.config_map(), m.service()], **SET)
+    limited = k8s.limit(["get", "list", "create", "patch"])
+    proxy.requests.clear()
+    result = k8s.fail([m.config_map(data={"a": "2"})], preflight=True, **limited, **SET)
+    assert actions(result) == ["skipped", "failed"] and not proxy.writes()

@@ -14,6 +14,10 @@ def relabelled(manifest):
     return manifest
 
 
+def typed(*names):
+    return {"properties": {name: {"type": "string"} for name in names}}
+
+
 def uid(k8s, plural, name):
     return k8s.get(plural, name)["metadata"]["uid"]
 
@@ -25,9 +29,6 @@ def test_preflight_reports_every_refusal_and_writes_nothing(k8s, proxy):
 
 
 def test_preflight_does_not_refuse_what_depends_on_earlier_documents(k8s):
-    def typed(*names):
-        return {"properties": {name: {"type": "string"} for name in names}}
-
     documents = [
         m.namespace(k8s.other),
         m.config_map(namespace=k8s.other),
@@ -184,3 +185,61 @@ def test_the_old_object_comes_back_if_its_successor_is_refused(k8s):
 def test_pods_that_a_new_stateful_set_cannot_adopt_are_warned_of(k8s):
     k8s.apply([m.workload("StatefulSet", "db")])
     assert "old Pods" in k8s.check([relabelled(m.workload("StatefulSet", "db"))], recreate=True)["warnings"][0]
+
+
+def test_the_immutable_field_is_named_where_the_server_blames_the_whole_spec(k8s):
+    def pod(value):
+        return m.pod(**m.pod_spec(env=[{"name": "A", "value": value}]), tolerations=[{"key": "k"}])
+
+    k8s.apply([pod("1"), m.workload("StatefulSet", "db", {"podManagementPolicy": "Parallel"})])
+    result = k8s.fail([pod("2"), m.workload("StatefulSet", "db")], continue_on_error=True)
+    assert [r["error"]["fields"] for r in result["resources"]] == [["spec.containers"], ["spec.podManagementPolicy"]]
+
+
+def test_preflight_excuses_only_what_an_earlier_change_can_cure(k8s, proxy):
+    def exposed(name, **port):
+        return m.service(name, {"type": "NodePort", "ports": [{"port": 80, **port}]})
+
+    k8s.apply([m.crd(k8s.group, typed("a"))])
+    taken = k8s.apply([exposed("holder")])["result"]["spec"]["ports"][0]["nodePort"]
+    labelled = m.crd(k8s.group, typed("a"))
+    labelled["metadata"]["labels"] = {"l": "v"}
+    proxy.requests.clear()
+    k8s.fail([labelled, m.widget(k8s.group, typo="1")], preflight=True)
+    k8s.fail([m.service(), exposed("new", nodePort=taken)], preflight=True)
+    assert not proxy.writes()
+    assert actions(k8s.check([m.service("holder", {"type": "ClusterIP"}), exposed("new", nodePort=taken)]))[1] == "created"
+
+
+def test_what_was_judged_by_an_old_schema_is_a_guess(k8s):
+    k8s.apply([m.crd(k8s.group, typed("a"))])
+    result = k8s.check([m.crd(k8s.group, typed("b")), m.widget(k8s.group, a="1")])
+    assert [resource["validated"] for resource in result["resources"]] == [True, False]
+
+
+def test_a_custom_resource_is_restored_after_its_schema(k8s):
+    k8s.apply([m.crd(k8s.group, typed("a")), m.widget(k8s.group, a="old")])
+    result = k8s.fail([m.crd(k8s.group, typed("b")), m.widget(k8s.group, b="new"), BAD], rollback=True)
+    assert actions(result) == ["rolled_back", "rolled_back", "failed"] and k8s.get("widgets", "widget")["a"] == "old"
+
+
+def test_rollback_keeps_the_namespace_of_what_it_keeps(k8s):
+    options = {"namespace": k8s.other, "rollback": True, "allow_delete": ["Namespace"]}
+    assert actions(k8s.fail([m.namespace(k8s.other), m.claim(), BAD], **options)) == ["created", "created", "failed"]
+    assert k8s.get("namespaces", k8s.other)["status"]["phase"] == "Active"
+
+
+def test_the_pod_that_a_rolled_back_stateful_set_keeps_is_reported_and_keeps_its_config(k8s, kubelet):
+    def release(image):
+        user = m.workload("StatefulSet", "db", image=image, envFrom=[{"configMapRef": {"name": "config"}}])
+        return [m.config_map(data={"image": image}), user]
+
+    k8s.apply(release("app:1"), append_hash=True, wait=True)
+    result = k8s.fail(release("crash:1"), append_hash=True, wait=True, wait_timeout=2, rollback=True)
+    assert "Delete that Pod" in result["resources"][1]["warnings"][0] and len(k8s.names("configmaps")) == 2
+
+
+def test_the_diff_of_a_recreated_job_has_its_own_name(k8s):
+    k8s.apply([m.job()])
+    after = k8s.check([m.job(image="app:2")], recreate=True)["diff"][0]["after"]
+    assert "job-name: job\n" in after and "dry-run" not in after

@@ -5,6 +5,7 @@ import pytest
 from harness import manifests as m
 from harness.control_plane import eventually
 from harness.sandbox import actions
+from harness.servers import Relay, steps
 
 CONDITIONS = {"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 WITH_STATUS = {"properties": {"status": {"type": "object", "properties": {"conditions": CONDITIONS}}}}
@@ -135,3 +136,28 @@ def test_a_kind_that_shows_no_status_is_waited_for_once_and_not_called_ready(k8s
     result = k8s.apply([m.widget(k8s.group, name) for name in "abc"], wait=True, wait_timeout=1)
     assert all("ready" not in resource and "no status" in resource["warnings"][0] for resource in result["resources"])
     assert proxy.count("watch=true") == proxy.count("customresourcedefinitions") == 1
+
+
+def test_a_deadline_that_an_earlier_release_passed_does_not_fail_its_repair(k8s, kubelet):
+    def release(image):
+        return [m.deployment(spec={"progressDeadlineSeconds": 1}, image=image)]
+
+    k8s.apply([m.deployment()], wait=True)
+    for _ in range(2):
+        assert k8s.fail(release("missing:1"), wait=True)["resources"][0]["error"]["reason"] == "Failed"
+    assert k8s.apply(release("app:1"), wait=True, rollback=True)["resources"][0]["ready"]
+
+
+def test_pods_are_found_by_expressions_too(k8s, kubelet):
+    selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}
+    documents = [m.deployment(spec={"selector": selector}, image="missing:1")]
+    assert "ImagePullBackOff" in k8s.fail(documents, wait=True, wait_timeout=2)["msg"]
+
+
+@pytest.mark.parametrize("image", ["app:1", "fail:1"])
+def test_a_job_that_is_gone_before_its_turn_is_judged_by_its_events(k8s, kubelet, proxy, image):
+    job = m.job(image=image)
+    job["spec"]["ttlSecondsAfterFinished"] = 0
+    proxy.inject("PATCH .*/configmaps/", steps(lambda _: eventually(lambda: not k8s.list("jobs")), Relay.forward))
+    result = k8s.apply([job, m.config_map()], wait=True, wait_at="end", fails=image == "fail:1")
+    assert actions(result)[0] == ("failed" if image == "fail:1" else "created")

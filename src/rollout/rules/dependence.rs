@@ -1,6 +1,7 @@
 //! Tells a real refusal of a dry run from one that an earlier document of the task would have prevented.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use serde_json::Value;
 
@@ -15,13 +16,21 @@ pub struct PendingChanges {
     kinds: HashSet<String>,
     /// Lower-case kind, and name.
     names: Vec<(String, String)>,
+    /// As they are before the change.
+    services: Vec<Rc<Value>>,
 }
 
 impl PendingChanges {
-    pub fn add(&mut self, object: &Value) {
+    pub fn add(&mut self, object: &Value, before: Option<Rc<Value>>) {
+        self.services.extend(before.filter(|before| before.is("", "Service")));
         self.prerequisites.extend(Prerequisite::provided_by(object));
         self.kinds.insert(object.kind().to_owned());
         self.names.push((object.kind().to_lowercase(), object.name().to_owned()));
+    }
+
+    pub fn changes_kind_of(&self, object: &Value) -> bool {
+        let [_, kind] = Prerequisite::needed_by(object);
+        self.prerequisites.contains(&kind)
     }
 
     pub fn may_explain(&self, object: &Value, error: &ApiError) -> bool {
@@ -50,7 +59,10 @@ impl PendingChanges {
             _ if says(&["PodSecurity"]) => namespace,
             _ if says(&["quota"]) => changes(&["ResourceQuota", "LimitRange"]),
             _ if says(&["usage per", "limit to request ratio"]) => changes(&["LimitRange"]),
-            _ if says(&["already allocated"]) => changes(&["Service"]),
+            _ if says(&["already allocated"]) => error
+                .causes
+                .iter()
+                .all(|(_, complaint)| self.services.iter().any(|service| is_held_by(service, complaint))),
             _ if says(&["supports resize"]) => changes(&["StorageClass"]),
             Some(403)
                 if says(&[" cannot ", "not currently held"])
@@ -72,4 +84,14 @@ impl PendingChanges {
             _ => is_policy && names_a_change(),
         }
     }
+}
+
+/// Whether a complaint is about an address or port that `service` holds.
+pub fn is_held_by(service: &Value, complaint: &str) -> bool {
+    let spec = &service["spec"];
+    let ports =
+        spec.items("/ports").iter().map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
+    let mut held = ports.chain(spec.items("/clusterIPs")).filter(|value| !value.is_null());
+    complaint.contains("already allocated")
+        && held.any(|value| complaint.contains(value.to_string().trim_matches('"')))
 }

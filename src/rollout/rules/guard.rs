@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use crate::manifest::Object;
 use crate::manifest::identity::{Id, is_built_in};
+use crate::manifest::normalize::LAST_APPLIED;
 use crate::rollout::apply_set::PART_OF;
 
 /// Marks that other deployment tools leave on what they manage: where, the key, and the tool.
-const MARKS: [(&str, &str, &str); 5] = [
+const MARKS: [(&str, &str, &str); 6] = [
+    ("annotations", LAST_APPLIED, "kubectl apply"),
     ("annotations", "meta.helm.sh/release-name", "Helm"),
     ("annotations", "argocd.argoproj.io/tracking-id", "Argo CD"),
     ("labels", "kustomize.toolkit.fluxcd.io/name", "Flux"),
@@ -82,17 +84,20 @@ pub fn claim_on(object: &Value, managers: &[Value], manager: &str) -> Claim {
     let tool = MARKS
         .iter()
         .find(|(place, key, _)| object["metadata"][place][key].is_string() && !is_ours(place, key));
-    let applies_content = |entry: &&&Value| {
+    let has_content = |entry: &Value| {
         let mut top = entry["fieldsV1"].as_object().into_iter().flatten().map(|(step, _)| step.as_str());
-        // The aggregation controller applies the rules of a ClusterRole that is ours.
-        let is_tool = entry["operation"] == "Apply"
-            && entry.text("/subresource").is_empty()
-            && entry["manager"] != "clusterrole-aggregation-controller";
-        is_tool && top.any(|step| !matches!(step, "f:metadata" | "f:status"))
+        entry.text("/subresource").is_empty() && top.any(|step| !matches!(step, "f:metadata" | "f:status"))
     };
-    let applier = others
-        .iter()
-        .find(applies_content)
-        .map(|entry| format!("the field manager '{}'", entry.text("/manager")));
+    // A manager that updates is mostly a controller or a person at work on our object, unless all that we ever
+    // declared is labels and annotations.
+    let is_only_labelled = ours.iter().all(|entry| entry["operation"] == "Apply" && !has_content(entry));
+    let is_owner = |entry: &&&Value| {
+        // The aggregation controller applies the rules of a ClusterRole that is ours.
+        (entry["operation"] == "Apply" || is_only_labelled)
+            && has_content(entry)
+            && entry["manager"] != "clusterrole-aggregation-controller"
+    };
+    let applier =
+        others.iter().find(is_owner).map(|entry| format!("the field manager '{}'", entry.text("/manager")));
     owner.or(tool.map(|(.., tool)| (*tool).to_owned())).or(applier).map_or(Claim::OursAlone, Claim::Shared)
 }

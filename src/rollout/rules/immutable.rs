@@ -2,6 +2,9 @@
 //!
 //! The match is narrow on purpose: any other mistake must never lead to a deletion.
 
+use serde_json::Value;
+
+use super::fields::Fields;
 use crate::cluster::ApiError;
 
 const WORDINGS: [&str; 10] = [
@@ -29,4 +32,38 @@ pub fn is_sole_complaint(error: &ApiError) -> bool {
     error.is(422)
         && !error.causes.is_empty()
         && error.causes.iter().all(|(_, complaint)| is_about_immutability(complaint))
+}
+
+/// What may change in a StatefulSet or Pod.
+const MUTABLE: &str = "replicas ordinals template updateStrategy revisionHistoryLimit minReadySeconds \
+    persistentVolumeClaimRetentionPolicy activeDeadlineSeconds";
+
+/// The fields that the refusal is about. For some kinds the server blames `spec` as a whole.
+pub fn fields(refusal: &ApiError, desired: &Value, live: &Value, owned: &Fields) -> Vec<String> {
+    let is_owned =
+        |key: &str| owned.iter().any(|path| path.starts_with(&["f:spec".into(), format!("f:{key}")]));
+    let declared = desired["spec"].as_object().into_iter().flatten();
+    let changed = declared.filter(|(key, value)| !is_start_of(value, &live["spec"][key]));
+    let existing = live["spec"].as_object().into_iter().flatten();
+    let dropped = existing.filter(|(key, _)| desired["spec"].get(key).is_none() && is_owned(key));
+    let differing: Vec<String> = (changed.chain(dropped))
+        .filter(|(key, _)| !MUTABLE.split(' ').any(|mutable| mutable == *key))
+        .map(|(key, _)| format!("spec.{key}"))
+        .collect();
+    let name = |(field, _): &(String, String)| match field.as_str() {
+        "spec" if !differing.is_empty() => differing.clone(),
+        _ => vec![field.clone()],
+    };
+    let mut fields: Vec<String> = refusal.causes.iter().flat_map(name).collect();
+    fields.dedup();
+    fields
+}
+
+/// The server adds keys to what is declared, and admission adds to a Pod's lists.
+fn is_start_of(declared: &Value, live: &Value) -> bool {
+    match declared {
+        Value::Object(map) => map.iter().all(|(key, value)| is_start_of(value, &live[key])),
+        Value::Array(items) => items.iter().enumerate().all(|(index, item)| is_start_of(item, &live[index])),
+        _ => declared == live,
+    }
 }

@@ -25,11 +25,24 @@ pub fn owned_by(managers: &[Value], manager: &str) -> Fields {
     fields_of(managers.iter().filter(|entry| entry["manager"] == manager))
 }
 
+/// The appliers that we succeed, judged at our first apply: kubectl, and a template whose fields are mostly among
+/// `ours`, which is what a rename looks like. If that one is still in use it takes its share back on its next run,
+/// and from then on both keep it.
+pub fn former_names(before: &[Value], manager: &str, ours: &Fields) -> Vec<String> {
+    if !applied_by(before, manager).is_empty() {
+        return Vec::new();
+    }
+    let is_former = |name: &&str| {
+        let theirs = applied_by(before, name);
+        let values = theirs.iter().filter(|path| !has_below(&theirs, path));
+        let (passing, staying): (Vec<_>, Vec<_>) = values.partition(|path| ours.contains(*path));
+        !name.starts_with(PREFIX) || passing.len() > staying.len()
+    };
+    before.iter().map(|entry| entry.text("/manager")).filter(is_former).map(str::to_owned).collect()
+}
+
 /// Whether an entry is a person's earlier way of writing the same manifest, as opposed to a controller.
-///
-/// Another applier yields only at our first apply, which is what a rename looks like. If it is still in use it
-/// takes its share back on its next run, and from then on both keep it.
-fn yields(entry: &Value, manager: &str, is_first_apply: bool) -> bool {
+fn yields(entry: &Value, manager: &str, former: &[String]) -> bool {
     let name = entry.text("/manager");
     let is_predecessor = name.starts_with(PREFIX)
         || name.starts_with("kubectl")
@@ -37,7 +50,7 @@ fn yields(entry: &Value, manager: &str, is_first_apply: bool) -> bool {
     is_predecessor
         && entry.text("/subresource").is_empty()
         && !is_our_apply(entry, manager)
-        && (entry["operation"] == "Update" || is_first_apply)
+        && (entry["operation"] == "Update" || former.iter().any(|former| former == name))
 }
 
 /// `theirs` without what `goes`, but with the keys of each list item in which they keep something.
@@ -59,8 +72,8 @@ fn kept(theirs: &Fields, goes: impl Fn(&Path) -> bool) -> Fields {
 }
 
 /// Whether [`release`] has anything to do, or a last-applied annotation is left to drop.
-pub fn is_shared(object: &Value, managers: &[Value], manager: &str, is_first_apply: bool) -> bool {
-    let mut predecessors = managers.iter().filter(|entry| yields(entry, manager, is_first_apply)).peekable();
+pub fn is_shared(object: &Value, managers: &[Value], manager: &str, former: &[String]) -> bool {
+    let mut predecessors = managers.iter().filter(|entry| yields(entry, manager, former)).peekable();
     let ours = if predecessors.peek().is_some() { applied_by(managers, manager) } else { Fields::new() };
     object.annotation(LAST_APPLIED).is_some()
         || predecessors
@@ -74,12 +87,12 @@ pub fn release(
     object: &Value,
     managers: Vec<Value>,
     manager: &str,
-    is_first_apply: bool,
+    former: &[String],
     with_defaults: Option<&Value>,
 ) -> Vec<Value> {
     let ours = applied_by(&managers, manager);
     let release_one = |mut entry: Value| {
-        if !yields(&entry, manager, is_first_apply) {
+        if !yields(&entry, manager, former) {
             return Some(entry);
         }
         let theirs = fields::from_tree(&entry["fieldsV1"]);
@@ -163,10 +176,10 @@ mod tests {
         ];
         let object = json!({"list": [{"name": "app", "image": "i", "policy": "default", "extra": 1}]});
         let defaults = json!({"list": [{"name": "app", "image": "i", "policy": "default"}]});
-        assert!(is_shared(&object, &managers, "ours", false));
-        let released = release(&object, managers.clone(), "ours", false, Some(&defaults));
+        assert!(is_shared(&object, &managers, "ours", &[]));
+        let released = release(&object, managers.clone(), "ours", &[], Some(&defaults));
         assert_eq!(released[1]["fieldsV1"]["f:list"][item], json!({".": {}, "f:name": {}, "f:extra": {}}));
         assert_eq!(released[2], managers[2]);
-        assert!(!is_shared(&object, &released, "ours", false));
+        assert!(!is_shared(&object, &released, "ours", &[]));
     }
 }

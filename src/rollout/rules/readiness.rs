@@ -75,6 +75,23 @@ pub fn by_condition(object: &Value, wanted: &WaitCondition) -> Readiness {
     }
 }
 
+/// Whether the failure that `now` shows is one that `then` showed already, and that nobody has judged anew.
+///
+/// A Deployment keeps its passed deadline until it makes progress, even after a return to a good release.
+pub fn is_old_failure(then: &Value, now: &Value) -> bool {
+    if now.is("apps", "Deployment") {
+        return condition(then, "Progressing") == condition(now, "Progressing");
+    }
+    !is_built_in(now.group())
+        && then["status"] == now["status"]
+        && observed_generation(&now["status"]).is_none()
+}
+
+/// Some controllers write it as a string.
+fn observed_generation(status: &Value) -> Option<i64> {
+    status["observedGeneration"].as_i64().or_else(|| status.text("/observedGeneration").parse().ok())
+}
+
 pub fn has_no_status(object: &Value) -> bool {
     object["status"].as_object().is_none_or(|status| status.is_empty())
 }
@@ -82,7 +99,7 @@ pub fn has_no_status(object: &Value) -> bool {
 /// Until its controller has seen the latest change, the status is about an older one.
 fn unsettled(object: &Value) -> Option<Readiness> {
     let always_reports = object.group() == "apps" && object.kind() != "ControllerRevision";
-    let observed = object["status"]["observedGeneration"].as_i64().or(always_reports.then_some(0));
+    let observed = observed_generation(&object["status"]).or(always_reports.then_some(0));
     match observed.zip(object["metadata"]["generation"].as_i64()) {
         _ if object.is_terminating() => Some(Pending("it is being deleted".into())),
         // Not every kubelet keeps a Pod's up to date.
@@ -98,7 +115,7 @@ fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
 }
 
 fn is_current(object: &Value, condition: &Value) -> bool {
-    let generations = condition["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
+    let generations = observed_generation(condition).zip(object["metadata"]["generation"].as_i64());
     generations.is_none_or(|(observed, latest)| observed >= latest)
 }
 
@@ -358,6 +375,7 @@ mod tests {
                 Failed("Stalled is True".into()),
             ),
             ("x.io/v1 Widget", "status: {observedGeneration: 2}", Ready),
+            ("x.io/v1 Widget", "status: {observedGeneration: '1'}", unseen()),
         ];
         for (kind, rest, expected) in cases {
             let (api_version, kind) = kind.split_once(' ').unwrap();
