@@ -64,21 +64,32 @@ pub fn prepare(
     reporter: &Reporter,
 ) -> Result<Job, Value> {
     let mut loaded = Loaded::default();
-    let mut loader = Loader { request: &request, host, secrets: &reporter.secrets, loaded: &mut loaded };
     let is_src_pending = request.options.src.as_deref().is_some_and(|src| match site {
         Site::ThisProcess => false,
         // Ansible's search path is for relative paths. Any other may be readable to that user alone.
         Site::AnotherUser => src.starts_with(['/', '~', '$']),
         Site::AnotherMachine => true,
     });
-    let kubeconfig =
-        request.options.connection.kubeconfig.as_ref().filter(|_| request.options.state != State::Rendered);
-    let prepared = if is_src_pending { Ok(()) } else { loader.load() };
-    let prepared =
-        prepared.and_then(|()| kubeconfig.map(|option| loader.kubeconfig(option, site)).transpose());
-    match prepared {
-        Ok(kubeconfig) => request.options.connection.kubeconfig = kubeconfig,
-        Err(error) => return Err(failure(loaded, &error, reporter)),
+    let mut read_on_the_controller = || {
+        let secrets = &reporter.secrets;
+        request.options.patches =
+            Loader { request: &request, host, secrets, loaded: &mut loaded }.inline_patches()?;
+        let mut loader = Loader { request: &request, host, secrets, loaded: &mut loaded };
+        if !is_src_pending {
+            loader.load()?;
+        }
+        let kubeconfig = request
+            .options
+            .connection
+            .kubeconfig
+            .as_ref()
+            .filter(|_| request.options.state != State::Rendered);
+        request.options.connection.kubeconfig =
+            kubeconfig.map(|option| loader.kubeconfig(option, site)).transpose()?;
+        Ok(())
+    };
+    if let Err(error) = read_on_the_controller() {
+        return Err(failure(loaded, &error, reporter));
     }
     // The task's host needs neither, and only the presence of a definition matters from here on.
     request.options.template_vars = None;

@@ -135,7 +135,7 @@ options:
         description: A strategic merge or JSON 6902 patch, as text or as data.
         type: raw
       path:
-        description: A file that holds the patch, searched as C(files/) are.
+        description: A file on the controller that holds the patch, searched as C(files/) are. A C(.j2) is rendered.
         type: path
       target:
         description:
@@ -209,6 +209,11 @@ options:
     description: Delete and create a resource if an immutable field is the server's only complaint.
     type: bool
     default: false
+  field_scope:
+    description:
+      - Stands in for the role's name in the field manager, C(k8s_template/ROLE/FILE). Set it where templates with
+        the same file name each set a part of one object.
+    type: str
   apply_set:
     description: Record the resources as members of the ApplySet of this name, in O(namespace). One set is one task.
     type: str

@@ -74,8 +74,9 @@ pub struct Connection {
     client_key: Option<String>,
     /// Do not verify the server's certificate
     #[arg(long, global = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     #[serde(skip)]
-    insecure_skip_tls_verify: bool,
+    insecure_skip_tls_verify: Option<bool>,
     /// The user to act as
     #[arg(long = "as", global = true, value_name = "USER")]
     impersonate_user: Option<String>,
@@ -108,6 +109,10 @@ pub struct Input {
     #[arg(short, long, value_name = "DIRECTORY")]
     #[serde(skip)]
     kustomize: Vec<String>,
+    /// Accepted as kubectl takes it: directories are always read recursively
+    #[arg(short = 'R', long, hide = true)]
+    #[serde(skip)]
+    recursive: bool,
     /// Variables: key=value, JSON, or @file with YAML, JSON or KEY=value lines
     #[arg(short, long = "extra-vars", value_name = "VARIABLES")]
     #[serde(skip)]
@@ -178,8 +183,8 @@ pub struct Apply {
     #[serde(flatten)]
     pub change: Change,
     /// Delete what has left the ApplySet
-    #[arg(long)]
-    prune: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    prune: Option<bool>,
     /// On failure, undo what was written
     #[arg(long)]
     rollback: bool,
@@ -198,9 +203,9 @@ pub struct Apply {
     #[serde(skip)]
     force_conflicts: Option<bool>,
     /// Accepted as kubectl takes it: applying is always server-side
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, value_parser = ["true"])]
     #[serde(skip)]
-    server_side: bool,
+    server_side: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, ValueEnum)]
@@ -224,9 +229,9 @@ pub struct Delete {
     #[serde(skip)]
     grace_period: Option<u32>,
     /// Accepted as kubectl takes it: what is gone already is never an error
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, value_parser = ["true"])]
     #[serde(skip)]
-    ignore_not_found: bool,
+    ignore_not_found: Option<String>,
 }
 
 fn seconds(text: &str) -> Result<u64, String> {
@@ -252,7 +257,7 @@ impl Flags {
             _ => [json!(input), json!({"state": "rendered", "show_secrets": true})],
         };
         let paths = [&input.filename[..], &input.kustomize, &input.paths].concat();
-        let verifies = self.connection.insecure_skip_tls_verify.then_some(false);
+        let verifies = self.connection.insecure_skip_tls_verify.map(|skips| !skips);
         let common = json!({"template": paths, "validate_certs": verifies});
         let mut arguments = Map::new();
         for part in specific.into_iter().chain([json!(self.connection), common]) {

@@ -68,7 +68,10 @@ fn run(flags: &Flags, input: &Input, change: Option<&Change>) -> ExitCode {
             eprintln!("This was a dry run: nothing was written.");
         }
     }
-    result["msg"].as_str().inspect(|message| eprintln!("error: {message}"));
+    result["msg"]
+        .as_str()
+        .filter(|_| result["failed"] == true)
+        .inspect(|message| eprintln!("error: {message}"));
     ExitCode::from(match result["failed"] == true {
         true => 1 + u8::from(is_diff),
         false => u8::from(is_diff && result["changed"] == true),

@@ -118,6 +118,10 @@ impl<'a> Cluster<'a> {
         self.settings.selection.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
     }
 
+    pub fn warning(&self) -> Option<String> {
+        self.settings.selection.warning.clone()
+    }
+
     fn server(&self) -> String {
         net::printable(&self.settings.server)
     }

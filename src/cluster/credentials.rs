@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::oidc;
 use super::settings::{Settings, pem};
-use crate::manifest::Object;
+use crate::manifest::{Object, yaml};
 use crate::report::Secrets;
 use crate::{net, shutdown};
 
@@ -142,7 +142,8 @@ async fn run_plugin(exec: &ExecConfig, settings: &Settings, timeout: Duration) -
         }
         bail!("the credential plugin {program} failed ({}): {said}", output.status);
     }
-    let answer =
-        serde_json::from_slice::<Value>(&output.stdout).ok().and_then(|answer| answer.get("status").cloned());
+    let answer = yaml::read(&String::from_utf8_lossy(&output.stdout))
+        .ok()
+        .and_then(|answer| answer.documents.first()?.get("status").cloned());
     answer.with_context(|| format!("the credential plugin {program} printed no ExecCredential"))
 }

@@ -111,12 +111,26 @@ impl ApiError {
 }
 
 const UNKNOWN_FIELD: &str = "unknown field; check its spelling and indentation";
+const MUST_BE_STRING: &str = "must be a string; put the value in quotes";
 
-/// Complaints that the server gives only as prose: those of server-side apply and of strict decoding.
+static WRONG_TYPE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"cannot unmarshal .* into Go struct field \w*\.(?<field>\S+) of type (?<type>\S+)$")
+        .expect("a valid pattern")
+});
+
+/// Complaints that the server gives only as prose: those of server-side apply and of decoding.
 fn schema_causes(message: &str) -> Vec<(String, String)> {
     if let Some((_, list)) = message.rsplit_once("strict decoding error: ") {
         let fields = list.split("unknown field \"").skip(1).filter_map(|rest| rest.split_once('"'));
         return fields.map(|(field, _)| (field.into(), UNKNOWN_FIELD.into())).collect();
+    }
+    // The server does not say which field of a patch it means.
+    if message.contains("cannot convert ") && message.ends_with(" to string") {
+        return vec![(String::new(), format!("a value that is a number or boolean {MUST_BE_STRING}"))];
+    }
+    if let Some(found) = WRONG_TYPE.captures(message) {
+        let complaint = if &found["type"] == "string" { MUST_BE_STRING } else { "has the wrong type" };
+        return vec![(found["field"].into(), complaint.into())];
     }
     let Some((_, list)) = message
         .split_once("failed to create typed patch object")
@@ -128,7 +142,7 @@ fn schema_causes(message: &str) -> Vec<(String, String)> {
         let (field, complaint) = line.trim().strip_prefix('.')?.split_once(": ")?;
         let complaint = match (complaint.split_once(", got "), complaint) {
             (_, "field not declared in schema") => UNKNOWN_FIELD.into(),
-            (Some(("expected string", _)), _) => "must be a string; put the value in quotes".into(),
+            (Some(("expected string", _)), _) => MUST_BE_STRING.into(),
             // What it got is a Go dump of the value.
             (Some((expected, _)), _) => format!("has the wrong type: {expected}"),
             _ if complaint.starts_with("duplicate entries") => {

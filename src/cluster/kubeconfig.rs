@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
-use serde_json::Value;
+use kube::config::{AuthInfo, Cluster};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-use crate::manifest::{pods::each_string, yaml};
+use crate::manifest::{Object, pods::each_string, yaml};
 use crate::request::Environment;
 use crate::suggest::did_you_mean;
 use crate::text::read_text;
@@ -28,6 +29,7 @@ pub struct Selection {
     pub namespace: Option<String>,
     /// The files that it came from.
     pub files: Vec<PathBuf>,
+    pub warning: Option<String>,
 }
 
 /// Whether this is a kubeconfig's text, and so must never be shown as a path.
@@ -62,10 +64,45 @@ pub fn parse(text: &str, path: &Path) -> Result<Value> {
     Ok(config)
 }
 
-pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Environment) -> Result<Selection> {
-    let default = || environment.get("KUBECONFIG").unwrap_or_else(|| "~/.kube/config".into()).into();
-    let (mut merged, mut files, mut missing) = (None, Vec::new(), Vec::new());
-    for part in parts(&option.cloned().unwrap_or_else(default)) {
+/// Kubeconfigs, each with its name for messages. The first to define something wins, as in kubectl.
+struct Merged(Vec<(String, Value)>);
+
+impl Merged {
+    fn entries(&self, what: &str) -> impl Iterator<Item = (&String, &Value)> {
+        let list = format!("/{what}s");
+        self.0
+            .iter()
+            .flat_map(move |(file, config)| config.items(&list).iter().map(move |entry| (file, entry)))
+    }
+
+    /// Only what is selected is checked, so that an odd entry for another cluster does no harm.
+    fn entry<T: DeserializeOwned>(&self, what: &str, name: &str) -> Result<T> {
+        let Some((file, entry)) = self.entries(what).find(|(_, entry)| entry["name"] == name) else {
+            let names: Vec<&str> = self.entries(what).map(|(_, entry)| entry.text("/name")).collect();
+            let hint = did_you_mean(name, names.iter().copied());
+            bail!("the kubeconfig has no {what} '{name}'.{hint} It has: {}", names.join(", "));
+        };
+        let mut content = if entry[what].is_null() { json!({}) } else { entry[what].clone() };
+        drop_unset(&mut content);
+        serde_path_to_error::deserialize(content).map_err(|error| {
+            let field = error.path();
+            anyhow!("the kubeconfig {file} is not valid: in the {what} '{name}', '{field}' is incomplete or has the wrong type")
+        })
+    }
+}
+
+/// To kubectl, null and the empty string mean "not set".
+fn drop_unset(value: &mut Value) {
+    if let Value::Object(map) = value {
+        map.retain(|_, child| !child.is_null() && child != "");
+        map.values_mut().for_each(drop_unset);
+    }
+}
+
+/// Also returns the files that were read.
+fn load(option: &Value, environment: &Environment) -> Result<(Merged, Vec<PathBuf>)> {
+    let (mut configs, mut files, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+    for part in parts(option) {
         let (name, config) = match part {
             Value::String(text) if is_content(&text) => ("option".into(), parse(&text, Path::new("option"))?),
             Value::String(path) => {
@@ -82,44 +119,42 @@ pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Envir
             }
             mapping => ("option".into(), mapping),
         };
-        let config: Kubeconfig = serde_path_to_error::deserialize(config).map_err(|error| {
-            anyhow!(
-                "the kubeconfig {name} is not valid: a field is missing or has the wrong type at '{}'",
-                error.path()
-            )
-        })?;
-        merged = Some(merged.unwrap_or_else(Kubeconfig::default).merge(config)?);
-    }
-    let Some(config) = merged else {
-        bail!(
-            "no kubeconfig was found at {}. Set the option kubeconfig, or host with credentials",
-            missing.join(", ")
-        );
-    };
-    let names = || config.contexts.iter().map(|context| context.name.as_str());
-    let name = context.or(config.current_context.as_deref()).filter(|name| !name.is_empty());
-    let name = name.context("the kubeconfig has no current context. Set the option context")?;
-    let Some(context) =
-        config.contexts.iter().find(|context| context.name == name).and_then(|named| named.context.clone())
-    else {
-        bail!(
-            "the kubeconfig has no context '{name}'.{} It has: {}",
-            did_you_mean(name, names()),
-            names().collect::<Vec<_>>().join(", ")
-        );
-    };
-    let cluster = config
-        .clusters
-        .iter()
-        .find(|cluster| cluster.name == context.cluster)
-        .and_then(|named| named.cluster.clone());
-    let cluster = cluster.with_context(|| format!("the kubeconfig has no cluster '{}'", context.cluster))?;
-    let user = match context.user.filter(|user| !user.is_empty()) {
-        Some(user) => {
-            let named = config.auth_infos.iter().find(|named| named.name == user);
-            named.with_context(|| format!("the kubeconfig has no user '{user}'"))?.auth_info.clone()
+        let is_list = |key: &&str| matches!(config[key], Value::Null | Value::Array(_));
+        if !config.is_object() || !["clusters", "contexts", "users"].iter().all(is_list) {
+            bail!(
+                "the kubeconfig {name} is not valid: it must be a mapping with lists of clusters, contexts and users"
+            );
         }
-        None => None,
-    };
-    Ok(Selection { cluster, user: user.unwrap_or_default(), namespace: context.namespace, files })
+        configs.push((name, config));
+    }
+    if configs.is_empty() {
+        let missing = missing.join(", ");
+        bail!("no kubeconfig was found at {missing}. Set the option kubeconfig, or host with credentials");
+    }
+    Ok((Merged(configs), files))
+}
+
+pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Environment) -> Result<Selection> {
+    let default = || environment.get("KUBECONFIG").unwrap_or_else(|| "~/.kube/config".into()).into();
+    let (merged, files) = load(&option.cloned().unwrap_or_else(default), environment)?;
+    let mut current =
+        merged.0.iter().map(|(_, config)| config.text("/current-context")).filter(|name| !name.is_empty());
+    let name = context
+        .or_else(|| current.next())
+        .context("the kubeconfig has no current context. Set the option context")?;
+    let warning = current.next_back().filter(|last| context.is_none() && *last != name).map(|last| {
+        format!(
+            "The kubeconfigs name different current contexts. This is '{name}', as for kubectl, where \
+             kubernetes.core would take '{last}'. Set the option context."
+        )
+    });
+    let context: Value = merged.entry("context", name)?;
+    let user = Some(context.text("/user")).filter(|user| !user.is_empty());
+    Ok(Selection {
+        cluster: merged.entry("cluster", context.text("/cluster"))?,
+        user: user.map(|user| merged.entry("user", user)).transpose()?.unwrap_or_default(),
+        namespace: context["namespace"].as_str().map(str::to_owned),
+        files,
+        warning,
+    })
 }

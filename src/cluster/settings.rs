@@ -120,10 +120,13 @@ fn override_with(selection: &mut Selection, options: &Connection, environment: &
     if options.client_key.is_some() {
         (user.client_key, user.client_key_data) = (path(&options.client_key), None);
     }
-    if options.api_key.is_some() || options.username.is_some() && options.password.is_some() {
-        (user.token_file, user.exec, user.auth_provider) = (None, None, None);
-        user.token = options.api_key.clone().map(Into::into);
-        (user.username, user.password) = (options.username.clone(), options.password.clone().map(Into::into));
+    if let Some(token) = &options.api_key {
+        (user.token, user.token_file, user.exec, user.auth_provider) =
+            (Some(token.clone().into()), None, None, None);
+    }
+    // A token beats them, wherever it comes from.
+    if let Some((name, password)) = options.username.clone().zip(options.password.clone()) {
+        (user.username, user.password) = (Some(name), Some(password.into()));
     }
     user.impersonate = options.impersonate_user.clone().or(user.impersonate.take());
     user.impersonate_groups = options.impersonate_groups.clone().or(user.impersonate_groups.take());
@@ -151,7 +154,10 @@ impl Settings {
         let options = with_variables(options.clone(), environment);
         let mut selection = base(&options, environment)?;
         override_with(&mut selection, &options, environment);
-        let cluster = &selection.cluster;
+        let Selection { cluster, user, .. } = &selection;
+        if user.impersonate.is_none() && user.impersonate_groups.iter().flatten().next().is_some() {
+            bail!("impersonate_groups needs impersonate_user");
+        }
         let server = cluster.server.as_deref().context("the kubeconfig's cluster has no server")?;
         let scheme = if server.contains("://") { "" } else { "https://" };
         let server = Url::parse(&format!("{scheme}{server}")).context("the server's address is not a URL")?;

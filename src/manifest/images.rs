@@ -43,13 +43,14 @@ impl Reference {
     }
 
     fn apply(&mut self, change: &Override) {
-        if let Some(name) = &change.new_name {
-            self.name.clone_from(name);
+        let [name, tag, digest] = [&change.new_name, &change.new_tag, &change.digest]
+            .map(|part| part.clone().filter(|part| !part.is_empty()));
+        if let Some(name) = name {
+            self.name = name;
         }
         // An old digest would silently beat a new tag.
-        if change.new_tag.is_some() || change.digest.is_some() {
-            self.tag.clone_from(&change.new_tag);
-            self.digest.clone_from(&change.digest);
+        if tag.is_some() || digest.is_some() {
+            (self.tag, self.digest) = (tag, digest);
         }
     }
 }
@@ -81,7 +82,9 @@ fn below<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
 fn mirrored(name: &str, mirrors: &BTreeMap<String, String>) -> Option<String> {
     let name = qualified(name);
     let longest = (mirrors.iter())
-        .filter_map(|(prefix, mirror)| Some((mirror, below(&name, prefix)?)))
+        .filter_map(|(prefix, mirror)| {
+            Some((mirror, below(&name, &prefix.replace("index.docker.io", "docker.io"))?))
+        })
         .min_by_key(|(_, rest)| rest.len());
     let (mirror, rest) = longest.or_else(|| {
         let is_mirrored = mirrors.values().any(|mirror| below(&name, mirror).is_some());
@@ -163,6 +166,14 @@ mod tests {
         let mut reference = Reference::parse("host:5000/app:1@sha256:ab");
         assert!(reference.matches("host:5000/app") && !reference.matches("host:5000/app:2"));
         reference.apply(&Override { new_tag: Some("2".into()), ..Default::default() });
+        assert_eq!(reference.to_string(), "host:5000/app:2");
+        let empty = || Some(String::new());
+        reference.apply(&Override {
+            name: String::new(),
+            new_name: empty(),
+            new_tag: empty(),
+            digest: empty(),
+        });
         assert_eq!(reference.to_string(), "host:5000/app:2");
     }
 

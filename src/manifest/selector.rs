@@ -31,30 +31,29 @@ struct Requirement {
 impl Selector {
     pub fn parse(selectors: &[String]) -> Result<Self> {
         let mut requirements = Vec::new();
-        for selector in selectors {
-            let mut rest = selector.as_str();
-            loop {
-                let Some(found) = REQUIREMENT.captures(rest) else {
-                    bail!(
-                        "label_selectors: '{selector}' is not a selector. \
-                         Write key=value, key!=value, 'key in (a, b)', 'key notin (a, b)', key or !key."
-                    );
-                };
-                let part = |name| found.name(name).map(|part| part.as_str());
-                let values = part("value").or(part("set"));
-                requirements.push(Requirement {
-                    key: part("absent").or(part("key")).unwrap_or_default().to_owned(),
-                    values: values
-                        .map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
-                    negated: part("absent").is_some()
-                        || part("op") == Some("!=")
-                        || part("set_op") == Some("notin"),
-                });
-                rest = &rest[found[0].len()..];
-                if rest.is_empty() {
-                    break;
-                }
+        // Ansible splits a selector that is given as a string at every comma, also inside parentheses.
+        let whole = selectors.join(",");
+        let mut rest = whole.as_str();
+        while !selectors.is_empty() {
+            let Some(found) = REQUIREMENT.captures(rest) else {
+                bail!(
+                    "label_selectors: '{whole}' is not a selector. \
+                     Write key=value, key!=value, 'key in (a, b)', 'key notin (a, b)', key or !key."
+                );
+            };
+            let part = |name| found.name(name).map(|part| part.as_str());
+            let values = part("value").or(part("set"));
+            requirements.push(Requirement {
+                key: part("absent").or(part("key")).unwrap_or_default().to_owned(),
+                values: values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
+                negated: part("absent").is_some()
+                    || part("op") == Some("!=")
+                    || part("set_op") == Some("notin"),
+            });
+            if !found[0].ends_with(',') {
+                break;
             }
+            rest = &rest[found[0].len()..];
         }
         Ok(Self(requirements))
     }
@@ -102,5 +101,7 @@ mod tests {
             assert!(!matches(text), "{text}");
         }
         assert!(Selector::parse(&["a in b".into()]).is_err() && Selector::parse(&["".into()]).is_err());
+        assert!(Selector::parse(&["a".into(), "".into()]).is_err());
+        assert!(Selector::parse(&["tier in (w".into(), "x)".into()]).unwrap().matches(&object));
     }
 }

@@ -13,6 +13,7 @@ pub use notice::{Diff, Notice};
 pub use outcome::{Action, Outcome};
 pub use secrets::Secrets;
 
+use crate::cluster::ApiError;
 use crate::manifest::{self, Object, identity::Id, normalize, yaml};
 use crate::render::Rendering;
 use crate::request::Request;
@@ -26,6 +27,10 @@ pub struct Conclusion {
     pub outcomes: Vec<Outcome>,
     /// A failure that belongs to no single resource.
     pub error: Option<String>,
+    /// The server's answer behind `error`, if there was one.
+    pub refusal: Option<ApiError>,
+    /// The task deletes whatever has a kind and labels, for which kubernetes.core has a shape of its own.
+    pub deletes_selection: bool,
     /// Set for a write outside the resources: to `dest`, or to an ApplySet's parent.
     pub changed: bool,
     pub templates: Vec<Rendering>,
@@ -206,6 +211,13 @@ impl<'a> Reporter<'a> {
             .map_or_else(|| json!({}), |object| self.shown(std::rc::Rc::unwrap_or_clone(object)));
         let mut entry =
             Map::from_iter([("changed".into(), outcome.changed.into()), ("result".into(), object)]);
+        if !outcome.warnings.is_empty() {
+            let warnings = outcome.warnings.iter().map(|warning| self.secrets.scrub(warning));
+            entry.insert("warnings".into(), warnings.collect());
+        }
+        if outcome.is_filtered_out {
+            entry.insert("msg".into(), format!("{} is filtered by label_selectors.", outcome.id).into());
+        }
         entry.extend(outcome.method.map(|method| ("method".into(), method.into())));
         entry.extend(outcome.waited_seconds.map(|seconds| ("duration".into(), seconds.into())));
         entry
@@ -244,23 +256,28 @@ impl<'a> Reporter<'a> {
         }
         if let Some(message) = message {
             (result["failed"], result["msg"]) = (true.into(), message.into());
-            if let Some((_, error)) = outcomes
-                .iter()
-                .find_map(|outcome| outcome.failure.as_ref())
-                .filter(|(_, error)| error.code.is_some())
-            {
+            let first = outcomes.iter().find_map(|outcome| Some(&outcome.failure.as_ref()?.1));
+            if let Some(error) = first.or(conclusion.refusal.as_ref()).filter(|error| error.code.is_some()) {
                 (result["status"], result["reason"]) = (json!(error.code), json!(error.reason));
             }
         } else if let Some(documents) = conclusion.documents {
             result["documents"] = documents.into_iter().map(|document| self.shown(document)).collect();
             conclusion.dest.inspect(|(path, _)| result["dest"] = json!(path));
+        } else if conclusion.deletes_selection {
+            let entries = conclusion
+                .outcomes
+                .into_iter()
+                .filter_map(|outcome| self.peer_entry(outcome).remove("result"));
+            let receipts: Vec<Value> = entries.collect();
+            result["result"] = if receipts.is_empty() { json!({}) } else { receipts.into() };
+            result["method"] = "delete".into();
         } else {
             let entries: Vec<_> =
                 conclusion.outcomes.into_iter().map(|outcome| self.peer_entry(outcome)).collect();
             match <[_; 1]>::try_from(entries) {
                 Ok([only]) => only
                     .into_iter()
-                    .filter(|(key, _)| key != "changed")
+                    .filter(|(key, _)| key != "changed" && key != "warnings")
                     .for_each(|(key, value)| result[key] = value),
                 Err(entries) => manifest::set(&mut result, &["result", "results"], entries),
             }

@@ -66,6 +66,8 @@ pub struct Outcome {
     pub validated: Option<bool>,
     pub rolled_back: Option<bool>,
     pub warnings: Vec<String>,
+    /// By `label_selectors`.
+    pub is_filtered_out: bool,
     /// As kubernetes.core names it.
     pub method: Option<&'static str>,
     pub waited_seconds: Option<u64>,
@@ -89,6 +91,7 @@ impl Outcome {
             validated: None,
             rolled_back: None,
             warnings: Vec::new(),
+            is_filtered_out: false,
             method: None,
             waited_seconds: None,
             before: None,

@@ -131,6 +131,18 @@ impl Secrets {
         }
     }
 
+    /// Like [`Self::learn`], for what may be a patch for a Secret, and need not say so.
+    pub fn learn_patch(&self, patch: &Value) {
+        self.learn(patch);
+        if patch["kind"].is_null() {
+            ["data", "stringData"].iter().for_each(|field| self.learn_value(&patch[field]));
+        }
+        let steps = patch.as_array().map_or(std::slice::from_ref(patch), Vec::as_slice).iter();
+        let is_about_data =
+            |step: &&Value| ["/data", "/stringData"].iter().any(|top| step.text("/path").starts_with(top));
+        steps.filter(is_about_data).for_each(|step| self.learn_value(&step["value"]));
+    }
+
     /// Replaces every known value in a message.
     pub fn scrub(&self, message: &str) -> String {
         let mut hidden = vec![false; message.len()];

@@ -6,7 +6,7 @@ mod spec;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use environment::Environment;
 pub use options::*;
@@ -48,9 +48,8 @@ impl Request {
         arguments.retain(|name, value| {
             *value != "" || matches!(name.as_str(), "template" | "resource_definition" | "api_version")
         });
-        if arguments["registry_mirrors"].as_object().is_some_and(|map| !map.values().all(Value::is_string)) {
-            bail!("The option 'registry_mirrors' must map each registry to a string.");
-        }
+        arguments.retain(|name, value| name != "kubeconfig" || *value != json!({}) && *value != json!([]));
+        check_mirrors(&arguments["registry_mirrors"])?;
         let mut options: Options = serde_json::from_value(arguments.into())?;
         if let Some(condition) = &mut options.wait_condition {
             condition.status = match boolean(&condition.status.as_str().into()) {
@@ -88,6 +87,20 @@ fn method(options: &Options) -> Method {
         None if is_whole_manifest && !asks_for_patch => Method::Apply,
         _ => Method::Patch,
     }
+}
+
+fn check_mirrors(mirrors: &Value) -> Result<()> {
+    let is_prefix = |text: &str| !text.is_empty() && !text.contains("://") && !text.contains(['*', ' ', '@']);
+    let is_sound = |(from, to): (&String, &Value)| {
+        (from == "*" || is_prefix(from)) && to.as_str().is_some_and(is_prefix)
+    };
+    if !mirrors.as_object().into_iter().flatten().all(is_sound) {
+        bail!(
+            "The option 'registry_mirrors' must map a registry or prefix, or '*', to another, as in \
+             {{gcr.io: registry.example/gcr}}. Neither takes https:// or a pattern."
+        );
+    }
+    Ok(())
 }
 
 fn check_combinations(options: &Options) -> Result<()> {
@@ -149,8 +162,6 @@ fn check_combinations(options: &Options) -> Result<()> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use serde_json::json;
-
     use super::*;
 
     fn request(arguments: Value) -> Result<Request> {
@@ -194,6 +205,9 @@ mod tests {
             ),
             (json!({"src": "a", "wait": "perhaps"}), "true or false"),
             (json!({"src": "a", "state": "rendered", "dest": "d", "mode": 644}), "octal"),
+            (json!({"src": "a", "registry_mirrors": {"gcr.io/*": "r.test"}}), "pattern"),
+            (json!({"src": "a", "registry_mirrors": {"gcr.io": "https://r.test"}}), "https://"),
+            (json!({"src": "a", "patches": ["p.yaml"]}), "a list of mappings"),
             (json!({}), "nothing to work on"),
         ] {
             let error = request(arguments).err().unwrap().to_string();

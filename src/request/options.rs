@@ -40,6 +40,7 @@ pub struct Options {
     pub continue_on_error: bool,
     pub rollback: bool,
     pub recreate: bool,
+    pub field_scope: Option<String>,
     pub apply_set: Option<String>,
     pub prune: bool,
     pub allow_delete: Vec<String>,

@@ -115,7 +115,9 @@ fn convert(value: Value, type_name: &str, option: &Value, name: &str) -> Result<
                 .collect::<Result<_>>()?
         }
         "dict" => {
-            let map = mapping(value).ok_or_else(|| must_be("a mapping"))?;
+            let map = mapping(value).ok_or_else(|| {
+                must_be(if option["type"] == "list" { "a list of mappings" } else { "a mapping" })
+            })?;
             match option.get("suboptions") {
                 Some(suboptions) => conform(map, suboptions, &format!("{name}."))?.into(),
                 None => map.into(),

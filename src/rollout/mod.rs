@@ -28,8 +28,8 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 
 use crate::cluster::{ApiError, Cluster};
-use crate::manifest::Document;
 use crate::manifest::selector::Selector;
+use crate::manifest::{Document, Object};
 use crate::report::{Action, Conclusion, Outcome, Reporter};
 use crate::request::{Options, Request, State};
 use apply_set::ApplySet;
@@ -65,6 +65,10 @@ pub async fn run(
     if documents.is_empty() && options.apply_set.is_none() {
         return Ok(());
     }
+    conclusion.deletes_selection = options.state == State::Absent
+        && !options.label_selectors.is_empty()
+        && !options.delete_all
+        && matches!(documents.as_slice(), [only] if only.object.name().is_empty());
     let rollout = Rollout {
         cluster: Cluster::new(request, &reporter.secrets).await?,
         request,
@@ -77,6 +81,7 @@ pub async fn run(
         outage: RefCell::default(),
         status_habits: RefCell::default(),
     };
+    conclusion.warnings.extend(rollout.cluster.warning());
     let (mut items, mut leavers) = (Vec::new(), Vec::new());
     let ended = rollout.carry_out(documents, &mut items, &mut leavers, conclusion).await;
     for (index, item) in items.into_iter().chain(leavers).enumerate() {
@@ -85,6 +90,7 @@ pub async fn run(
         }
         conclusion.outcomes.push(item.outcome);
     }
+    conclusion.refusal = ended.as_ref().err().and_then(|error| error.downcast_ref::<ApiError>()).cloned();
     // What the server said may quote anything that it was sent.
     ended.map_err(|error| match error.downcast_ref::<ApiError>() {
         Some(_) => anyhow::anyhow!(reporter.secrets.scrub(&format!("{error:#}"))),

@@ -52,6 +52,9 @@ impl Rollout<'_> {
         if item.resource.is_none() {
             return self.read_through_served_version(item).await;
         }
+        if self.request.method == Method::Apply {
+            item.drop_valueless_keys();
+        }
         if self.request.method == Method::Apply && stays_headless(item) {
             item.outcome.warn([
                 "it stays headless, though clusterIP has left the template. Delete it to change that".into(),

@@ -58,6 +58,15 @@ impl Rollout<'_> {
                 Err(error) => refusal = error,
             }
         }
+        if self.request.method == Method::Patch
+            && refusal.causes.iter().any(|(field, _)| field == "spec.strategy.rollingUpdate")
+            && item.object().is("apps", "Deployment")
+            && item.object().pointer("/spec/strategy/rollingUpdate").is_none()
+        {
+            // The server filled it in, and refuses it beside `type: Recreate`.
+            manifest::set(&mut item.document.object, &["spec", "strategy", "rollingUpdate"], Value::Null);
+            return self.send(item, dry_run).await;
+        }
         if refusal.lacks_right("patch") {
             return self.confirm_without_patching(item, &live).await.ok_or(refusal);
         }
@@ -120,8 +129,13 @@ impl Rollout<'_> {
         let applied = match (&item.presence, self.request.method) {
             // Without seeing the object, only a creation has a result that we can vouch for.
             (Presence::Hidden(forbidden), _) => {
-                return self.create(item, dry_run).await.map_err(|error| {
-                    if error.is(409) { ApiError { fate: error.fate, ..forbidden.clone() } } else { error }
+                return self.create(item, dry_run).await.map_err(|error| match error.code {
+                    Some(409) => ApiError { fate: error.fate, ..forbidden.clone() },
+                    _ if error.lacks_right("create") => ApiError {
+                        message: format!("{error}. Whether it exists is not known: {forbidden}"),
+                        ..error
+                    },
+                    _ => error,
                 });
             }
             (_, Method::Apply) if is_addressable => {

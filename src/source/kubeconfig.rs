@@ -12,12 +12,19 @@ impl Loader<'_> {
     /// The option with Vault files decrypted and, for a task on this machine, relative paths resolved.
     /// Whatever else it names is left for the task's host to read.
     pub fn kubeconfig(&self, option: &Value, site: Site) -> Result<Value> {
+        let parts = kubeconfig::parts(option);
+        // Passing over a misspelt file would select the next one's cluster.
+        let must_exist = parts.len() > 1 && site == Site::ThisProcess;
         let resolve = |part: Value| {
             // The home folder and the variables may be another user's.
             let path =
                 part.as_str().filter(|path| site == Site::ThisProcess || !path.starts_with(['~', '$']));
             let path = path.filter(|path| !kubeconfig::is_content(path));
-            let Some(entry) = path.and_then(|path| self.find("files", path).ok()) else { return Ok(part) };
+            let entry = match path.map(|path| self.find("files", path)) {
+                Some(Ok(entry)) => entry,
+                Some(Err(error)) if must_exist => return Err(error.context("kubeconfig")),
+                _ => return Ok(part),
+            };
             if text::read_file(&entry.path).is_ok_and(|bytes| text::is_vault(&bytes)) {
                 return kubeconfig::parse(&decode(self.bytes(&entry)?)?, &entry.path);
             }
@@ -28,6 +35,6 @@ impl Loader<'_> {
                 part
             })
         };
-        kubeconfig::parts(option).into_iter().map(resolve).collect()
+        parts.into_iter().map(resolve).collect()
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::{Entry, Loader};
@@ -17,11 +17,12 @@ use crate::shutdown::{self, Scratch};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/// Where a kustomization names a file or directory.
-const REFERENCES: &str = "resources bases components crds configurations generators transformers validators \
-    patchesStrategicMerge patches patches.path patchesJson6902.path replacements.path openapi.path \
-    configMapGenerator.files configMapGenerator.envs configMapGenerator.env";
-const SECRET_REFERENCES: &str = "secretGenerator.files secretGenerator.envs secretGenerator.env";
+/// Where a kustomization names a directory or a YAML file.
+const MANIFEST_REFERENCES: &str = "resources bases components crds configurations generators transformers \
+    validators patchesStrategicMerge patches patches.path patchesJson6902.path replacements.path openapi.path";
+const ENV_REFERENCES: &str =
+    "configMapGenerator.envs configMapGenerator.env secretGenerator.envs secretGenerator.env";
+const FILE_REFERENCES: &str = "configMapGenerator.files secretGenerator.files";
 /// Where the configuration of a built-in generator or transformer does.
 const PLUGIN_REFERENCES: &str = "path paths files envs replacements.path targetFilePath";
 
@@ -55,6 +56,21 @@ struct Mirror<'a> {
     copied: HashSet<PathBuf>,
 }
 
+struct Copied {
+    label: String,
+    content: Vec<u8>,
+}
+
+impl Copied {
+    fn text(&self) -> Result<String> {
+        crate::text::decode(self.content.clone()).with_context(|| self.label.clone())
+    }
+
+    fn documents(&self) -> Result<Vec<Value>> {
+        Ok(yaml::read(&self.text()?).map_err(|error| anyhow!("{}, {error}", self.label))?.documents)
+    }
+}
+
 fn mirrored(path: &Path) -> PathBuf {
     lexical(path).components().skip(1).collect()
 }
@@ -68,26 +84,50 @@ impl Loader<'_> {
         self.add(&built, &root.label, root.file_name())
     }
 
+    /// Files are read here first, since kustomize's errors quote what it cannot read.
     fn copy_kustomization(&mut self, directory: &Entry, mirror: &mut Mirror) -> Result<()> {
         let Some(name) = kustomization_in(&directory.path) else { return Ok(()) };
-        let Some(text) = self.copy_file(&directory.child(name), mirror)? else { return Ok(()) };
-        for mut kustomization in self.parse(&text, &directory.child(name).label)? {
-            strings(&mut kustomization, "secretGenerator.literals")
-                .iter()
-                .for_each(|pair| self.secrets.learn_pairs(pair));
-            for reference in strings(&mut kustomization, SECRET_REFERENCES) {
-                self.secrets
-                    .learn_pairs(&self.copy_reference(directory, &reference, mirror)?.unwrap_or_default());
+        let Some(file) = self.copy_file(&directory.child(name), mirror)? else { return Ok(()) };
+        for mut kustomization in file.documents()? {
+            for pair in strings(&mut kustomization, "secretGenerator.literals") {
+                self.secrets.learn_pairs(&pair);
             }
-            for reference in strings(&mut kustomization, REFERENCES) {
-                let text = self.copy_reference(directory, &reference, mirror)?.unwrap_or(reference);
-                for mut document in yaml::read(&text).map(|stream| stream.documents).unwrap_or_default() {
-                    self.secrets.learn(&document);
-                    if document["apiVersion"] == "builtin" {
-                        for reference in strings(&mut document, PLUGIN_REFERENCES) {
-                            self.copy_reference(directory, &reference, mirror)?;
+            for (place, must_be_text) in [(ENV_REFERENCES, true), (FILE_REFERENCES, false)] {
+                for field in place.split(' ') {
+                    for reference in strings(&mut kustomization, field) {
+                        let text =
+                            self.copy_reference(directory, &reference, mirror)?.map(|file| file.text());
+                        match text {
+                            Some(Ok(text)) if field.starts_with("secret") => self.secrets.learn_pairs(&text),
+                            Some(Err(error)) if must_be_text => return Err(error),
+                            _ => {}
                         }
                     }
+                }
+            }
+            let inline = strings(&mut kustomization, "patches.patch patchesJson6902.patch");
+            for reference in strings(&mut kustomization, MANIFEST_REFERENCES).iter().chain(&inline) {
+                self.copy_manifest(directory, reference, mirror)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `reference` may be the manifest's text itself.
+    fn copy_manifest(&mut self, directory: &Entry, reference: &str, mirror: &mut Mirror) -> Result<()> {
+        let documents = match self.copy_reference(directory, reference, mirror)? {
+            Some(file) => file.documents()?,
+            None if reference.contains('\n') => {
+                let unreadable = |error| anyhow!("{}, in an inline patch, {error}", directory.label);
+                yaml::read(reference).map_err(unreadable)?.documents
+            }
+            None => yaml::read(reference).map(|stream| stream.documents).unwrap_or_default(),
+        };
+        for mut document in documents {
+            self.secrets.learn_patch(&document);
+            if document["apiVersion"] == "builtin" {
+                for reference in strings(&mut document, PLUGIN_REFERENCES) {
+                    self.copy_reference(directory, &reference, mirror)?;
                 }
             }
         }
@@ -100,7 +140,7 @@ impl Loader<'_> {
         directory: &Entry,
         reference: &str,
         mirror: &mut Mirror,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Copied>> {
         let has_key = reference.split_once('=').filter(|_| !directory.path.join(reference).exists());
         let entry = directory.child(has_key.map_or(reference, |(_, path)| path));
         if entry.path.is_dir() {
@@ -110,8 +150,8 @@ impl Loader<'_> {
         }
     }
 
-    /// Copies `name`, or renders `name.j2` in its place. Returns its text the first time.
-    fn copy_file(&mut self, wanted: &Entry, mirror: &mut Mirror) -> Result<Option<String>> {
+    /// Copies `name`, or renders `name.j2` in its place. Returns it the first time.
+    fn copy_file(&mut self, wanted: &Entry, mirror: &mut Mirror) -> Result<Option<Copied>> {
         let template = Entry { label: format!("{}.j2", wanted.label), path: with_j2(&wanted.path) };
         let source = match (wanted.path.is_file(), template.path.is_file()) {
             (true, true) if mirror.settings.is_some() => {
@@ -133,7 +173,7 @@ impl Loader<'_> {
             _ => self.bytes(source)?,
         };
         mirror.scratch.write(&copy, &content).context("the copy for kustomize cannot be written")?;
-        Ok(Some(crate::text::decode(content).unwrap_or_default()))
+        Ok(Some(Copied { label: source.label.clone(), content }))
     }
 
     pub(super) fn build(&mut self, scratch: &Scratch, directory: &Path) -> Result<String> {
@@ -154,13 +194,17 @@ impl Loader<'_> {
             }
             return crate::text::decode(output.stdout);
         }
-        bail!("kustomizations and patches need kustomize or kubectl. Install one of them, on the PATH.")
+        let place = if self.request.options.src.is_some() { "the task's host" } else { "the controller" };
+        bail!(
+            "kustomizations and patches need kustomize or kubectl. Install one of them on {place}, on the PATH."
+        )
     }
 }
 
 /// kustomize prints whole objects in some errors, and may have fetched Secrets that we never saw.
 fn without_dumps(error: &str) -> String {
-    let dump = ["map[", "{\"", "apiVersion:", "{{"].iter().filter_map(|opening| error.find(opening)).min();
+    const OPENINGS: [&str; 7] = ["map[", "{\"", "apiVersion:", "{{", "[patch: ", "[- ", "unknown anchor"];
+    let dump = OPENINGS.iter().filter_map(|opening| error.find(opening)).min();
     dump.map_or_else(|| error.trim().to_owned(), |start| format!("{}...", &error[..start]))
 }
 

@@ -7,12 +7,15 @@ use serde_json::{Value, json};
 
 use super::{Loader, kustomize};
 use crate::manifest::{self, Object, identity, yaml};
+use crate::render::Settings;
 use crate::request::Patch;
 
 /// Top-level keys that carry a document's position, and the patches that met it, through kustomize.
 /// A patch can replace annotations whole, so those would not do.
 const POSITION: &str = "k8sTemplatePosition";
 const MET_BY: &str = "k8sTemplateMetBy";
+/// kustomize drops a document with this annotation.
+const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
 /// A patch with the same target that only leaves a mark: kustomize is silent about a target that matches nothing.
 fn marker(index: usize, target: &Value) -> Value {
@@ -43,6 +46,7 @@ impl Loader<'_> {
                 manifest::set(&mut object, &["metadata", "name"], format!("{POSITION}{position}"));
             }
             manifest::set(&mut object, &[POSITION], position);
+            manifest::remove(&mut object, "/metadata/annotations", LOCAL_CONFIG);
             resources += &format!("---\n{}", yaml::write(&object));
         }
 
@@ -81,25 +85,37 @@ impl Loader<'_> {
             )? = Some(object);
         }
         for (document, object) in documents.into_iter().zip(results) {
-            self.loaded.documents.extend(object.map(|object| manifest::Document { object, ..document }));
+            let Some(mut object) = object else { continue };
+            if let Some(mark) = document.object.annotation(LOCAL_CONFIG) {
+                manifest::set(&mut object, &["metadata", "annotations", LOCAL_CONFIG], mark);
+            }
+            self.loaded.documents.push(manifest::Document { object, ..document });
         }
         self.loaded.documents.iter().try_for_each(identity::check)
     }
 
-    fn patch_entry(&mut self, patch: &Patch) -> Result<Value> {
-        let text = match (&patch.patch, &patch.path) {
-            (Some(Value::String(text)), None) => text.clone(),
-            (Some(data), None) => yaml::write(data),
-            (None, Some(path)) => self.text(&self.find("files", path)?, None)?,
-            _ => bail!("patches: each entry needs either 'patch' or 'path'."),
-        };
-        for document in self.parse(&text, "patches")? {
-            self.secrets.learn(&document);
-            let operations = document.items("").iter();
-            operations
-                .filter(|step| step.text("/path").contains("ata/"))
-                .for_each(|step| self.secrets.learn_value(&step["value"]));
+    /// The `patches` option with the text of each file in place of its path, which is the controller's.
+    pub fn inline_patches(&mut self) -> Result<Vec<Patch>> {
+        let mut patches = self.request.options.patches.clone();
+        for patch in &mut patches {
+            if patch.patch.is_some() == patch.path.is_some() {
+                bail!("patches: each entry needs either 'patch' or 'path'.");
+            }
+            let Some(path) = patch.path.take() else { continue };
+            let settings = path.ends_with(".j2").then(Settings::default);
+            let in_templates = settings.as_ref().and_then(|_| self.find("templates", &path).ok());
+            let entry = in_templates.map_or_else(|| self.find("files", &path), Ok)?;
+            patch.patch = Some(self.text(&entry, settings.as_ref())?.into());
         }
+        Ok(patches)
+    }
+
+    fn patch_entry(&mut self, patch: &Patch) -> Result<Value> {
+        let text = match patch.patch.as_ref().unwrap_or(&Value::Null) {
+            Value::String(text) => text.clone(),
+            data => yaml::write(data),
+        };
+        self.parse(&text, "patches")?.iter().for_each(|document| self.secrets.learn_patch(document));
         let mut entry = json!({"patch": text, "target": patch.target, "options": patch.options});
         entry.as_object_mut().into_iter().for_each(|entry| entry.retain(|_, value| !value.is_null()));
         Ok(entry)

@@ -91,6 +91,38 @@ def test_kustomize_errors_show_no_secret_and_say_what_to_install(render):
     assert "Install one" in render({}, "k", fails=True, env={"PATH": "/nowhere"})["msg"]
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"k/kustomization.yaml": f"patches:\n- patch: |\n    - {{op: add, path: /stringData/a, value: {MARKER}}}"},
+        {"k/kustomization.yaml": f"patches:\n- patch: |\n    stringData:\n      a: *{MARKER}"},
+        {"k/kustomization.yaml": "patches: [{path: p}]", "k/p": f"stringData: {{a: {MARKER}}}"},
+        {"k/kustomization.yaml": "resources: [s]", "k/s": f"kind: Secret\nstringData:\n  a: *{MARKER}"},
+        {"k/kustomization.yaml": "resources: [s]", "k/s": named("s") + f"data:\n  a: !{MARKER}"},
+        {"k/kustomization.yaml": "secretGenerator: [{name: s, envs: [e]}]", "k/e": f"A={MARKER}é".encode("cp1252")},
+    ],
+)
+def test_a_broken_kustomization_shows_no_secret(render, files):
+    assert_no_leak(render(files, "k", fails=True, show_secrets=False)["msg"])
+
+
+def test_a_broken_patch_shows_no_secret(render):
+    values = {"a": f"{MARKER} " * 20}
+    step = {"op": "add", "path": "/stringData", "value": values}
+    target = {"target": {"kind": "Secret"}}
+    for patch in [{"patch": {"stringData": values}, **target}, {"patch": [step]}, {"patch": step, **target}]:
+        files = {"a.yaml": yaml.safe_dump(m.secret())}
+        assert_no_leak(render(files, "a.yaml", fails=True, show_secrets=False, patches=[patch])["msg"])
+
+
+def test_a_patch_may_be_a_template_and_drops_no_document(render):
+    local = {"config.kubernetes.io/local-config": "true"}
+    files = {"a.yaml": yaml.safe_dump(m.config_map(annotations=local))}
+    files["p.j2"] = yaml.safe_dump(m.config_map(data={"a": "{{ 1 + 1 }}"}))
+    result = render(files, "a.yaml", patches=[{"path": "p.j2"}])
+    assert result["documents"] == [m.config_map(data={"a": "2"}, annotations=local)]
+
+
 def test_an_interrupt_leaves_no_copy_behind(tmp_path):
     write_files(
         tmp_path,

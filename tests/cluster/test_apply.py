@@ -313,3 +313,11 @@ def test_a_service_account_that_leaves_the_template_is_revoked(k8s):
     web["spec"]["template"]["spec"]["serviceAccountName"] = "mighty"
     k8s.apply([web])
     assert "mighty" not in str(k8s.apply([m.deployment()])["result"]["spec"])
+
+
+@pytest.mark.parametrize("options", [{}, {"apply": False}])
+def test_a_number_for_a_string_comes_with_advice(k8s, options):
+    for _ in ("to create", "to change"):
+        message = k8s.fail([m.config_map(data={"port": 80})], **options)["resources"][0]["error"]["message"]
+        assert message.endswith("must be a string; put the value in quotes")
+        k8s.apply([m.config_map()], **options)

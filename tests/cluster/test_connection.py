@@ -51,7 +51,8 @@ def test_kubeconfigs_are_found_merged_and_selected_from(k8s):
     config = k8s.plane.config(namespace=k8s.name)
     users = {"users": config.pop("users")}
     files = [k8s.write([config], "a"), "missing", k8s.write([users], "b")]
-    assert who(k8s, kubeconfig=files) == who(k8s, env={"KUBECONFIG": ":".join(files)}) == "admin"
+    assert who(k8s, kubeconfig=files[::2]) == who(k8s, env={"KUBECONFIG": ":".join(files)}) == "admin"
+    assert "Could not find 'missing'" in k8s.fail(WHO_AM_I, kubeconfig=files)["msg"]
     k8s.write([{**config, **users}], ".kube/config")
     assert k8s.apply([m.config_map()], namespace=None, env={"KUBECONFIG": ""})["resources"][0]["namespace"] == k8s.name
     assert "Did you mean 'test'?" in k8s.fail(WHO_AM_I, context="tset")["msg"]
@@ -61,6 +62,27 @@ def test_kubeconfigs_are_found_merged_and_selected_from(k8s):
             f"{k8s.folder}/", ""
         )
     assert "401" in k8s.fail(WHO_AM_I, api_key=f"{MARKER}-wrong")["msg"]
+
+
+def test_kubeconfigs_that_disagree_on_the_current_context_are_warned_of(k8s):
+    files = [str(k8s.plane.kubeconfig), k8s.write([{"current-context": "other"}], "b")]
+    assert "This is 'test'" in k8s.apply(WHO_AM_I, kubeconfig=files)["warnings"][0]
+    assert not k8s.apply(WHO_AM_I, kubeconfig=files, context="test")["warnings"]
+
+
+def test_what_is_unset_or_unused_does_no_harm(k8s):
+    assert who(k8s, kubeconfig={}, username="stray", password=MARKER) == "admin"
+    command = {"command": "echo", "args": [f"status:\n  token: {TOKENS['limited']}"], "provideClusterInfo": None}
+    config = k8s.plane.config({"tokenFile": "", "exec": {**command, "interactiveMode": ""}})
+    config["users"].append({"name": "old", "user": {"auth-provider": {"config": 1}}})
+    config["contexts"].append({"name": "half", "context": {}})
+    assert who(k8s, kubeconfig=config) == "limited"
+
+
+def test_a_refused_impersonation_has_the_servers_status(k8s):
+    result = k8s.fail(WHO_AM_I, api_key=TOKENS["limited"], impersonate_user="admin")
+    assert (result["status"], result["reason"]) == (403, "Forbidden")
+    assert "needs impersonate_user" in k8s.fail(WHO_AM_I, impersonate_groups=["g"])["msg"]
 
 
 def test_client_certificates(k8s):

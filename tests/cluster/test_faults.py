@@ -75,7 +75,10 @@ def test_a_write_whose_fate_cannot_be_learnt_is_unknown(k8s, proxy):
     assert actions(result) == ["unknown", "skipped"] and result["changed"]
 
 
-@pytest.mark.parametrize("fault", [Relay.reset, html, PASSING["503"], status(500, "InternalError"), lambda relay: relay.answer(408, b"<html>")])
+@pytest.mark.parametrize(
+    "fault",
+    [Relay.reset, html, PASSING["503"], status(500, "InternalError"), lambda relay: relay.answer(408, b"<html>")],
+)
 def test_a_generated_name_is_never_created_twice(k8s, proxy, fault):
     proxy.inject("POST", steps(Relay.commit, fault))
     assert actions(k8s.fail([m.config_map(None)], generate_name="g-")) == ["unknown"]

@@ -208,7 +208,9 @@ def test_preflight_excuses_only_what_an_earlier_change_can_cure(k8s, proxy):
     k8s.fail([labelled, m.widget(k8s.group, typo="1")], preflight=True)
     k8s.fail([m.service(), exposed("new", nodePort=taken)], preflight=True)
     assert not proxy.writes()
-    assert actions(k8s.check([m.service("holder", {"type": "ClusterIP"}), exposed("new", nodePort=taken)]))[1] == "created"
+    assert (
+        actions(k8s.check([m.service("holder", {"type": "ClusterIP"}), exposed("new", nodePort=taken)]))[1] == "created"
+    )
 
 
 def test_what_was_judged_by_an_old_schema_is_a_guess(k8s):

@@ -72,3 +72,26 @@ def test_a_repeated_env_name_comes_with_advice(k8s):
     message = k8s.fail(documents)["msg"]
     assert 'name="A"' in message and "Remove the repeated entry" in message
     assert actions(k8s.apply(documents, apply=False)) == ["created"]
+
+
+def test_a_probe_can_leave_where_the_server_will_not_show_its_defaults(k8s):
+    def partial(**container):
+        spec = {"template": {"spec": {"containers": [{"name": "app", **container}]}}}
+        return [m.resource("apps/v1", "Deployment", "web", spec=spec)]
+
+    k8s.create("deployments", m.deployment(livenessProbe=PROBE), "OpenAPI-Generator")
+    assert not k8s.apply(partial(livenessProbe=PROBE))["changed"]
+    k8s.apply(partial())
+    assert "livenessProbe" not in container(k8s)
+
+
+def test_a_patch_can_switch_to_recreate_too(k8s):
+    k8s.apply([m.deployment()])
+    documents = [m.deployment(spec={"strategy": {"type": "Recreate"}})]
+    assert [k8s.apply(documents, apply=False)["changed"] for _ in range(2)] == [True, False]
+
+
+def test_a_null_that_a_patch_removed_stays_away(k8s):
+    k8s.create("configmaps", m.config_map(data={"empty": ""}), "OpenAPI-Generator")
+    documents = [m.config_map(data={"empty": None, "gone": None}, labels={"a/b": None})]
+    assert not k8s.apply(documents)["changed"] and not k8s.apply(documents)["changed"]

@@ -65,6 +65,7 @@ def scenario(url):
             "kind": "SelfSubjectAccessReview",
             "definition": {"spec": {"resourceAttributes": {"verb": "get"}}},
         },
+        {"kind": "ConfigMap", "state": "absent", "label_selectors": "tier in (a,c)"},
         {"kind": "ConfigMap", "state": "absent", "label_selectors": ["tier=a"]},
         {"kind": "ConfigMap", "state": "absent"},
         {"kind": "svc", "name": "web", "state": "absent", "delete_options": {"propagationPolicy": "Background"}},
@@ -92,10 +93,12 @@ def test_the_same_tasks_end_in_the_same_objects(k8s, ansible):
     for task, peer, our in zip(tasks, theirs, ours, strict=True):
         assert not peer["failed"] and not our["failed"], (task, peer.get("msg"), our.get("msg"))
         assert our["changed"] == peer["changed"], task
-        if task.get("state") != "absent":
+        if task.get("state") == "absent" and "label_selectors" in task:
+            assert len({(type(r["result"]), len(r["result"]), r["method"]) for r in (our, peer)}) == 1, task
+        elif task.get("state") != "absent":
             shapes = [
                 [
-                    {key: stable(entry.get(key)) for key in ("changed", "method", "result")}
+                    {key: stable(entry.get(key)) for key in ("changed", "method", "result")} | {"msg": "msg" in entry}
                     for entry in r["result"].get("results", [r])
                 ]
                 for r in (our, peer)

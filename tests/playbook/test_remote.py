@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from harness import manifests as m
+from harness import tools
 from harness.control_plane import MARKER, eventually, free_port
 from harness.playbooks import MODULE, write_files
 from harness.sandbox import actions, assert_no_leak
@@ -92,12 +93,14 @@ def test_many_hosts_apply_with_their_own_kubeconfig_and_one_copy(k8s, ansible, s
 
 def test_src_and_dest_are_on_the_tasks_host(k8s, ansible, ssh, home):
     write_files(home, {"there.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: there}}"})
+    (home / "bin/kubectl").symlink_to(tools.kubernetes_program("kubectl"))
+    patches = [{"path": k8s.write([m.config_map("there")], "files/here.yaml")}]
     tasks = [
-        {MODULE: {"src": "~/there.yaml", "namespace": k8s.name}},
+        {MODULE: {"src": "~/there.yaml", "namespace": k8s.name, "patches": patches}},
         {MODULE: {"template": k8s.write(SECRET), "state": "rendered", "dest": "~/out.yaml"}},
     ]
     ansible.play(tasks, **ssh)
-    assert k8s.get("configmaps", "there") and files_with_secrets(home) == [home / "out.yaml"]
+    assert k8s.get("configmaps", "there")["data"] and files_with_secrets(home) == [home / "out.yaml"]
 
 
 def test_a_platform_without_a_binary_gets_advice(k8s, ansible, ssh, home):

@@ -70,6 +70,20 @@ def test_manifests_stops_at_the_first_application_that_fails(k8s, ansible):
     assert ansible.finish(ansible.start(playbook)).status == 2 and k8s.names("configmaps") == []
 
 
+def test_manifests_keeps_applications_apart_and_honours_options(k8s, ansible):
+    apps = [{"name": name, "templates": k8s.write([m.config_map(data={name: "1"})], f"{name}/m.yml")} for name in "ab"]
+    common = {"manifests_options": {"namespace": k8s.name}, "manifests_create_namespace": True}
+    ansible.play([role("manifests", manifests_apps=apps, **common)])
+    assert k8s.get("configmaps", "config")["data"] == {"a": "1", "b": "1"}
+    ansible.play([role("manifests", manifests_apps=[{**apps[0], "options": {"state": "absent"}}], **common)])
+    assert k8s.names("configmaps") == []
+    twins = [{**app, "name": "same", "prune": True} for app in apps]
+    run = ansible.finish(
+        ansible.start(ansible.write([role("manifests", manifests_apps=twins, **common)], ignore_errors=False))
+    )
+    assert "its own name" in run.output and k8s.names("configmaps") == []
+
+
 def test_the_add_ons_example(k8s, ansible):
     before = sorted(EXAMPLES.rglob("*"))
     first, again = (ours(ansible.finish(ansible.start(EXAMPLES / "addons/playbook.yml")))[0] for _ in range(2))

@@ -11,7 +11,7 @@ argument_specs:
         default: []
         options:
           name:
-            description: Names the task and, with pruning, the ApplySet.
+            description: Names the task, the field manager and, with pruning, the ApplySet. Unique in its namespace.
             required: true
           templates:
             description: Templates or directories, as the module's C(template) option takes them.
@@ -41,7 +41,7 @@ argument_specs:
             description: In place of O(manifests_prune).
             type: bool
           options:
-            description: Further options of the module, on top of O(manifests_options).
+            description: Further options of the module. They beat all else.
             type: dict
       manifests_state:
         description: Whether to install or remove the applications.

@@ -266,6 +266,9 @@ impl<'a> Reader<'a> {
                 let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok();
                 bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Value::from)
             }
+            None if tag == "!vault" => {
+                return Err(self.problem("a !vault value needs Ansible, as a variable"));
+            }
             _ => None,
         };
         value.ok_or_else(|| self.unknown_tag())

@@ -16,10 +16,11 @@ pub fn name(request: &Request, file_name: Option<&str>) -> String {
     // A role that is included by its path has that path as its name.
     let role =
         request.circumstances.role.as_deref().and_then(|role| role.rsplit('/').find(|part| !part.is_empty()));
-    fitted(&match (&options.apply_set, role, file_name) {
+    fitted(&match (&options.apply_set, options.field_scope.as_deref().or(role), file_name) {
         (Some(set), ..) => format!("{PREFIX}{set}"),
         (None, Some(role), Some(file)) => format!("{PREFIX}{role}/{file}"),
         (None, None, Some(file)) => format!("{PREFIX}{file}"),
+        (None, Some(scope), None) if options.field_scope.is_some() => format!("{PREFIX}{scope}/inline"),
         (None, _, None) => format!("{PREFIX}inline"),
     })
 }
