@@ -77,6 +77,9 @@ def test_scopes_are_jinjas(offline):
         "{% for i in 'ab' %}{% include 'index.j2' %}{% endfor %}",
         "{% with x = 1 %}{% block a %}{{ x }}{% endblock %}{% endwith %}",
         "{% block a %}{% set x = 1 %}{% block b %}{{ x }}{% endblock %}{% endblock %}",
+        "{% macro m(x=x) %}{{ x | default('unseen') }}{% endmacro %}{{ m() }}",
+        "{% for i in [1] %}{% if 0 %}{% set x = 1 %}{% endif %}{{ x | default('unseen') }}{% endfor %}{% set x = 2 %}",
+        "{% set x = 1 %}{% block a %}{% set x %}a{{ x | default('unseen') }}{% endset %}{{ x }}{% endblock %}",
         peek + "{% with x = 1 %}{{ m() }}{% endwith %}{% set x = 2 %}",
         "{% macro o() %}{{ m() }}{% endmacro %}" + peek + "{{ o() }}{% set x = 2 %}",
     ]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use minijinja::machinery::ast::{self, Expr, Stmt};
 use minijinja::machinery::{Span, parse};
 
-use super::scopes::Scopes;
+use super::scopes::{Kind, Scopes};
 use crate::render::fault::Place;
 use crate::render::settings::Settings;
 use crate::render::value::Value;
@@ -119,10 +119,17 @@ impl<'a> Lowering<'a> {
         statements.iter().map(|statement| self.statement(statement)).collect()
     }
 
+    fn branch(&mut self, statements: &[Stmt]) -> Lowered {
+        let start = self.scopes.enter_branch();
+        let body = self.body(statements)?;
+        self.scopes.leave_branch(start);
+        Ok(body)
+    }
+
     /// A body in a scope of its own, whose output `none|end` then gives.
     fn captured(&mut self, statements: &[Stmt]) -> Lowered {
         let was_muted = std::mem::take(&mut self.is_muted);
-        self.scopes.enter(false);
+        self.scopes.enter(Kind::Plain);
         let body = self.body(statements)?;
         self.scopes.leave(None);
         self.is_muted = was_muted;
@@ -146,7 +153,7 @@ impl<'a> Lowering<'a> {
             Stmt::IfCond(branch) => {
                 let (at, test) = (self.at(branch.expr.span()), self.expression(&branch.expr)?);
                 let was_muted = self.is_muted;
-                let (then, otherwise) = (self.body(&branch.true_body)?, self.body(&branch.false_body)?);
+                let (then, otherwise) = (self.branch(&branch.true_body)?, self.branch(&branch.false_body)?);
                 if self.is_muted != was_muted {
                     return Err("'extends' is conditional".into());
                 }
@@ -174,7 +181,7 @@ impl<'a> Lowering<'a> {
                 for (index, (_, value)) in with.assignments.iter().enumerate() {
                     program += &format!("{{%set __with{index}={}%}}", self.expression(value)?);
                 }
-                self.scopes.enter(false);
+                self.scopes.enter(Kind::Plain);
                 for (index, (target, _)) in with.assignments.iter().enumerate() {
                     program += &self.assign(target, &format!("__with{index}"))?;
                 }
@@ -229,7 +236,7 @@ impl<'a> Lowering<'a> {
                     return Err("a block is required, or stands among local variables".into());
                 }
                 let was_muted = std::mem::take(&mut self.is_muted);
-                self.scopes.enter(true);
+                self.scopes.enter(Kind::Block);
                 let body = self.body(&block.body)?;
                 self.scopes.leave(None);
                 self.is_muted = was_muted;
@@ -295,7 +302,7 @@ impl<'a> Lowering<'a> {
             return Err("a loop is recursive".into());
         }
         let items = self.expression(&each.iter)?;
-        self.scopes.enter(false);
+        self.scopes.enter(Kind::Plain);
         let (names, shape) = self.target(&each.target)?;
         let items = format!("{items}|iterate({shape})");
         let filter_start = self.reads.len();
@@ -324,7 +331,7 @@ impl<'a> Lowering<'a> {
             }
             Some(test) => (format!(" if {test}|tested"), body),
         };
-        self.scopes.enter(false);
+        self.scopes.enter(Kind::Plain);
         let otherwise = self.body(&each.else_body)?;
         self.scopes.leave(None);
         Ok(format!(
@@ -334,7 +341,7 @@ impl<'a> Lowering<'a> {
 
     fn macro_definition(&mut self, name: &str, definition: &ast::Spanned<ast::Macro>) -> Lowered {
         self.scopes.set(name)?;
-        self.scopes.enter(true);
+        self.scopes.enter(Kind::Macro);
         let outer = (std::mem::replace(&mut self.in_macro, true), std::mem::take(&mut self.is_muted));
         let required = definition.args.len() - definition.defaults.len();
         let (mut parameters, mut defaults, start) = (Vec::new(), String::new(), self.reads.len());
@@ -344,6 +351,9 @@ impl<'a> Lowering<'a> {
                 Some(index) => self.expression(&definition.defaults[index])?,
                 None => self.constant(Value::undefined(format!("parameter '{parameter}' was not provided"))),
             };
+            if self.read_since(start).any(|name| name == parameter) {
+                return Err("a macro's default uses a parameter that is not set yet".into());
+            }
             defaults += &format!("{{%set {parameter}={parameter} if {parameter}|given else {default}%}}");
             parameters.push(parameter);
         }

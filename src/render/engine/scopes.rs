@@ -5,14 +5,24 @@
 
 use std::collections::{HashMap, HashSet};
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Plain,
+    Macro,
+    Block,
+}
+
 #[derive(Default)]
 struct Scope {
+    kind: Kind,
     /// Names read or set in this scope itself.
     own: HashSet<String>,
+    /// Those of them that were set before they were read, in order.
+    introduced: Vec<String>,
+    sets_names: bool,
     /// Names that inner scopes have read from outside.
     read_within: HashSet<String>,
-    is_macro: bool,
-    sets_names: bool,
 }
 
 #[derive(Clone, Default)]
@@ -33,8 +43,8 @@ impl Scopes {
         Self { open: vec![Scope::default()], macros: HashMap::new() }
     }
 
-    pub fn enter(&mut self, is_macro: bool) {
-        self.open.push(Scope { is_macro, ..Scope::default() });
+    pub fn enter(&mut self, kind: Kind) {
+        self.open.push(Scope { kind, ..Scope::default() });
     }
 
     /// `macro_name` is given on leaving a macro.
@@ -42,6 +52,20 @@ impl Scopes {
         let left = self.open.pop().unwrap_or_default();
         let defined = Macro { depth: self.open.len(), reads: left.read_within };
         self.macros.extend(macro_name.map(|name| (name.to_owned(), defined)));
+    }
+
+    /// Marks the start of a branch, for [`Self::leave_branch`].
+    pub fn enter_branch(&self) -> usize {
+        self.open.last().map_or(0, |scope| scope.introduced.len())
+    }
+
+    /// Where the branch is not taken, the names that it introduced are still read from outside.
+    pub fn leave_branch(&mut self, start: usize) {
+        if let [_, .., scope] = self.open.as_mut_slice() {
+            for name in scope.introduced.split_off(start) {
+                scope.own.remove(&name);
+            }
+        }
     }
 
     /// Whether minijinja would show a block here names that Jinja hides from it.
@@ -57,14 +81,17 @@ impl Scopes {
         self.is_known(name, self.open.len())
     }
 
+    /// Among the outermost `depth` scopes. Jinja compiles each block on its own.
     fn is_known(&self, name: &str, depth: usize) -> bool {
-        self.open.iter().take(depth).any(|scope| scope.own.contains(name))
+        let visible = &self.open[..depth.min(self.open.len())];
+        let start = visible.iter().rposition(|scope| scope.kind == Kind::Block).unwrap_or(0);
+        visible[start..].iter().any(|scope| scope.own.contains(name))
     }
 
     fn reach_out(&mut self, name: &str, depth: usize) {
         if !self.is_known(name, depth) {
-            let nearest_macro = self.open.iter().rposition(|scope| scope.is_macro).unwrap_or(0);
-            for scope in &mut self.open[nearest_macro..] {
+            let start = self.open.iter().rposition(|scope| scope.kind != Kind::Plain).unwrap_or(0);
+            for scope in &mut self.open[start..] {
                 scope.read_within.insert(name.to_owned());
             }
         }
@@ -72,9 +99,8 @@ impl Scopes {
 
     pub fn read(&mut self, name: &str) {
         let (mut used, mut seen) = (vec![name.to_owned()], HashSet::new());
-        while let Some(Macro { depth, reads }) =
-            used.pop().map(|name| self.macros.get(&name).cloned().unwrap_or_default())
-        {
+        while let Some(name) = used.pop() {
+            let Macro { depth, reads } = self.macros.get(&name).cloned().unwrap_or_default();
             reads.iter().for_each(|read| self.reach_out(read, depth));
             used.extend(reads.into_iter().filter(|read| seen.insert(read.clone())));
         }
@@ -85,8 +111,10 @@ impl Scopes {
     pub fn set(&mut self, name: &str) -> Result<(), String> {
         let is_new = !self.knows(name);
         let Some(scope) = self.open.last_mut() else { return Ok(()) };
-        scope.own.insert(name.to_owned());
         scope.sets_names = true;
+        if scope.own.insert(name.to_owned()) {
+            scope.introduced.push(name.to_owned());
+        }
         if is_new && scope.read_within.contains(name) {
             return Err(format!("'{name}' is set after an inner block has read it"));
         }
