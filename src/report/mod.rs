@@ -3,6 +3,7 @@
 mod hidden_fields;
 mod notice;
 mod outcome;
+mod peer;
 mod secrets;
 
 use std::collections::BTreeSet;
@@ -202,27 +203,6 @@ impl<'a> Reporter<'a> {
         Some(parts.join(" "))
     }
 
-    /// `changed`, `result` and `method` of one resource, as kubernetes.core returns them.
-    fn peer_entry(&self, outcome: Outcome) -> Map<String, Value> {
-        drop(outcome.before);
-        let object = outcome
-            .after
-            .or(outcome.receipt)
-            .map_or_else(|| json!({}), |object| self.shown(std::rc::Rc::unwrap_or_clone(object)));
-        let mut entry =
-            Map::from_iter([("changed".into(), outcome.changed.into()), ("result".into(), object)]);
-        if !outcome.warnings.is_empty() {
-            let warnings = outcome.warnings.iter().map(|warning| self.secrets.scrub(warning));
-            entry.insert("warnings".into(), warnings.collect());
-        }
-        if outcome.is_filtered_out {
-            entry.insert("msg".into(), format!("{} is filtered by label_selectors.", outcome.id).into());
-        }
-        entry.extend(outcome.method.map(|method| ("method".into(), method.into())));
-        entry.extend(outcome.waited_seconds.map(|seconds| ("duration".into(), seconds.into())));
-        entry
-    }
-
     /// The task's result.
     pub fn conclude(&self, conclusion: Conclusion) -> Value {
         let outcomes = &conclusion.outcomes;
@@ -263,24 +243,9 @@ impl<'a> Reporter<'a> {
         } else if let Some(documents) = conclusion.documents {
             result["documents"] = documents.into_iter().map(|document| self.shown(document)).collect();
             conclusion.dest.inspect(|(path, _)| result["dest"] = json!(path));
-        } else if conclusion.deletes_selection {
-            let entries = conclusion
-                .outcomes
-                .into_iter()
-                .filter_map(|outcome| self.peer_entry(outcome).remove("result"));
-            let receipts: Vec<Value> = entries.collect();
-            result["result"] = if receipts.is_empty() { json!({}) } else { receipts.into() };
-            result["method"] = "delete".into();
         } else {
-            let entries: Vec<_> =
-                conclusion.outcomes.into_iter().map(|outcome| self.peer_entry(outcome)).collect();
-            match <[_; 1]>::try_from(entries) {
-                Ok([only]) => only
-                    .into_iter()
-                    .filter(|(key, _)| key != "changed" && key != "warnings")
-                    .for_each(|(key, value)| result[key] = value),
-                Err(entries) => manifest::set(&mut result, &["result", "results"], entries),
-            }
+            let shaped = self.as_the_peer_would(conclusion.outcomes, conclusion.deletes_selection);
+            shaped.into_iter().for_each(|(key, value)| result[key] = value);
         }
         result
     }

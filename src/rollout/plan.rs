@@ -54,11 +54,9 @@ impl Rollout<'_> {
         }
         if self.request.method == Method::Apply {
             item.drop_valueless_keys();
-        }
-        if self.request.method == Method::Apply && stays_headless(item) {
-            item.outcome.warn([
-                "it stays headless, though clusterIP has left the template. Delete it to change that".into(),
-            ]);
+            let warning =
+                "it stays headless, though clusterIP has left the template. Delete it to change that";
+            item.outcome.warn(stays_headless(item).then(|| warning.into()));
         }
         item.verdict = match &item.presence {
             Presence::Absent if self.options.state == State::Patched => {

@@ -1,6 +1,7 @@
 //! The rollout's decisions, as pure functions of objects.
 
 pub mod content;
+mod defaults;
 pub mod dependence;
 pub mod displaced;
 pub mod fields;

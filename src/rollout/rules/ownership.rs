@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::defaults;
 use super::fields::{self, Fields, Path, has_below, item_keys, value_at};
 use super::manager::PREFIX;
 use crate::manifest::Object;
@@ -81,31 +82,6 @@ pub fn is_shared(object: &Value, managers: &[Value], manager: &str, former: &[St
             .any(|theirs| kept(&theirs, |path| ours.contains(path)) != theirs)
 }
 
-/// For where the server will not say what it fills in: to a user who may only patch, or for a partial manifest.
-fn is_usual_default(object: &Value, path: &Path) -> bool {
-    let Some((key, value)) = path.last().and_then(|step| step.strip_prefix("f:")).zip(value_at(object, path))
-    else {
-        return false;
-    };
-    match key {
-        "timeoutSeconds" | "successThreshold" => value == 1,
-        "periodSeconds" => value == 10,
-        "failureThreshold" => value == 3,
-        "defaultMode" => value == 0o644,
-        "scheme" => value == "HTTP",
-        "path" => value == "/",
-        "protocol" => value == "TCP",
-        "divisor" => value == "0",
-        "apiVersion" => value == "v1",
-        "service" | "type" => value == "",
-        "resources" => *value == json!({}),
-        "terminationMessagePath" => value == "/dev/termination-log",
-        "terminationMessagePolicy" => value == "File",
-        "imagePullPolicy" => value != "Never",
-        _ => false,
-    }
-}
-
 /// The entries after our predecessors have let go of the fields that we apply, and of the server's defaults.
 /// A field that nobody owns stays as it is, and goes when what holds it goes.
 pub fn release(
@@ -127,7 +103,7 @@ pub fn release(
                     Some(defaults) => value_at(defaults, path).is_some_and(|default| {
                         has_below(&theirs, path) || value_at(object, path) == Some(default)
                     }),
-                    None => is_usual_default(object, path),
+                    None => defaults::is_usual(object, path),
                 }
         };
         let kept = kept(&theirs, |path| ours.contains(path) || has_below(&ours, path) || is_default(path));
