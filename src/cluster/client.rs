@@ -118,8 +118,8 @@ impl<'a> Cluster<'a> {
         self.settings.selection.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
     }
 
-    pub fn warning(&self) -> Option<String> {
-        self.settings.selection.warning.clone()
+    pub fn warnings(&self) -> &[String] {
+        &self.settings.selection.warnings
     }
 
     fn server(&self) -> String {

@@ -29,7 +29,7 @@ pub struct Selection {
     pub namespace: Option<String>,
     /// The files that it came from.
     pub files: Vec<PathBuf>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Whether this is a kubeconfig's text, and so must never be shown as a path.
@@ -99,8 +99,8 @@ fn drop_unset(value: &mut Value) {
     }
 }
 
-/// Also returns the files that were read.
-fn load(option: &Value, environment: &Environment) -> Result<(Merged, Vec<PathBuf>)> {
+/// Also returns the files that were read, and those that do not exist.
+fn load(option: &Value, environment: &Environment) -> Result<(Merged, Vec<PathBuf>, Vec<String>)> {
     let (mut configs, mut files, mut missing) = (Vec::new(), Vec::new(), Vec::new());
     for part in parts(option) {
         let (name, config) = match part {
@@ -131,23 +131,25 @@ fn load(option: &Value, environment: &Environment) -> Result<(Merged, Vec<PathBu
         let missing = missing.join(", ");
         bail!("no kubeconfig was found at {missing}. Set the option kubeconfig, or host with credentials");
     }
-    Ok((Merged(configs), files))
+    Ok((Merged(configs), files, missing))
 }
 
 pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Environment) -> Result<Selection> {
     let default = || environment.get("KUBECONFIG").unwrap_or_else(|| "~/.kube/config".into()).into();
-    let (merged, files) = load(&option.cloned().unwrap_or_else(default), environment)?;
+    let (merged, files, missing) = load(&option.cloned().unwrap_or_else(default), environment)?;
     let mut current =
         merged.0.iter().map(|(_, config)| config.text("/current-context")).filter(|name| !name.is_empty());
     let name = context
         .or_else(|| current.next())
         .context("the kubeconfig has no current context. Set the option context")?;
-    let warning = current.next_back().filter(|last| context.is_none() && *last != name).map(|last| {
+    let disagreement = current.next_back().filter(|last| context.is_none() && *last != name).map(|last| {
         format!(
             "The kubeconfigs name different current contexts. This is '{name}', as for kubectl, where \
              kubernetes.core would take '{last}'. Set the option context."
         )
     });
+    let missing = missing.iter().filter(|_| option.is_some());
+    let missing = missing.map(|file| format!("The kubeconfig {file} does not exist, and is passed over."));
     let context: Value = merged.entry("context", name)?;
     let user = Some(context.text("/user")).filter(|user| !user.is_empty());
     Ok(Selection {
@@ -155,6 +157,6 @@ pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Envir
         user: user.map(|user| merged.entry("user", user)).transpose()?.unwrap_or_default(),
         namespace: context["namespace"].as_str().map(str::to_owned),
         files,
-        warning,
+        warnings: missing.chain(disagreement).collect(),
     })
 }

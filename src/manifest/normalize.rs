@@ -135,22 +135,11 @@ pub fn drop_open_node_ports(object: &mut Value) {
     }
 }
 
-/// Each key without a value in a map of strings, with the JSON pointer of that map.
-pub fn valueless_keys(value: &Value) -> Vec<(String, String)> {
-    let below = |step: &str, (map, key): (String, String)| {
-        (format!("/{}{map}", step.replace('~', "~0").replace('/', "~1")), key)
-    };
-    let mut found = Vec::new();
-    for (index, item) in value.items("").iter().enumerate() {
-        found.extend(valueless_keys(item).into_iter().map(|inner| below(&index.to_string(), inner)));
-    }
-    for (field, child) in value.as_object().into_iter().flatten() {
-        let strings =
-            child.as_object().filter(|_| STRING_MAPS.contains(&field.as_str())).into_iter().flatten();
-        let own = strings.filter(|(_, value)| value.is_null()).map(|(key, _)| (String::new(), key.clone()));
-        found.extend(own.chain(valueless_keys(child)).map(|inner| below(field, inner)));
-    }
-    found
+/// The keys of a Secret that have no value, as when YAML takes a password that starts with `#` for a comment.
+pub fn valueless_keys(object: &Value) -> Vec<&str> {
+    let maps = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object());
+    let keys = maps.flatten().filter(|(_, value)| value.is_null()).map(|(key, _)| key.as_str());
+    keys.filter(|_| object.is("", "Secret")).collect()
 }
 
 /// The controller fills the rules of an aggregated ClusterRole. Applying `rules: []` would empty them.

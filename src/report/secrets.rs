@@ -110,8 +110,14 @@ impl Secrets {
 
     /// Learns lines of `KEY=value`, as kustomize's generators take them.
     pub fn learn_pairs(&self, text: &str) {
-        text.lines()
-            .for_each(|line| self.learn_value(&line.split_once('=').map_or(line, |(_, value)| value).into()));
+        for line in text.lines() {
+            let (key, value) = line.split_once('=').unwrap_or(("", line));
+            self.learn_value(&value.into());
+            // A line of wrapped base64, or one with the wrong separator, has its secret before the `=`.
+            if value == "=" || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+                self.learn_value(&key.into());
+            }
+        }
     }
 
     /// Learns the values of `object` if it is a Secret, and of any Secret inside it.
@@ -237,6 +243,13 @@ mod tests {
         secrets.learn(&json!({"kind": "Secret", "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "sword\"fish", "c": 42}}));
         let scrubbed = secrets.scrub(r#"xhunter2 aHVudGVyMg== "sword\"fish" c3dvcmQiZmlzaA== 42 422"#);
         assert_eq!(scrubbed, r#"x*** *** "***" *** *** 422"#);
+    }
+
+    #[test]
+    fn what_cannot_be_a_key_is_taken_for_a_value() {
+        let secrets = Secrets::new(false);
+        secrets.learn_pairs("KEY=first\nsecond==\nKEY:third=");
+        assert_eq!(secrets.scrub("KEY first second KEY:third"), "KEY *** *** ***");
     }
 
     #[test]

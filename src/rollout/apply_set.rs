@@ -11,10 +11,13 @@ use serde_json::{Value, json};
 
 use super::Rollout;
 use super::item::Item;
-use crate::cluster::{Collection, Fate, ResourceType, Write, WriteOptions};
+use super::rules::guard;
+use crate::cluster::{ApiError, Collection, Fate, ResourceType, Write, WriteOptions};
 use crate::manifest::{self, Object};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
+/// On a member that existed before it joined: the field manager that it belonged to.
+pub const ADOPTED_FROM: &str = "k8s-template/adopted-from";
 const ID: &str = "applyset.kubernetes.io/id";
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
@@ -45,6 +48,21 @@ pub struct ApplySet {
 fn id(name: &str, namespace: &str) -> String {
     let digest = openssl::sha::sha256(format!("{name}.{namespace}.Secret.").as_bytes());
     format!("applyset-{}-v1", BASE64_URL_SAFE_NO_PAD.encode(digest))
+}
+
+/// A document may be a mere fragment of an object that exists, so prune must know whose that was.
+pub fn note_adoptions(items: &mut [Item]) {
+    for item in items {
+        let Some(live) = item.live().cloned() else { continue };
+        let earlier = live.object.annotation(ADOPTED_FROM).map(str::to_owned);
+        let owner = earlier.or_else(|| {
+            let managers = if live.object.label(PART_OF).is_none() { live.managers() } else { Vec::new() };
+            guard::main_updater(&managers).map(str::to_owned)
+        });
+        if let Some(owner) = owner {
+            manifest::set(&mut item.document.object, &["metadata", "annotations", ADOPTED_FROM], owner);
+        }
+    }
 }
 
 impl ApplySet {
@@ -175,13 +193,24 @@ impl ApplySet {
             // Check mode has not made its Namespace.
             Err(error) if rollout.check_mode && error.is_not_found() => {}
             Err(error) => {
-                self.was_written |= error.fate > Fate::NotDone;
+                self.was_written |= self.may_have_changed(rollout, &error).await;
                 return Err(error).with_context(|| self.cannot("written"));
             }
             Ok(_) => {}
         }
         (self.recorded, self.was_written) = (Some(extent), true);
         Ok(())
+    }
+
+    /// After a write to the parent that failed.
+    async fn may_have_changed(&self, rollout: &Rollout<'_>, error: &ApiError) -> bool {
+        match error.fate {
+            Fate::NotDone => false,
+            Fate::InFlight => true,
+            Fate::Unheard => rollout.look_again(self.collection(), &self.name).await.is_none_or(|parent| {
+                parent.and_then(|parent| self.read(&parent.object).ok()) != self.recorded
+            }),
+        }
     }
 
     /// Puts the parent back as it was found.
@@ -193,13 +222,13 @@ impl ApplySet {
     }
 
     pub async fn delete(&mut self, rollout: &Rollout<'_>) -> Result<()> {
-        if self.recorded.take().is_some() {
+        if self.recorded.is_some() {
             match rollout.cluster.delete(self.collection(), &self.name, json!({}), rollout.check_mode).await {
                 Err(error) if !error.is_not_found() => {
-                    self.was_written |= error.fate > Fate::NotDone;
+                    self.was_written |= self.may_have_changed(rollout, &error).await;
                     return Err(error).with_context(|| self.cannot("deleted"));
                 }
-                _ => self.was_written = true,
+                _ => (self.recorded, self.was_written) = (None, true),
             }
         }
         Ok(())

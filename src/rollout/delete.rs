@@ -1,5 +1,6 @@
 //! `state: absent`, and the deletion of one resource.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -11,9 +12,28 @@ use super::item::{Item, Presence, Verdict};
 use super::live::Live;
 use super::{READS_AT_ONCE, Rollout, each};
 use crate::cluster::{ApiError, Fate};
+use crate::manifest::order::Prerequisite;
 use crate::manifest::{self, Object};
 use crate::report::Action;
 use crate::request::WaitAt;
+
+/// Spares what another set has taken over, and the Namespace or CRD that it would go with.
+fn spare_what_has_moved(set: &ApplySet, items: &mut [Item], leavers: &mut [Item]) {
+    let has_moved =
+        |item: &Item| item.live().and_then(|live| live.object.label(PART_OF)).is_some_and(|id| id != set.id);
+    let moved = items.iter().filter(|item| has_moved(item));
+    let needed: HashSet<Prerequisite> =
+        moved.flat_map(|item| Prerequisite::needed_by(item.object())).collect();
+    for item in items.iter_mut().chain(leavers) {
+        let what = match Prerequisite::provided_by(item.object()) {
+            _ if has_moved(item) => "it",
+            Some(provided) if needed.contains(&provided) => "what it holds",
+            _ => continue,
+        };
+        item.outcome.warn([format!("it is not deleted, since another set has taken {what} over")]);
+        item.verdict = Verdict::Settled;
+    }
+}
 
 impl Rollout<'_> {
     pub(super) async fn remove_all(
@@ -30,12 +50,8 @@ impl Rollout<'_> {
             }
             item.verdict = Verdict::Settled;
         }
-        for item in items.iter_mut() {
-            let label = item.live().and_then(|live| live.object.label(PART_OF));
-            if label.zip(set.as_ref()).is_some_and(|(label, set)| label != set.id) {
-                item.outcome.warn(["it is not deleted, since another set has taken it over".into()]);
-                item.verdict = Verdict::Settled;
-            }
+        if let Some(set) = &set {
+            spare_what_has_moved(set, items, leavers);
         }
         if self.check_mode || self.options.preflight {
             each(items.iter_mut().chain(leavers.iter_mut()), READS_AT_ONCE, async |item| {
@@ -99,15 +115,17 @@ impl Rollout<'_> {
             Ok(reply) => Ok(Some(reply.body)),
             // An earlier try, whose answer was lost, did it.
             Err(error) if error.is_not_found() => Ok((error.fate > Fate::NotDone).then(|| json!({}))),
-            Err(error) if error.fate > Fate::NotDone => match self.look_after_lost_answer(item).await {
-                Some(now) if now.as_ref().is_none_or(|now| now.object.is_terminating()) => {
-                    Ok(Some(json!({})))
+            Err(error) if error.fate > Fate::NotDone => {
+                match self.look_again(item.collection()?, item.name()).await {
+                    Some(now) if now.as_ref().is_none_or(|now| now.object.is_terminating()) => {
+                        Ok(Some(json!({})))
+                    }
+                    Some(Some(now)) if error.fate == Fate::Unheard && is_the_same(&now) => {
+                        Err(ApiError { fate: Fate::NotDone, ..error })
+                    }
+                    _ => Err(error),
                 }
-                Some(Some(now)) if error.fate == Fate::Unheard && is_the_same(&now) => {
-                    Err(ApiError { fate: Fate::NotDone, ..error })
-                }
-                _ => Err(error),
-            },
+            }
             Err(error) => Err(error),
         }
     }

@@ -21,8 +21,6 @@ pub struct Item {
     /// A CRD of this task defines its kind.
     pub has_own_crd: bool,
     pub manager: String,
-    /// Where a map of strings held null, which the object now has as the empty string.
-    pub valueless_keys: Vec<(String, String)>,
     pub presence: Presence,
     pub read_at: Instant,
     pub verdict: Verdict,
@@ -64,7 +62,6 @@ impl Item {
             resource,
             has_own_crd: false,
             manager: String::new(),
-            valueless_keys: Vec::new(),
             presence: Presence::Absent,
             read_at: Instant::now(),
             verdict: Verdict::Open,
@@ -110,18 +107,6 @@ impl Item {
     /// A Namespace or CRD.
     pub fn is_prerequisite(&self) -> bool {
         Prerequisite::provided_by(self.object()).is_some()
-    }
-
-    /// A null in a map of strings creates the key empty but patches it away, and `kubernetes.core` did both.
-    /// So an object that exists keeps such a key only where it has it empty.
-    pub fn drop_valueless_keys(&mut self) {
-        let Some(live) = self.live().cloned() else { return };
-        for (map, key) in &self.valueless_keys {
-            let is_empty_in = |object: &Value| object.pointer(map).is_some_and(|map| map[key] == "");
-            if is_empty_in(&self.document.object) && !is_empty_in(&live.object) {
-                crate::manifest::remove(&mut self.document.object, map, key);
-            }
-        }
     }
 
     /// To be called when the object's identity has changed.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -53,6 +53,12 @@ impl Rollout<'_> {
         name: &str,
     ) -> Result<Option<Live>, ApiError> {
         Ok(self.cluster.get(collection, name).await?.map(|reply| self.received(reply.body)))
+    }
+
+    /// After a write whose answer was lost: the object or its absence, if the server answers soon.
+    pub(super) async fn look_again(&self, collection: Collection<'_>, name: &str) -> Option<Option<Live>> {
+        let patience = self.cluster.timeout.min(Duration::from_secs(5));
+        tokio::time::timeout(patience, self.fetch(collection, name)).await.ok()?.ok()
     }
 
     pub(super) async fn read(&self, items: Vec<&mut Item>) {

@@ -81,7 +81,7 @@ pub async fn run(
         outage: RefCell::default(),
         status_habits: RefCell::default(),
     };
-    conclusion.warnings.extend(rollout.cluster.warning());
+    conclusion.warnings.extend_from_slice(rollout.cluster.warnings());
     let (mut items, mut leavers) = (Vec::new(), Vec::new());
     let ended = rollout.carry_out(documents, &mut items, &mut leavers, conclusion).await;
     for (index, item) in items.into_iter().chain(leavers).enumerate() {
@@ -113,6 +113,9 @@ impl Rollout<'_> {
         }
         let mut set = ApplySet::load(self, items).await?;
         self.read(items.iter_mut().collect()).await;
+        if set.is_some() {
+            apply_set::note_adoptions(items);
+        }
         if let Some(set) = &set
             && (self.options.prune || self.options.state == State::Absent)
             && !self.must_stop()
@@ -138,9 +141,9 @@ impl Rollout<'_> {
         leavers: &mut Vec<Item>,
         mut set: Option<&mut ApplySet>,
     ) -> Result<()> {
-        self.plan(items).await;
+        let pending = self.plan(items).await;
         if self.options.preflight {
-            each(leavers.iter_mut(), READS_AT_ONCE, async |item| self.dry_run_deletion(item).await).await;
+            self.try_pruning(items, leavers, &pending).await?;
             if self.report_refusals(items) | self.report_refusals(leavers) {
                 return Ok(());
             }

@@ -13,7 +13,7 @@ use crate::report::Action;
 use crate::request::{Method, State};
 
 impl Rollout<'_> {
-    pub(super) async fn plan(&self, items: &mut [Item]) {
+    pub(super) async fn plan(&self, items: &mut [Item]) -> dependence::PendingChanges {
         each(items.iter_mut(), READS_AT_ONCE, async |item| self.assess(item).await).await;
         // A refusal may be due only to an earlier change that a dry run leaves undone.
         let mut earlier = dependence::PendingChanges::default();
@@ -43,6 +43,7 @@ impl Rollout<'_> {
                 _ => {}
             }
         }
+        earlier
     }
 
     pub(super) async fn assess(&self, item: &mut Item) {
@@ -52,11 +53,10 @@ impl Rollout<'_> {
         if item.resource.is_none() {
             return self.read_through_served_version(item).await;
         }
-        if self.request.method == Method::Apply {
-            item.drop_valueless_keys();
+        if self.request.method == Method::Apply && stays_headless(item) {
             let warning =
                 "it stays headless, though clusterIP has left the template. Delete it to change that";
-            item.outcome.warn(stays_headless(item).then(|| warning.into()));
+            item.outcome.warn([warning.into()]);
         }
         item.verdict = match &item.presence {
             Presence::Absent if self.options.state == State::Patched => {

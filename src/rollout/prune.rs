@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::apply_set::{ApplySet, PART_OF};
-use super::item::Item;
+use super::item::{Item, Verdict};
+use super::rules::dependence::PendingChanges;
 use super::rules::{guard, manager};
 use super::{READS_AT_ONCE, Rollout, each};
 use crate::cluster::{ApiError, Collection, Lookup, ResourceType};
+use crate::manifest::identity::Id;
 use crate::manifest::order::Prerequisite;
 use crate::manifest::{Object, hashed};
 use crate::report::Action;
@@ -126,6 +128,25 @@ impl Rollout<'_> {
         Ok(leavers)
     }
 
+    /// For `preflight`: dry-runs the deletions. They come after all `pending` changes.
+    pub(super) async fn try_pruning(
+        &self,
+        items: &[Item],
+        leavers: &mut [Item],
+        pending: &PendingChanges,
+    ) -> Result<()> {
+        let in_use = self.referenced_config(items, leavers).await?;
+        let doomed = leavers.iter_mut().filter(|item| !in_use.contains(&item.outcome.id));
+        each(doomed, READS_AT_ONCE, async |item| {
+            self.dry_run_deletion(item).await;
+            if matches!(&item.verdict, Verdict::Refused(error) if pending.may_explain(item.object(), error)) {
+                item.verdict = Verdict::Open;
+            }
+        })
+        .await;
+        Ok(())
+    }
+
     pub(super) async fn prune(
         &self,
         set: &mut ApplySet,
@@ -139,11 +160,7 @@ impl Rollout<'_> {
             leavers.retain(|item| still.contains(item.object().uid()));
         }
         let in_use = self.referenced_config(items, leavers).await?;
-        let is_in_use = |item: &mut Item| {
-            in_use
-                .contains(&[item.object().kind(), item.object().namespace(), item.name()].map(str::to_owned))
-        };
-        let kept: Vec<Item> = leavers.extract_if(.., is_in_use).collect();
+        let kept: Vec<Item> = leavers.extract_if(.., |item| in_use.contains(&item.outcome.id)).collect();
         if self.check_mode && !self.options.preflight {
             each(leavers.iter_mut(), READS_AT_ONCE, async |item| self.dry_run_deletion(item).await).await;
         }
@@ -159,8 +176,8 @@ impl Rollout<'_> {
         set.record(self, set.extent_of(items.iter().chain(&kept))).await
     }
 
-    /// Kind, namespace and name of each old version of hashed config that a ReplicaSet or Pod still refers to.
-    async fn referenced_config(&self, items: &[Item], leavers: &[Item]) -> Result<HashSet<[String; 3]>> {
+    /// Each old version of hashed config that a ReplicaSet or Pod still refers to.
+    async fn referenced_config(&self, items: &[Item], leavers: &[Item]) -> Result<HashSet<Id>> {
         // The version from before `append_hash` was turned on has the plain name.
         let plain: HashSet<_> = items.iter().filter_map(|item| hashed::plain_id(item.object())).collect();
         let is_old_version =
@@ -178,7 +195,8 @@ impl Rollout<'_> {
                 {
                     hashed::each_reference(&mut user, &mut |kind, name| {
                         if hashed.iter().any(|object| object.name() == name) {
-                            in_use.insert([kind, namespace, name].map(str::to_owned));
+                            let [kind, namespace, name] = [kind, namespace, name].map(str::to_owned);
+                            in_use.insert(Id { group: String::new(), kind, namespace, name });
                         }
                     });
                 }

@@ -211,14 +211,14 @@ impl Rollout<'_> {
             .into_iter()
             .for_each(|version| manifest::set(object, &["metadata", "resourceVersion"], version));
         if self.request.method != Method::Patch {
-            item.valueless_keys = normalize::valueless_keys(object);
-            if object.is("", "Secret") && self.options.state != State::Absent {
-                // YAML takes a password that starts with `#` for a comment.
-                let keys = item.valueless_keys.extract_if(.., |(map, _)| !map.starts_with("/metadata"));
-                item.outcome.warn(keys.map(|(_, key)| {
-                    format!("the key '{key}' has no value, so it is empty. Should the value be in quotes?")
-                }));
-            }
+            let warn =
+                |key| format!("the key '{key}' has no value, so it is empty. Should the value be in quotes?");
+            item.outcome.warn(
+                normalize::valueless_keys(object)
+                    .into_iter()
+                    .filter(|_| self.options.state != State::Absent)
+                    .map(warn),
+            );
             normalize::settle_nulls(object);
             normalize::declare_account_alias(object);
             normalize::drop_open_node_ports(object);

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -29,7 +28,10 @@ impl Rollout<'_> {
         let mut refusal = loop {
             let refusal = match self.send(item, dry_run).await {
                 Ok(written) => return Ok(written),
-                Err(error) if error.fate > Fate::NotDone => return self.learn_fate(item, error).await,
+                Err(error) if error.fate > Fate::NotDone => match self.learn_fate(item, error).await {
+                    Err(error) if error.fate == Fate::NotDone => error,
+                    learnt => return learnt,
+                },
                 Err(error) => error,
             };
             // Someone, perhaps another fork, has created it since we looked.
@@ -209,15 +211,9 @@ impl Rollout<'_> {
         Err(first_refusal.unwrap_or_else(|| ApiError::local("BadRequest", "merge_type is empty")))
     }
 
-    /// The object or its absence, if the server answers soon.
-    pub(super) async fn look_after_lost_answer(&self, item: &Item) -> Option<Option<Live>> {
-        let look = self.fetch(item.collection().ok()?, item.name());
-        tokio::time::timeout(self.cluster.timeout.min(Duration::from_secs(5)), look).await.ok()?.ok()
-    }
-
     /// After a write whose answer was lost, looks whether it happened.
     async fn learn_fate(&self, item: &Item, error: ApiError) -> Result<Written, ApiError> {
-        let Some(now) = self.look_after_lost_answer(item).await else { return Err(error) };
+        let Some(now) = self.look_again(item.collection()?, item.name()).await else { return Err(error) };
         let is_untouched = match (item.live(), &now) {
             (Some(before), Some(now)) => content::is_same(&before.object, &now.object, item.object()),
             (before, now) => before.is_none() && now.is_none(),

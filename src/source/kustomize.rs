@@ -20,11 +20,8 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 /// Where a kustomization names a directory or a YAML file.
 const MANIFEST_REFERENCES: &str = "resources bases components crds configurations generators transformers \
     validators patchesStrategicMerge patches patches.path patchesJson6902.path replacements.path openapi.path";
-const ENV_REFERENCES: &str =
-    "configMapGenerator.envs configMapGenerator.env secretGenerator.envs secretGenerator.env";
-const FILE_REFERENCES: &str = "configMapGenerator.files secretGenerator.files";
 /// Where the configuration of a built-in generator or transformer does.
-const PLUGIN_REFERENCES: &str = "path paths files envs replacements.path targetFilePath";
+const PLUGIN_REFERENCES: &str = "path paths replacements.path targetFilePath";
 
 fn with_j2(path: &Path) -> PathBuf {
     path.with_added_extension("j2")
@@ -89,20 +86,9 @@ impl Loader<'_> {
         let Some(name) = kustomization_in(&directory.path) else { return Ok(()) };
         let Some(file) = self.copy_file(&directory.child(name), mirror)? else { return Ok(()) };
         for mut kustomization in file.documents()? {
-            for pair in strings(&mut kustomization, "secretGenerator.literals") {
-                self.secrets.learn_pairs(&pair);
-            }
-            for (place, must_be_text) in [(ENV_REFERENCES, true), (FILE_REFERENCES, false)] {
-                for field in place.split(' ') {
-                    for reference in strings(&mut kustomization, field) {
-                        let text =
-                            self.copy_reference(directory, &reference, mirror)?.map(|file| file.text());
-                        match text {
-                            Some(Ok(text)) if field.starts_with("secret") => self.secrets.learn_pairs(&text),
-                            Some(Err(error)) if must_be_text => return Err(error),
-                            _ => {}
-                        }
-                    }
+            for (field, is_secret) in [("configMapGenerator", false), ("secretGenerator", true)] {
+                if let Some(generators) = kustomization.get_mut(field) {
+                    self.copy_generator(directory, generators, is_secret, mirror)?;
                 }
             }
             let inline = strings(&mut kustomization, "patches.patch patchesJson6902.patch");
@@ -110,6 +96,28 @@ impl Loader<'_> {
                 self.copy_manifest(directory, reference, mirror)?;
             }
         }
+        Ok(())
+    }
+
+    /// Copies the files of one generator, or of a list of them.
+    fn copy_generator(
+        &mut self,
+        directory: &Entry,
+        generator: &mut Value,
+        is_secret: bool,
+        mirror: &mut Mirror,
+    ) -> Result<()> {
+        let mut pairs = strings(generator, "literals");
+        for reference in strings(generator, "envs env") {
+            pairs.extend(
+                self.copy_reference(directory, &reference, mirror)?.map(|file| file.text()).transpose()?,
+            );
+        }
+        for reference in strings(generator, "files") {
+            let text = self.copy_reference(directory, &reference, mirror)?.and_then(|file| file.text().ok());
+            text.filter(|_| is_secret).inspect(|text| self.secrets.learn_value(&text.as_str().into()));
+        }
+        pairs.iter().filter(|_| is_secret).for_each(|text| self.secrets.learn_pairs(text));
         Ok(())
     }
 
@@ -126,6 +134,8 @@ impl Loader<'_> {
         for mut document in documents {
             self.secrets.learn_patch(&document);
             if document["apiVersion"] == "builtin" {
+                let is_secret = document["kind"] == "SecretGenerator";
+                self.copy_generator(directory, &mut document, is_secret, mirror)?;
                 for reference in strings(&mut document, PLUGIN_REFERENCES) {
                     self.copy_reference(directory, &reference, mirror)?;
                 }

@@ -15,6 +15,8 @@ from harness.playbooks import write_files
 from harness.sandbox import assert_no_leak
 from harness.servers import Handler, Server
 
+GENERATOR = "apiVersion: builtin\nkind: SecretGenerator\nmetadata: {name: s}\n"
+
 
 def named(name):
     return f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: '{name}'}}\n"
@@ -99,6 +101,12 @@ def test_kustomize_errors_show_no_secret_and_say_what_to_install(render):
         {"k/kustomization.yaml": "patches: [{path: p}]", "k/p": f"stringData: {{a: {MARKER}}}"},
         {"k/kustomization.yaml": "resources: [s]", "k/s": f"kind: Secret\nstringData:\n  a: *{MARKER}"},
         {"k/kustomization.yaml": "resources: [s]", "k/s": named("s") + f"data:\n  a: !{MARKER}"},
+        {"k/kustomization.yaml": "generators: [g]", "k/g": f"{GENERATOR}literals: ['A={MARKER}', oops]"},
+        {
+            "k/kustomization.yaml": "generators: [g]",
+            "k/g": f"{GENERATOR}envs: [e]",
+            "k/e": f"A={MARKER}é".encode("cp1252"),
+        },
         {"k/kustomization.yaml": "secretGenerator: [{name: s, envs: [e]}]", "k/e": f"A={MARKER}é".encode("cp1252")},
     ],
 )

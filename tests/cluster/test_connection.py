@@ -68,6 +68,7 @@ def test_kubeconfigs_that_disagree_on_the_current_context_are_warned_of(k8s):
     files = [str(k8s.plane.kubeconfig), k8s.write([{"current-context": "other"}], "b")]
     assert "This is 'test'" in k8s.apply(WHO_AM_I, kubeconfig=files)["warnings"][0]
     assert not k8s.apply(WHO_AM_I, kubeconfig=files, context="test")["warnings"]
+    assert "typo does not exist" in k8s.apply(WHO_AM_I, env={"K8S_AUTH_KUBECONFIG": f"typo:{files[0]}"})["warnings"][0]
 
 
 def test_what_is_unset_or_unused_does_no_harm(k8s):

@@ -187,9 +187,19 @@ def test_the_fate_of_a_deletion_is_learnt(k8s, proxy):
     assert actions(k8s.fail(DOCUMENTS, state="absent", request_timeout=1)) == ["deleted", "failed", "skipped"]
 
 
-def test_a_sets_record_that_may_have_been_written_is_a_change(k8s, proxy):
-    proxy.inject(WRITE, steps(Relay.commit, Relay.stall))
-    assert k8s.fail(DOCUMENTS, apply_set="app", request_timeout=1)["changed"]
+@pytest.mark.parametrize(
+    ("fault", "changed"),
+    [(PASSING["503"], False), (steps(Relay.commit, PASSING["503"]), True), (steps(Relay.commit, Relay.stall), True)],
+)
+def test_a_sets_record_that_may_have_been_written_is_a_change(k8s, proxy, fault, changed):
+    proxy.inject(WRITE, fault, -1)
+    assert k8s.fail(DOCUMENTS, apply_set="app", request_timeout=1)["changed"] == changed
+
+
+def test_a_passing_fault_does_not_turn_off_recreate(k8s, proxy):
+    k8s.apply([m.job()])
+    proxy.inject("PATCH (?!.*dryRun)", PASSING["503"])
+    assert actions(k8s.apply([m.job(image="app:2")], recreate=True)) == ["replaced"]
 
 
 def test_a_rollback_does_not_wait_out_an_outage_for_each_resource(k8s, proxy):

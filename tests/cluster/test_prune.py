@@ -138,28 +138,46 @@ def test_an_object_that_moves_to_another_group_of_the_same_store_is_not_pruned(k
     assert actions(result) == ["unchanged"] and k8s.get("events", "e")
 
 
-def test_what_we_only_annotated_or_kubectl_has_taken_over_is_not_pruned(k8s):
+@pytest.mark.parametrize("apply", [True, False])
+def test_an_object_that_we_only_added_to_is_not_pruned(k8s, apply):
     k8s.create("secrets", m.secret(stringData={"a": MARKER}), "operator")
-    k8s.apply([m.secret(annotations={"a": "1"}), m.service(), m.config_map("edited"), m.config_map()], **SET)
-    k8s.kubectl("apply", "-f-", documents=[m.service(spec={"selector": {"app": "other"}})])
-    k8s.edit("configmaps", "edited", {"data": {"b": "2"}})
+    k8s.kubectl("apply", "-f-", documents=[m.deployment(), m.config_map("theirs")])
+    fragments = [m.secret(annotations={"a": "1"}), m.config_map("theirs", {"b": "2"})]
+    fragments.append(m.resource("apps/v1", "Deployment", "web", spec={"replicas": 2}))
+    assert [k8s.apply([*fragments, m.config_map()], apply=apply, **SET)["changed"] for _ in range(2)] == [True, False]
     result = k8s.apply([m.config_map()], **SET)
-    assert by_name(result) == {"config": "unchanged", "edited": "pruned"}
-    assert "'operator'" in str(result["warnings"]) and "kubectl apply" in str(result["warnings"])
+    assert by_name(result) == {"config": "unchanged"} and len(result["warnings"]) == 3
 
 
-def test_absent_spares_what_another_set_has_taken_over(k8s):
-    k8s.apply([m.config_map(), m.service()], **SET)
-    k8s.apply([m.service()], apply_set="other")
-    result = k8s.apply([m.config_map(), m.service()], apply_set="app", state="absent")
-    assert by_name(result) == {"web": "skipped", "config": "deleted"} and "another set" in result["warnings"][0]
+def test_what_we_made_or_declared_whole_is_pruned_unless_kubectl_has_taken_it(k8s):
+    k8s.kubectl("apply", "-f-", documents=[m.deployment("adopted"), m.service("adopted-too")])
+    documents = [m.deployment("adopted"), m.service("adopted-too"), m.secret("filled"), m.service(), m.config_map()]
+    k8s.apply(documents, **SET)
+    k8s.kubectl("rollout", "restart", "deployment/adopted")
+    k8s.kubectl("apply", "-f-", documents=[m.service(spec={"selector": {"app": "other"}})])
+    k8s.edit("secrets", "filled", {"stringData": {"a": MARKER}})
+    result = k8s.apply([m.config_map()], **SET)
+    assert by_name(result) == {"config": "unchanged", **dict.fromkeys(["adopted", "adopted-too", "filled"], "pruned")}
+    assert "kubectl apply" in result["warnings"][0]
+
+
+def test_absent_spares_what_another_set_has_taken_over_and_its_namespace(k8s):
+    documents = [m.namespace(k8s.other), m.config_map(), m.service(namespace=k8s.other)]
+    k8s.apply(documents, **SET)
+    k8s.apply(documents[2:], apply_set="other")
+    result = k8s.apply(documents, apply_set="app", state="absent")
+    assert actions(result) == ["skipped", "deleted", "skipped"] and "another set" in result["warnings"][0]
 
 
 def test_config_from_before_append_hash_outlives_its_users(k8s):
     documents = [m.config_map(), m.deployment(envFrom=[{"configMapRef": {"name": "config"}}])]
     k8s.apply(documents, **SET)
     eventually(lambda: k8s.list("replicasets"))
-    assert actions(k8s.apply(documents, append_hash=True, **SET)) == ["created", "configured"]
+    limited = k8s.limit(["get", "list", "create", "patch"])
+    assert actions(k8s.apply(documents, append_hash=True, preflight=True, **limited, **SET)) == [
+        "created",
+        "configured",
+    ]
 
 
 def test_preflight_tries_the_deletions_too(k8s, proxy):
@@ -168,3 +186,10 @@ def test_preflight_tries_the_deletions_too(k8s, proxy):
     proxy.requests.clear()
     result = k8s.fail([m.config_map(data={"a": "2"})], preflight=True, **limited, **SET)
     assert actions(result) == ["skipped", "failed"] and not proxy.writes()
+
+
+def test_preflight_lets_a_deletion_pass_that_the_task_gets_the_right_to(k8s):
+    verbs = ["get", "list", "create", "patch", "escalate"]
+    k8s.apply([m.config_map(), m.service()], **SET)
+    documents = [m.rights([*verbs, "delete"])[0], m.config_map()]
+    assert actions(k8s.check(documents, preflight=True, **k8s.limit(verbs), **SET))[-1] == "pruned"

@@ -89,9 +89,3 @@ def test_a_patch_can_switch_to_recreate_too(k8s):
     k8s.apply([m.deployment()])
     documents = [m.deployment(spec={"strategy": {"type": "Recreate"}})]
     assert [k8s.apply(documents, apply=False)["changed"] for _ in range(2)] == [True, False]
-
-
-def test_a_null_that_a_patch_removed_stays_away(k8s):
-    k8s.create("configmaps", m.config_map(data={"empty": ""}), "OpenAPI-Generator")
-    documents = [m.config_map(data={"empty": None, "gone": None}, labels={"a/b": None})]
-    assert not k8s.apply(documents)["changed"] and not k8s.apply(documents)["changed"]

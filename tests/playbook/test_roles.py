@@ -78,6 +78,7 @@ def test_manifests_keeps_applications_apart_and_honours_options(k8s, ansible):
     ansible.play([role("manifests", manifests_apps=[{**apps[0], "options": {"state": "absent"}}], **common)])
     assert k8s.names("configmaps") == []
     twins = [{**app, "name": "same", "prune": True} for app in apps]
+    twins[1]["namespace"] = k8s.name
     run = ansible.finish(
         ansible.start(ansible.write([role("manifests", manifests_apps=twins, **common)], ignore_errors=False))
     )

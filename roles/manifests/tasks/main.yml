@@ -1,15 +1,19 @@
 ---
 - name: Refuse applications that would take each other's resources
   vars:
+    # One word for each application: a hash of its set's name, namespace and cluster.
     manifests_identities: >-
-      {{ manifests_apps | map(attribute='name') | zip(
-        manifests_apps | map(attribute='namespace', default=''),
-        manifests_apps | map(attribute='options.namespace', default=''),
-        manifests_apps | map(attribute='options.context', default=''),
-        manifests_apps | map(attribute='options.kubeconfig', default='')) | map('string') | list }}
-  when: manifests_identities | unique | length < manifests_apps | length
+      {% for app in manifests_apps %}
+      {% set own = {'namespace': app['namespace']} if 'namespace' in app else {} %}
+      {% set options = {'apply_set': app.name} | combine(manifests_options, own, app.options | default({})) %}
+      {% for key in ['apply_set', 'namespace', 'context', 'kubeconfig', 'host'] -%}
+      {{ options[key] | default('') | string | hash('sha256') }}
+      {%- endfor %}
+      {% endfor %}
+  when: manifests_identities.split() | unique | length < manifests_apps | length
   ansible.builtin.fail:
-    msg: Two applications in manifests_apps have the same name and namespace. Give each its own name.
+    msg: >-
+      Two applications in manifests_apps have the same name, or apply_set, in one namespace. Give each its own name.
 
 # The loop is over positions, so that no application's variables are printed as a loop item.
 - name: Take the applications in order

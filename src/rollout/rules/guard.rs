@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::fields::{self, Path};
 use crate::manifest::Object;
 use crate::manifest::identity::{Id, is_built_in};
 use crate::manifest::normalize::LAST_APPLIED;
-use crate::rollout::apply_set::PART_OF;
+use crate::rollout::apply_set::{ADOPTED_FROM, PART_OF};
 
 /// Marks that other deployment tools leave on what they manage: where, the key, and the tool.
 const MARKS: [(&str, &str, &str); 6] = [
@@ -65,6 +66,23 @@ pub enum Claim {
     Shared(String),
 }
 
+/// How many fields an entry owns outside the metadata and the status.
+fn content_size(entry: &Value) -> usize {
+    // The aggregation controller applies the rules of a ClusterRole that is ours.
+    if !entry.text("/subresource").is_empty() || entry["manager"] == "clusterrole-aggregation-controller" {
+        return 0;
+    }
+    let is_content = |path: &&Path| path.first().is_some_and(|top| top != "f:metadata" && top != "f:status");
+    fields::from_tree(&entry["fieldsV1"]).iter().filter(is_content).count()
+}
+
+/// The manager that an object mostly belongs to, unless it applies: that one counts as an owner in any case.
+pub fn main_updater(managers: &[Value]) -> Option<&str> {
+    let owners = managers.iter().filter(|entry| content_size(entry) > 0);
+    let main = owners.max_by_key(|entry| content_size(entry))?;
+    (main["operation"] == "Update").then(|| main.text("/manager"))
+}
+
 /// Whose an object with the set's label is.
 pub fn claim_on(object: &Value, managers: &[Value], manager: &str) -> Claim {
     let (ours, others): (Vec<&Value>, Vec<&Value>) =
@@ -84,18 +102,10 @@ pub fn claim_on(object: &Value, managers: &[Value], manager: &str) -> Claim {
     let tool = MARKS
         .iter()
         .find(|(place, key, _)| object["metadata"][place][key].is_string() && !is_ours(place, key));
-    let has_content = |entry: &Value| {
-        let mut top = entry["fieldsV1"].as_object().into_iter().flatten().map(|(step, _)| step.as_str());
-        entry.text("/subresource").is_empty() && top.any(|step| !matches!(step, "f:metadata" | "f:status"))
-    };
-    // A manager that updates is mostly a controller or a person at work on our object, unless all that we ever
-    // declared is labels and annotations.
-    let is_only_labelled = ours.iter().all(|entry| entry["operation"] == "Apply" && !has_content(entry));
+    // Any other manager that updates is a controller or a person at work on our object.
     let is_owner = |entry: &&&Value| {
-        // The aggregation controller applies the rules of a ClusterRole that is ours.
-        (entry["operation"] == "Apply" || is_only_labelled)
-            && has_content(entry)
-            && entry["manager"] != "clusterrole-aggregation-controller"
+        (entry["operation"] == "Apply" || object.annotation(ADOPTED_FROM) == entry["manager"].as_str())
+            && content_size(entry) > 0
     };
     let applier =
         others.iter().find(is_owner).map(|entry| format!("the field manager '{}'", entry.text("/manager")));

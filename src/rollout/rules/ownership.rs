@@ -26,8 +26,8 @@ pub fn owned_by(managers: &[Value], manager: &str) -> Fields {
     fields_of(managers.iter().filter(|entry| entry["manager"] == manager))
 }
 
-/// The appliers that we succeed, judged at our first apply: kubectl, and a template whose fields are mostly among
-/// `ours`, which is what a rename looks like. If that one is still in use it takes its share back on its next run,
+/// The appliers that we succeed, judged at our first apply: kubectl, and a template that has at least half of its
+/// fields among `ours`, which is what a rename looks like. If that one is still in use it takes its share back on its next run,
 /// and from then on both keep it.
 pub fn former_names(before: &[Value], manager: &str, ours: &Fields) -> Vec<String> {
     if !applied_by(before, manager).is_empty() {
@@ -37,7 +37,7 @@ pub fn former_names(before: &[Value], manager: &str, ours: &Fields) -> Vec<Strin
         let theirs = applied_by(before, name);
         let values = theirs.iter().filter(|path| !has_below(&theirs, path));
         let (passing, staying): (Vec<_>, Vec<_>) = values.partition(|path| ours.contains(*path));
-        !name.starts_with(PREFIX) || passing.len() > staying.len()
+        !name.starts_with(PREFIX) || passing.len() >= staying.len()
     };
     before.iter().map(|entry| entry.text("/manager")).filter(is_former).map(str::to_owned).collect()
 }
