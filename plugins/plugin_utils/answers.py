@@ -7,6 +7,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,9 @@ import ansible
 
 from . import compat, values
 from .lookups import LookupJournal
+
+# Variables that Ansible sets, which are large and hold paths and names that errors need.
+MAGIC = re.compile(r"vars|hostvars|groups|playbook_dir|(role|inventory|template)_\w+|ansible_(?!\w*pass)\w+")
 
 
 class Answers:
@@ -83,6 +87,12 @@ class Answers:
     def variable_names(self) -> list[str]:
         return [name for name in self._variables if isinstance(name, str)]
 
+    def values_in(self, message: str) -> list[str]:
+        """The variables' values that a message gives away. One that is a plain word counts only in quotes."""
+        own = [value for name, value in self._variables.items() if not MAGIC.fullmatch(str(name))]
+        found = {text for text in values.strings_in(own) if text in message}
+        return [text for text in found if f"'{text}'" in message or not re.fullmatch("[a-z]{,11}", text)]
+
     def resolve(self, handle: int) -> Any:
         container, key, written = self._codec.held[handle]
         return self._answer("_0[_1]", [container, key], written)
@@ -115,7 +125,6 @@ class Answers:
 
     def _failure(self, message: str, **details: Any) -> dict[str, Any]:
         texts = [*values.strings_in(self._arguments), *self._journal.failed_terms]
-        texts += [value for value in self._variables.values() if isinstance(value, str) and f"'{value}'" in message]
         quotable = [text for text in texts if text in message]
         return {"error": {"message": message, "source": self._source, "values": quotable, **details}}
 

@@ -87,6 +87,11 @@ def is_vaulted(text: str) -> bool:
     return HAS_LAZY_TEMPLATING and bool(VaultHelper.get_ciphertext(text, with_tags=False))
 
 
+def is_encrypted(value: Any) -> bool:
+    """Whether this is an inline Vault value as it was loaded, which str() decrypts."""
+    return type(value).__name__ in ("EncryptedString", "AnsibleVaultEncryptedUnicode")
+
+
 def is_omit(value: Any) -> bool:
     return type(value).__name__ == "_OmitType"
 

@@ -4,20 +4,42 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.plugins.loader import lookup_loader
+from jinja2 import Undefined
 
+from . import compat
 from .values import strings_in
 
 
+def _fingerprint(value: Any, view: Callable[[Any], Any]) -> Any:
+    """A hashable stand-in for a value. view gives a list's or dict's items, evaluated or not."""
+    if isinstance(value, dict):
+        return "dict", *((repr(key), _fingerprint(item, view)) for key, item in view(value).items())
+    if isinstance(value, (list, tuple)):
+        return "list", *(_fingerprint(item, view) for item in view(value))
+    if isinstance(value, Undefined):
+        return None
+    if compat.is_encrypted(value):
+        return id(value)
+    # A host's variables, which are too many to look at.
+    return ("host", repr(value.get("inventory_hostname"))) if isinstance(value, Mapping) else repr(value)
+
+
 class LookupJournal:
+    """Ansible evaluates in another order than the binary, so only the very same call may be replayed."""
+
     def __init__(self) -> None:
         self.is_replaying = False
         # The terms of lookups that failed, which their messages may quote.
         self.failed_terms: list[str] = []
-        self._outcomes: dict[str, deque[Any]] = defaultdict(deque)
+        # By plugin and host, then by arguments.
+        self._outcomes: dict[Any, dict[Any, deque[Any]]] = defaultdict(lambda: defaultdict(deque))
         self._is_inside = False
 
     def open(self) -> None:
@@ -28,8 +50,8 @@ class LookupJournal:
             # 'vars' has no effect of its own, and its lazy result may hold further lookups.
             if plugin is not None and name.rpartition(".")[2] != "vars":
                 run = plugin.run
-                plugin.run = lambda terms, *rest, **named: self._run(
-                    name, terms, lambda: run(terms, *rest, **named), named
+                plugin.run = lambda terms, variables=None, **named: self._run(
+                    name, variables or {}, [terms, named], lambda: run(terms, variables=variables, **named)
                 )
             return plugin
 
@@ -42,24 +64,32 @@ class LookupJournal:
         self._outcomes.clear()
         self.is_replaying = False
 
-    def _run(self, name: str, terms: Any, run: Any, options: dict[str, Any]) -> Any:
+    def _run(self, name: str, variables: Mapping[str, Any], arguments: list[Any], run: Callable[[], Any]) -> Any:
         if self._is_inside:
             return run()
-        quoted = list(strings_in([terms, {key: value for key, value in options.items() if key != "variables"}]))
-        outcomes = self._outcomes[repr([name, sorted(options), list(strings_in(terms))])]
+        # Under hostvars, even this host has other variables than in the task.
+        calls = self._outcomes[name, repr(variables.get("inventory_hostname")), "hostvars" in variables]
+        outcomes = calls[_fingerprint(arguments, compat.unevaluated)]
+        if self.is_replaying and not outcomes and any(calls.values()):
+            # What the binary passes is evaluated already.
+            with contextlib.suppress(AnsibleError):
+                outcomes = calls[_fingerprint(arguments, lambda items: items)]
         if self.is_replaying and outcomes:
             outcome = outcomes.popleft()
         else:
-            self._is_inside = True
-            try:
-                outcome = run()
-            except Exception as error:
-                self.failed_terms += quoted
-                outcome = error
-            finally:
-                self._is_inside = False
+            outcome = self._outcome_of(run, list(strings_in(arguments)))
             if not self.is_replaying:
                 outcomes.append(outcome)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    def _outcome_of(self, run: Callable[[], Any], quotable: list[str]) -> Any:
+        self._is_inside = True
+        try:
+            return run()
+        except Exception as error:
+            self.failed_terms += quotable
+            return error
+        finally:
+            self._is_inside = False

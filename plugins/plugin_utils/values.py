@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -29,7 +30,7 @@ def plain(value: Any) -> Any:
 def is_literal(value: Any) -> bool:
     """Whether a variable is the same after templating, so that Jinja need not see it."""
     if isinstance(value, str):
-        return "{" not in value or not any(opening in value for opening in ("{{", "{%", "{#"))
+        return not any(opening in value for opening in ("{{", "{%", "{#", "#jinja2:"))
     if isinstance(value, (dict, list)):
         written = compat.unevaluated(value)
         return all(map(is_literal, written.values() if isinstance(written, dict) else written))
@@ -44,6 +45,10 @@ def strings_in(value: Any) -> Iterator[str]:
             yield from strings_in(item)
     elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
         yield str(value)
+    elif compat.is_encrypted(value):
+        # One that cannot be decrypted cannot be quoted either.
+        with contextlib.suppress(Exception):
+            yield str(value)
 
 
 class Codec:
@@ -69,7 +74,8 @@ class Codec:
             return value
         if isinstance(value, float) and math.isfinite(value):
             return value
-        if isinstance(value, dict):
+        # An OrderedDict and its kin print and behave in their own ways.
+        if isinstance(value, dict) and type(value).__module__ != "collections":
             keys = list(value)
             return {"dict": list(zip(map(self.encode, keys), self._items(value, keys), strict=True))}
         if isinstance(value, list):

@@ -272,8 +272,9 @@ impl<'a> Cluster<'a> {
         if code == 504 || is_own_fault && (is_storage || error.reason == "ServerTimeout") {
             error.fate = Fate::InFlight;
         }
-        let is_transient =
-            matches!(code, 429 | 502 | 503) || error.fate > Fate::NotDone && !status.is_success();
+        let is_transient = matches!(code, 429 | 502 | 503)
+            || error.is_from_starting_server()
+            || error.fate > Fate::NotDone && !status.is_success();
         // Something in front of the API server may say this after the write went through.
         if error.fate == Fate::NotDone && (code == 503 || is_own_fault && error.reason == "InternalError") {
             error.fate = Fate::Unheard;

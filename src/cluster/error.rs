@@ -95,6 +95,12 @@ impl ApiError {
             || self.is(503)
     }
 
+    /// For a moment after its start, the server refuses what it has not read in yet.
+    pub fn is_from_starting_server(&self) -> bool {
+        self.is(500) && self.message.contains("failed to allocate a serviceIP")
+            || self.is(403) && self.message.contains("not yet ready to handle request")
+    }
+
     pub fn lacks_namespace(&self) -> bool {
         self.is_not_found() && self.message.starts_with("namespaces \"")
     }

@@ -33,6 +33,10 @@ pub enum Question<'a> {
         name: &'a str,
     },
     VariableNames,
+    /// The values of variables that an error message holds.
+    ValuesIn {
+        message: &'a str,
+    },
     /// A value that was held back because it is itself a template.
     Resolve {
         handle: u64,

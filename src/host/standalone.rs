@@ -66,6 +66,8 @@ impl Host for Standalone {
                 .or(self.current.lock().get(name))
                 .map_or(json!({"missing": true}), encode),
             Question::VariableNames => self.variables.keys().cloned().collect(),
+            // Messages quote values only where Ansible words them.
+            Question::ValuesIn { .. } => json!([]),
             Question::Decrypt { .. } => bail!("a Vault file needs Ansible, on the controller"),
             Question::Evaluate { what, .. } => {
                 bail!("{what} needs Ansible. Run this template through the k8s_template module")

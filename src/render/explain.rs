@@ -10,9 +10,9 @@ use crate::host::Question;
 use crate::suggest::did_you_mean;
 
 /// What Python's messages quote that is no value.
-const VOCABULARY: [&str; 14] = [
-    "str", "int", "float", "bool", "list", "dict", "tuple", "range", "bytes", "NoneType", "utf-8", "/", "//",
-    "%",
+const VOCABULARY: [&str; 17] = [
+    "str", "int", "float", "bool", "list", "dict", "tuple", "range", "bytes", "NoneType", "utf-8", "integer",
+    "key", "value", "/", "//", "%",
 ];
 
 /// Blanks the known values and all that is quoted, except what `is_code` finds in a template's own text.
@@ -28,13 +28,15 @@ pub fn without_values(failure: &Failure, is_code: impl Fn(&str) -> bool) -> Stri
     }
     // What follows one of these words is a name.
     let quoted = concat!(
-        r"(?s)(plugin |named |tag |expected |looking for |\bb|\B)",
+        r"(?s)(plugin |named |tag |token |expected |looking for |\bb|\B)",
         r#"(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#
     );
     let Ok(quoted) = Regex::new(quoted) else { return String::new() };
     let blank = |found: &Captures| {
         let text = found.get(2).or(found.get(3)).map_or("", |text| text.as_str());
-        let is_name = found[1].len() > 1 || VOCABULARY.contains(&text) || text.starts_with("_Ansible");
+        let is_name = found[1].len() > 1
+            || VOCABULARY.contains(&text)
+            || ["_Ansible", "end of "].iter().any(|start| text.starts_with(start));
         if is_name || is_code(text) { found[0].to_owned() } else { "'***'".to_owned() }
     };
     quoted.replace_all(&message, blank).into_owned()
@@ -50,8 +52,22 @@ pub fn near_variable(session: &Session, name: &str) -> String {
     did_you_mean(name, names.as_array().into_iter().flatten().filter_map(|name| name.as_str()))
 }
 
+/// Adds the variable's name to a fault in its value, where the message has no name to go by.
+pub fn blaming(value: Value, variable: &str) -> Value {
+    let blame = |message: &str| format!("{}, in the variable '{variable}'", message.trim_end_matches('.'));
+    let Value::Marker(marker) = &value else { return value };
+    Value::Marker(Marker::new(match &marker.cause {
+        Cause::Undefined(message) if undefined_name(message).is_none() => Cause::Undefined(blame(message)),
+        Cause::Error(message) => Cause::Error(blame(message)),
+        _ => return value,
+    }))
+}
+
 pub fn describe(marker: &Marker, session: &Session) -> String {
-    let message = marker.message();
+    let message = match marker.cause {
+        Cause::Missing { .. } => marker.message(),
+        _ => session.without_variables(marker.message()),
+    };
     let hint = match &marker.cause {
         Cause::Missing { missing, owner: Some(Value::Dict(owner)), .. } => {
             let key = missing.trim_end_matches(['\'', ']']).rsplit(['.', '\'']).next().unwrap_or_default();

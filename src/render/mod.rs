@@ -92,7 +92,7 @@ fn render_with_ansible(template: &Template, host: &dyn Host, session: &Session) 
         return Ok(text);
     }
     let failure: wire::Failure = serde_json::from_value(answer["error"].take())?;
-    let message = session.without_values(&failure);
+    let message = session.without_variables(session.without_values(&failure));
     let name = explain::undefined_name(&message);
     let hint = name.map(|name| explain::near_variable(session, name)).unwrap_or_default();
     // Ansible's line numbers leave the header out.

@@ -44,7 +44,7 @@ impl Session {
         let value = if answer["missing"] == true {
             Self::global(name)
         } else {
-            wire::decode(answer, self, generation)?.force()?
+            explain::blaming(wire::decode(answer, self, generation)?.force()?, name)
         };
         self.variables.lock().insert(name.to_owned(), value.clone());
         Ok(value)
@@ -65,7 +65,12 @@ impl Session {
     /// Has Ansible evaluate `expression`, in which `_0`, `_1` and so on stand for the `operands`.
     pub fn evaluate(self: &Arc<Self>, what: &str, expression: &str, operands: &[&Value]) -> Result {
         let arguments = operands.iter().map(|operand| wire::encode(operand)).collect::<Result<_>>()?;
-        wire::decode(self.ask(Question::Evaluate { what, expression, arguments })?, self, 0)?.force()
+        let answer =
+            wire::decode(self.ask(Question::Evaluate { what, expression, arguments })?, self, 0)?.force()?;
+        // Ansible's answer may have been made of the operands' own parts.
+        operands.iter().for_each(|operand| operand.entangle_parts());
+        answer.entangle();
+        Ok(answer)
     }
 
     /// Has Ansible make a call. In `callee`, `_0` stands for `subject`.
@@ -88,6 +93,13 @@ impl Session {
 
     pub fn note_source(&self, text: &str) {
         self.sources.lock().push(text.to_owned());
+    }
+
+    /// For the message that a task ends with: a value can reach it through variables that we never saw.
+    pub fn without_variables(&self, message: String) -> String {
+        let values = self.ask(Question::ValuesIn { message: &message }).unwrap_or_default();
+        let values = serde_json::from_value(values).unwrap_or_default();
+        self.without_values(&Failure { message, values, undefined: true, ..Failure::default() })
     }
 
     pub fn without_values(&self, failure: &Failure) -> String {

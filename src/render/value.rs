@@ -1,6 +1,7 @@
 //! Template values, modelled on Python's. minijinja carries them around without looking inside.
 
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
@@ -99,11 +100,14 @@ pub struct Container<T> {
     content: Mutex<T>,
     extent: Mutex<Extent>,
     pub origin: Origin,
+    /// Ansible may share it with other values where we do not, or the reverse, so it must not be changed.
+    is_entangled: AtomicBool,
 }
 
 impl<T: Clone> Container<T> {
     fn new(extent: Extent, content: T, origin: Origin) -> Arc<Self> {
-        Arc::new(Self { content: Mutex::new(content), extent: Mutex::new(extent), origin })
+        let (content, extent) = (Mutex::new(content), Mutex::new(extent));
+        Arc::new(Self { content, extent, origin, is_entangled: AtomicBool::new(false) })
     }
 
     /// The content, lazy parts unevaluated. Evaluate nothing while holding it.
@@ -204,6 +208,33 @@ impl Value {
                     || dict.lock().values().any(|value| value.reaches(container))
             }
             _ => false,
+        }
+    }
+
+    fn entanglement(&self) -> Option<&AtomicBool> {
+        match self {
+            Self::List(list) | Self::Tuple(list) => Some(&list.is_entangled),
+            Self::Dict(dict) => Some(&dict.is_entangled),
+            _ => None,
+        }
+    }
+
+    pub fn is_entangled(&self) -> bool {
+        self.entanglement().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub fn entangle(&self) {
+        if self.entanglement().is_some_and(|flag| !flag.swap(true, Ordering::Relaxed)) {
+            self.entangle_parts();
+        }
+    }
+
+    /// For a shallow copy: Ansible's copy of a variable shares only the parts that were read before.
+    pub fn entangle_parts(&self) {
+        match self {
+            Self::List(list) | Self::Tuple(list) => list.snapshot().iter().for_each(Self::entangle),
+            Self::Dict(dict) => dict.snapshot().values().for_each(Self::entangle),
+            _ => {}
         }
     }
 

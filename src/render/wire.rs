@@ -78,7 +78,9 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
         Tagged::Object(handle) => Value::Foreign { handle, is_mapping: false },
         Tagged::Mapping(handle) => Value::Foreign { handle, is_mapping: true },
         Tagged::Lazy(handle) => lazy(session, generation, move |session| {
+            // Each copy of what holds it would evaluate it anew.
             decode(session.ask(Question::Resolve { handle })?, session, generation + 1)
+                .inspect(Value::entangle)
         }),
         Tagged::Template(text) => lazy(session, generation, move |session| {
             super::engine::render_variable(session, &text, generation + 1)

@@ -206,3 +206,11 @@ def test_a_rollback_does_not_wait_out_an_outage_for_each_resource(k8s, proxy):
     proxy.inject("DELETE", PASSING["429"], -1)
     result = k8s.fail([*(m.config_map(f"c{n}") for n in range(9)), m.service(typo=1)], rollback=True, request_timeout=1)
     assert [r["rolled_back"] for r in result["resources"][:9]] == [False] * 9 and proxy.count("DELETE") == 2
+
+
+def test_a_server_that_has_not_read_its_address_ranges_yet_is_asked_again(k8s, proxy):
+    message = "Internal error occurred: failed to allocate a serviceIP: range is full"
+    proxy.inject(
+        "PATCH", lambda relay: relay.answer(500, {"kind": "Status", "reason": "InternalError", "message": message})
+    )
+    assert actions(k8s.apply([m.service()])) == ["created"]

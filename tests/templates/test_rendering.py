@@ -1,8 +1,13 @@
 """Settings, variables, errors and the safety net, through the module."""
 
+import subprocess
+
 import pytest
 
+from harness import tools
+from harness.control_plane import MARKER
 from harness.playbooks import MODULE, write_files
+from harness.sandbox import assert_no_leak
 
 pytestmark = pytest.mark.smoke
 
@@ -139,6 +144,50 @@ def test_the_safety_net_says_why_and_runs_no_lookup_twice(offline):
     ]
     assert (offline.folder / "runs").read_text().split() == ["top", "a", "same", "same"]
     assert "renderer: auto" in render_all(offline, [text], variables, renderer="native")[0]["msg"]
+
+
+def test_a_lookup_is_replayed_only_for_the_very_same_call(offline):
+    write_files(offline.folder, {"c.ini": "[a]\nk=A\n[b]\nk=B", "who.j2": "{{ inventory_hostname }}"})
+    variables = {"b": "{{ lookup('ini', 'k', section='b', file='c.ini') }}", "commands": ["echo {{ 1 }} >>runs"]}
+    write_files(offline.folder, {"group_vars/all.yml": "who: \"{{ lookup('template', 'who.j2') }}\""})
+    texts = [
+        "{{ lookup('ini', 'k', section='a', file='c.ini') }}{{ b }}",
+        "{{ hostvars.node2.who }}{{ who }}",
+        "x{{ lookup('pipe', *commands) }}{{ lookup('items', ran) }}",
+    ]
+    variables["ran"] = ["{{ lookup('pipe', 'echo 2 >>runs') }}"]
+    late = "{{ {'a': commands, 'b': commands} | to_yaml and '' }}"
+    results = render_all(offline, [text + late for text in texts], variables, inventory="node1,node2")
+    assert list(map(value, results)) == ["AB", "node2node1", "x"]
+    assert {result["templates"][0]["renderer"] for result in results} == {"ansible"}
+    assert sorted((offline.folder / "runs").read_text().split()) == ["1", "2"]
+
+
+def test_changes_reach_what_they_reach_in_ansible(offline):
+    texts = [
+        "{% set c = d.copy() %}{% set _ = c.labels.update(b=2) %}{{ d }}",
+        "{% set c = indirect.copy() %}{% set _ = c.labels.update(b=2) %}{{ indirect }}",
+        "{% for row in rows[:] + rows %}{% set _ = row.pop('n', 0) %}{% endfor %}{{ rows }}",
+        "{% for _, group in rows | groupby('n') %}{% set _ = group[0].update(z=1) %}{% endfor %}{{ rows }}",
+        "{% set _ = vars['d'].update(q=1) %}{{ vars['d'] }}",
+        "{{ {'a': rows, 'b': rows} | to_yaml(explicit_end=true) | to_json }}",
+    ]
+    variables = {"d": {"labels": {"a": 1}}, "indirect": {"labels": "{{ {'a': 1} }}"}, "rows": [{"n": 1}, {"n": 2}]}
+    ours, reference = (render_all(offline, texts, variables, renderer=r) for r in ("auto", "ansible"))
+    assert list(map(value, ours)) == list(map(value, reference))
+
+
+@pytest.mark.parametrize("renderer", ["auto", "ansible"])
+def test_an_error_inside_a_variable_shows_no_value(offline, renderer):
+    vault = [tools.ansible_bin() / "ansible-vault", "encrypt_string", "--vault-password-file=pw", "-npw", MARKER]
+    write_files(offline.folder, {"pw": "x", "inner.j2": "{{ {}[pw] }}"})
+    encrypted = subprocess.check_output(vault, cwd=offline.folder, env=offline.environment, input=b"")
+    write_files(offline.folder, {"group_vars/all.yml": encrypted})
+    variables = {"entry": "{{ {}[pw] }}", "size": "{{ pw | human_to_bytes }}"}
+    texts = ["{{ entry }}", "{{ size }}", "{{ lookup('template', 'inner.j2') }}"]
+    for result in render_all(offline, texts, variables, "--vault-password-file=pw", renderer=renderer):
+        assert result["failed"] and "***" in result["msg"]
+        assert_no_leak(result["msg"])
 
 
 def test_one_hostvar_resolves_only_that_value(offline):

@@ -89,6 +89,7 @@ pub fn slice(owner: &Value, bounds: [Value; 3], session: &Arc<Session>) -> Resul
                 .map(|indices| indices.into_iter().map(|index| chars[index]).collect::<String>().into())
         }
         Value::List(list) | Value::Tuple(list) => {
+            owner.entangle_parts();
             let items = list.snapshot();
             pick(items.len())
                 .map(|indices| indices.into_iter().map(|index| items[index].clone()).collect())

@@ -38,9 +38,15 @@ pub fn method(run: &Run, state: &mut State, owner: &Value, name: &str, args: &Ar
                 .ok_or(Fault::Declined)
         }
         Value::Engine(_) if name == "changed" => Err(Fault::Inexact("'loop.changed' is used".into())),
+        _ if owner.is_entangled() && methods::MUTATING.contains(&name) => Err(Fault::Inexact(format!(
+            "'.{name}' changes a part of a copy, or a value that Ansible worked on"
+        ))),
         _ if methods::is_python_attribute(owner, name)
             || matches!(owner, Value::Foreign { .. } | Value::Markup(_)) =>
         {
+            if name == "copy" {
+                owner.entangle_parts();
+            }
             deferred(match first_marker(args.values()).and_then(|()| methods::call(owner, name, args)) {
                 Err(Fault::Declined)
                     if !methods::MUTATING.contains(&name) || matches!(owner, Value::Foreign { .. }) =>

@@ -100,6 +100,7 @@ fn dispatch(tables: &[Table], (kind, operator): (&str, &str), name: &str, call: 
         Some(_) if operands().any(|operand| matches!(operand, Value::Foreign { .. })) => Err(Fault::Declined),
         Some(_) if short == "type_debug" && matches!(call.input, Value::Marker(_)) => Err(Fault::Declined),
         Some((_, function)) => first_marker(operands()).and_then(|()| function(call)),
+        None if short == "vault_encrypted" => Err(Fault::Inexact("a value is tested for its origin".into())),
         None => Err(Fault::Declined),
     };
     let is_name = name

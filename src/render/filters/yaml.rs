@@ -41,13 +41,11 @@ fn load(call: &Call) -> Result<Vec<Value>> {
     stream.documents.into_iter().map(from_json).collect()
 }
 
-struct Dumper<'a> {
+struct Dumper {
     events: Vec<Event>,
     /// Nothing means flow style for collections of scalars, and block style for others.
     flow: Option<bool>,
     sort_keys: bool,
-    seen: HashSet<*const ()>,
-    session: &'a Session,
     astral: Vec<char>,
 }
 
@@ -55,7 +53,24 @@ struct Dumper<'a> {
 /// place while the text is laid out: it needs the same quotes, bytes and columns.
 const STAND_IN: (&str, &str) = ("\u{fffe}\x7f", "\\uFFFE\\x7F");
 
+/// Refuses what neither we nor Ansible, given a mere copy, would write as Ansible writes the original.
+fn check_plain(value: &Value, session: &Session, seen: &mut HashSet<*const ()>) -> Result<()> {
+    let (identity, parts): (*const (), Vec<Value>) = match value.clone().force()? {
+        Value::Str(text) if session.is_vaulted(&text) => {
+            return Err(Fault::Inexact("to_yaml meets a vaulted value".into()));
+        }
+        Value::List(list) | Value::Tuple(list) => (Arc::as_ptr(&list).cast(), list.snapshot()),
+        Value::Dict(dict) => (Arc::as_ptr(&dict).cast(), dict.snapshot().into_values().collect()),
+        _ => return Ok(()),
+    };
+    if !seen.insert(identity) {
+        return Err(Fault::Inexact("to_yaml meets one value twice, and would write an anchor".into()));
+    }
+    parts.iter().try_for_each(|part| check_plain(part, session, seen))
+}
+
 fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Option<bool>) -> Result {
+    check_plain(call.input, call.session, &mut HashSet::new())?;
     let [indent, width, sort_keys, flow, explicit_start] = call
         .args
         .bind_named(positional, ["indent", "width", "sort_keys", "default_flow_style", "explicit_start"])?;
@@ -68,9 +83,8 @@ fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Opt
         explicit_start: explicit_start.flag_or(false)?,
     };
     let flow = if flow.0.is_none() { default_flow } else { flow.optional().map(Value::truth).transpose()? };
-    let (events, seen, astral) = Default::default();
     let mut dumper =
-        Dumper { events, flow, sort_keys: sort_keys.flag_or(true)?, seen, session: call.session, astral };
+        Dumper { events: Vec::new(), flow, sort_keys: sort_keys.flag_or(true)?, astral: Vec::new() };
     dumper.node(call.input)?;
     let text = yaml::emit(dumper.events, &layout).map_err(|_| Fault::Declined)?;
     if text.matches(STAND_IN.1).count() != dumper.astral.len() {
@@ -85,7 +99,7 @@ fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Opt
         .into())
 }
 
-impl Dumper<'_> {
+impl Dumper {
     fn scalar(&mut self, text: &str, may_be_plain: bool) {
         let is_astral = |c: char| c > '\u{ffff}';
         self.astral.extend(text.chars().filter(|c| is_astral(*c)));
@@ -100,13 +114,10 @@ impl Dumper<'_> {
     }
 
     /// Whether a collection with these children goes in flow style.
-    fn open(&mut self, identity: *const (), children: &[Value]) -> Result<bool> {
-        if !self.seen.insert(identity) {
-            return Err(Fault::Inexact("to_yaml meets one value twice, and would write an anchor".into()));
-        }
+    fn is_flow(&self, children: &[Value]) -> bool {
         let is_collection =
             |child: &Value| matches!(child, Value::List(_) | Value::Tuple(_) | Value::Dict(_));
-        Ok(self.flow.unwrap_or_else(|| !children.iter().any(is_collection)))
+        self.flow.unwrap_or_else(|| !children.iter().any(is_collection))
     }
 
     fn node(&mut self, value: &Value) -> Result<()> {
@@ -118,13 +129,10 @@ impl Dumper<'_> {
                 let text = print::float(*number);
                 self.scalar(&if text.contains('.') { text } else { text.replacen('e', ".0e", 1) }, true);
             }
-            Value::Str(text) if self.session.is_vaulted(text) => {
-                return Err(Fault::Inexact("to_yaml meets a vaulted value".into()));
-            }
             Value::Str(text) => self.scalar(text, !yaml::is_typed_in_pyyaml(text)),
             Value::List(list) | Value::Tuple(list) if list.origin != Origin::Range => {
                 let items = list.items()?;
-                let is_flow = self.open(Arc::as_ptr(list).cast(), &items)?;
+                let is_flow = self.is_flow(&items);
                 self.events.push(Event::sequence_start(
                     None,
                     None,
@@ -142,7 +150,7 @@ impl Dumper<'_> {
                             .map_err(|_| Fault::Declined)?;
                 }
                 let children: Vec<Value> = pairs.into_iter().flat_map(<[Value; 2]>::from).collect();
-                let is_flow = self.open(Arc::as_ptr(dict).cast(), &children)?;
+                let is_flow = self.is_flow(&children);
                 self.events.push(Event::mapping_start(
                     None,
                     None,

@@ -72,6 +72,7 @@ fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
         ("+", Value::Str(a), Value::Str(b)) => concatenate(a, b),
         ("+", Value::Tuple(a), Value::Tuple(b)) => Ok(Value::tuple([a.snapshot(), b.snapshot()].concat())),
         ("+", Value::List(a), Value::List(b)) if types == ("list", "list") => {
+            [left, right].iter().for_each(|operand| operand.entangle_parts());
             let origin = if a.origin == b.origin { a.origin } else { Origin::Managed };
             Ok(Value::list_from(origin, [a.snapshot(), b.snapshot()].concat()))
         }
@@ -97,6 +98,7 @@ fn repeat(sequence: &Value, times: i64) -> Result {
     match sequence {
         Value::Str(text) => check_bytes(text.len().saturating_mul(times)).map(|()| text.repeat(times).into()),
         Value::List(list) | Value::Tuple(list) if list.origin != Origin::Range => {
+            sequence.entangle_parts();
             let items = list.snapshot();
             let length = items.len().saturating_mul(times);
             check_items(length)?;
