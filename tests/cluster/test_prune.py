@@ -151,13 +151,25 @@ def test_an_object_that_we_only_added_to_is_not_pruned(k8s, apply):
 
 def test_what_we_made_or_declared_whole_is_pruned_unless_kubectl_has_taken_it(k8s):
     k8s.kubectl("apply", "-f-", documents=[m.deployment("adopted"), m.service("adopted-too")])
-    documents = [m.deployment("adopted"), m.service("adopted-too"), m.secret("filled"), m.service(), m.config_map()]
+    quota = m.resource("v1", "ResourceQuota", "quota", spec={"hard": {"pods": 100}})
+    k8s.create("resourcequotas", quota, "OpenAPI-Generator")
+    documents = [
+        m.deployment("adopted"),
+        m.service("adopted-too"),
+        m.secret("filled"),
+        m.service(),
+        m.config_map(),
+        quota,
+    ]
     k8s.apply(documents, **SET)
     k8s.kubectl("rollout", "restart", "deployment/adopted")
     k8s.kubectl("apply", "-f-", documents=[m.service(spec={"selector": {"app": "other"}})])
     k8s.edit("secrets", "filled", {"stringData": {"a": MARKER}})
     result = k8s.apply([m.config_map()], **SET)
-    assert by_name(result) == {"config": "unchanged", **dict.fromkeys(["adopted", "adopted-too", "filled"], "pruned")}
+    assert by_name(result) == {
+        "config": "unchanged",
+        **dict.fromkeys(["adopted", "adopted-too", "filled", "quota"], "pruned"),
+    }
     assert "kubectl apply" in result["warnings"][0]
 
 

@@ -76,10 +76,13 @@ fn kept(theirs: &Fields, goes: impl Fn(&Path) -> bool) -> Fields {
 pub fn is_shared(object: &Value, managers: &[Value], manager: &str, former: &[String]) -> bool {
     let mut predecessors = managers.iter().filter(|entry| yields(entry, manager, former)).peekable();
     let ours = if predecessors.peek().is_some() { applied_by(managers, manager) } else { Fields::new() };
-    object.annotation(LAST_APPLIED).is_some()
-        || predecessors
-            .map(|entry| fields::from_tree(&entry["fieldsV1"]))
-            .any(|theirs| kept(&theirs, |path| ours.contains(path)) != theirs)
+    let has_share = |entry: &Value| {
+        let theirs = fields::from_tree(&entry["fieldsV1"]);
+        // Our first apply may have taken all that they declared, and left them the defaults.
+        former.iter().any(|name| entry["manager"] == **name)
+            || kept(&theirs, |path| ours.contains(path)) != theirs
+    };
+    object.annotation(LAST_APPLIED).is_some() || predecessors.any(has_share)
 }
 
 /// The entries after our predecessors have let go of the fields that we apply, and of the server's defaults.
