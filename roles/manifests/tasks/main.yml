@@ -6,9 +6,8 @@
       {% for app in manifests_apps %}
       {% set own = {'namespace': app['namespace']} if 'namespace' in app else {} %}
       {% set options = {'apply_set': app.name} | combine(manifests_options, own, app.options | default({})) %}
-      {% for key in ['apply_set', 'namespace', 'context', 'kubeconfig', 'host'] -%}
-      {{ options[key] | default('') | string | hash('sha256') }}
-      {%- endfor %}
+      {% set cluster = [options.context | default(''), options.kubeconfig | default(''), options.host | default('')] %}
+      {{ ([options.apply_set, options['namespace'] | default('')] + cluster) | map('string') | join(' ') | hash('sha256') }}
       {% endfor %}
   when: manifests_identities.split() | unique | length < manifests_apps | length
   ansible.builtin.fail:
