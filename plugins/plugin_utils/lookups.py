@@ -77,19 +77,19 @@ class LookupJournal:
         if self.is_replaying and outcomes:
             outcome = outcomes.popleft()
         else:
-            outcome = self._outcome_of(run, list(strings_in(arguments)))
+            outcome = self._outcome_of(run, arguments)
             if not self.is_replaying:
                 outcomes.append(outcome)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    def _outcome_of(self, run: Callable[[], Any], quotable: list[str]) -> Any:
+    def _outcome_of(self, run: Callable[[], Any], arguments: list[Any]) -> Any:
         self._is_inside = True
         try:
             return run()
         except Exception as error:
-            self.failed_terms += quotable
+            self.failed_terms += strings_in(arguments)
             return error
         finally:
             self._is_inside = False

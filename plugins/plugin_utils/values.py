@@ -30,7 +30,8 @@ def plain(value: Any) -> Any:
 def is_literal(value: Any) -> bool:
     """Whether a variable is the same after templating, so that Jinja need not see it."""
     if isinstance(value, str):
-        return not any(opening in value for opening in ("{{", "{%", "{#", "#jinja2:"))
+        has_delimiter = "{" in value and any(opening in value for opening in ("{{", "{%", "{#"))
+        return not has_delimiter and "#jinja2:" not in value
     if isinstance(value, (dict, list)):
         written = compat.unevaluated(value)
         return all(map(is_literal, written.values() if isinstance(written, dict) else written))

@@ -267,8 +267,8 @@ impl<'a> Cluster<'a> {
             error.message = format!("{} refused the credentials (401 Unauthorized)", self.server());
         }
         let is_own_fault = code == 500 && !error.message.contains("webhook");
-        // Any other 500 is the answer to a bad field or from a webhook, and would come again.
         let is_storage = ["etcdserver:", "rpc error:"].iter().any(|words| error.message.contains(words));
+        // Any other 500 is the answer to a bad field or from a webhook, and would come again.
         if code == 504 || is_own_fault && (is_storage || error.reason == "ServerTimeout") {
             error.fate = Fate::InFlight;
         }

@@ -92,7 +92,7 @@ fn suffix(object: &Value, name_key: &str, with_binary_data: bool) -> String {
 }
 
 /// Calls `visit` with the kind and name of every ConfigMap and Secret that `object` refers to.
-pub fn each_reference(object: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
+fn each_reference(object: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
     pods::each_pod_spec(object, &mut |spec| {
         for (kind, path) in IN_POD_SPEC {
             pods::each_string(spec, path, &mut |name| visit(kind, name));
@@ -123,6 +123,20 @@ pub fn each_reference(object: &mut Value, visit: &mut dyn FnMut(&str, &mut Strin
         }
         _ => {}
     }
+}
+
+/// The ConfigMaps and Secrets that `object` refers to.
+pub fn references(mut object: Value) -> Vec<Id> {
+    let (namespace, mut found) = (object.namespace().to_owned(), Vec::new());
+    each_reference(&mut object, &mut |kind, name| {
+        found.push(Id {
+            group: String::new(),
+            kind: kind.into(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        });
+    });
+    found
 }
 
 /// A rule for several resources may mean another kind by the same name, so there the old name stays as well.

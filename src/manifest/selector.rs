@@ -31,10 +31,13 @@ struct Requirement {
 impl Selector {
     pub fn parse(selectors: &[String]) -> Result<Self> {
         let mut requirements = Vec::new();
+        if selectors.is_empty() {
+            return Ok(Self(requirements));
+        }
         // Ansible splits a selector that is given as a string at every comma, also inside parentheses.
         let whole = selectors.join(",");
         let mut rest = whole.as_str();
-        while !selectors.is_empty() {
+        loop {
             let Some(found) = REQUIREMENT.captures(rest) else {
                 bail!(
                     "label_selectors: '{whole}' is not a selector. \

@@ -90,10 +90,12 @@ pub async fn run(
         }
         conclusion.outcomes.push(item.outcome);
     }
-    conclusion.refusal = ended.as_ref().err().and_then(|error| error.downcast_ref::<ApiError>()).cloned();
     // What the server said may quote anything that it was sent.
     ended.map_err(|error| match error.downcast_ref::<ApiError>() {
-        Some(_) => anyhow::anyhow!(reporter.secrets.scrub(&format!("{error:#}"))),
+        Some(refusal) => {
+            conclusion.refusal = Some(refusal.clone());
+            anyhow::anyhow!(reporter.secrets.scrub(&format!("{error:#}")))
+        }
         None => error,
     })
 }

@@ -182,24 +182,16 @@ impl Rollout<'_> {
         let plain: HashSet<_> = items.iter().filter_map(|item| hashed::plain_id(item.object())).collect();
         let is_old_version =
             |item: &&Item| hashed::plain_id(item.object()).is_some() || plain.contains(&item.outcome.id);
-        let hashed: Vec<_> = leavers.iter().filter(is_old_version).map(Item::object).collect();
+        let old: HashSet<&Id> = leavers.iter().filter(is_old_version).map(|item| &item.outcome.id).collect();
         let mut in_use = HashSet::new();
-        for namespace in BTreeSet::from_iter(hashed.iter().map(|object| object.namespace())) {
+        for namespace in BTreeSet::from_iter(old.iter().map(|id| id.namespace.as_str())) {
             for resource in [
                 ResourceType::known("apps/v1", "ReplicaSet", "replicasets", true),
                 ResourceType::known("v1", "Pod", "pods", true),
             ] {
                 let users = self.cluster.list(Collection { resource: &resource, namespace }, &[]).await;
-                for mut user in
-                    users.context("whether old hashed config is still in use cannot be checked")?
-                {
-                    hashed::each_reference(&mut user, &mut |kind, name| {
-                        if hashed.iter().any(|object| object.name() == name) {
-                            let [kind, namespace, name] = [kind, namespace, name].map(str::to_owned);
-                            in_use.insert(Id { group: String::new(), kind, namespace, name });
-                        }
-                    });
-                }
+                let users = users.context("whether old hashed config is still in use cannot be checked")?;
+                in_use.extend(users.into_iter().flat_map(hashed::references).filter(|id| old.contains(id)));
             }
         }
         Ok(in_use)

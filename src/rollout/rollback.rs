@@ -14,6 +14,7 @@ use super::takeover::set_managers;
 use super::write::outlasting_old_schema;
 use super::{Rollout, recreate};
 use crate::cluster::{ApiError, Write};
+use crate::manifest::identity::Id;
 use crate::manifest::order::Prerequisite;
 use crate::manifest::{Object, hashed};
 use crate::report::Action;
@@ -24,22 +25,18 @@ const OUTAGES_IN_A_ROW: usize = 2;
 /// What resources that keep their new form rely on.
 #[derive(Default)]
 struct Needs {
-    /// Kind, namespace and name.
-    config: HashSet<[String; 3]>,
+    config: HashSet<Id>,
     prerequisites: HashSet<Prerequisite>,
 }
 
 impl Needs {
-    fn add(&mut self, object: &mut Value) {
-        let namespace = object.namespace().to_owned();
+    fn add(&mut self, object: &Value) {
         self.prerequisites.extend(Prerequisite::needed_by(object));
-        hashed::each_reference(object, &mut |kind, name| {
-            self.config.insert([kind, &namespace, name].map(str::to_owned));
-        });
+        self.config.extend(hashed::references(object.clone()));
     }
 
     fn cover(&self, object: &Value) -> bool {
-        self.config.contains(&[object.kind(), object.namespace(), object.name()].map(str::to_owned))
+        self.config.contains(&Id::of(object))
             || Prerequisite::provided_by(object)
                 .is_some_and(|provided| self.prerequisites.contains(&provided))
     }
@@ -51,12 +48,11 @@ fn left_because(why: impl Into<String>) -> ApiError {
 
 /// A StatefulSet that updates in order waits for its unready Pod, even after its template has changed back.
 fn may_keep_a_broken_pod(item: &Item) -> bool {
-    let template = |object: &Value| object["spec"]["template"].clone();
     item.object().is("apps", "StatefulSet")
         && item.outcome.ready == Some(false)
         && item.object()["spec"]["podManagementPolicy"] != "Parallel"
         && (item.live().zip(item.written.as_ref()))
-            .is_some_and(|(before, after)| template(&before.object) != template(after))
+            .is_some_and(|(before, after)| before.object["spec"]["template"] != after["spec"]["template"])
 }
 
 impl Rollout<'_> {
@@ -74,7 +70,7 @@ impl Rollout<'_> {
             };
             let is_stuck = may_keep_a_broken_pod(item);
             if undone.is_err() || is_stuck {
-                needs.add(&mut item.document.object);
+                needs.add(item.object());
             }
             if undone.is_ok() && is_stuck {
                 let warning =

@@ -43,12 +43,13 @@ impl Rollout<'_> {
 
     /// After an apply, makes the declared fields ours alone.
     pub(super) async fn take_over(&self, item: &Item, applied: Rc<Live>) -> Result<Rc<Live>, ApiError> {
+        if !self.takes_over() {
+            return Ok(applied);
+        }
         let before = item.live().map(|before| before.managers()).unwrap_or_default();
-        let ours = ownership::applied_by(&applied.managers(), &item.manager);
-        let former = ownership::former_names(&before, &item.manager, &ours);
-        if !self.takes_over()
-            || !ownership::is_shared(&applied.object, &applied.managers(), &item.manager, &former)
-        {
+        let after = applied.managers();
+        let former = ownership::former_names(&before, &after, &item.manager);
+        if !ownership::is_shared(&applied.object, &after, &item.manager, &former) {
             return Ok(applied);
         }
         // A manager that updates also owns the defaults that the server filled in. Only the server knows which.

@@ -20,7 +20,7 @@ const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kusto
 /// Where a kustomization names a directory or a YAML file.
 const MANIFEST_REFERENCES: &str = "resources bases components crds configurations generators transformers \
     validators patchesStrategicMerge patches patches.path patchesJson6902.path replacements.path openapi.path";
-/// Where the configuration of a built-in generator or transformer does.
+/// Where the configuration of a built-in transformer does.
 const PLUGIN_REFERENCES: &str = "path paths replacements.path targetFilePath";
 
 fn with_j2(path: &Path) -> PathBuf {

@@ -79,10 +79,9 @@ fn content_size(entry: &Value) -> usize {
 /// The manager that an object mostly belongs to, unless it applies: that one counts as an owner in any case.
 pub fn main_updater(managers: &[Value]) -> Option<&str> {
     // The built-in controllers fill in what people made, such as a token's Secret.
-    let owners = managers
-        .iter()
-        .filter(|entry| content_size(entry) > 0 && entry["manager"] != "kube-controller-manager");
-    let main = owners.max_by_key(|entry| content_size(entry))?;
+    let makers = managers.iter().filter(|entry| entry["manager"] != "kube-controller-manager");
+    let sizes = makers.map(|entry| (entry, content_size(entry))).filter(|(_, size)| *size > 0);
+    let (main, _) = sizes.max_by_key(|(_, size)| *size)?;
     (main["operation"] == "Update").then(|| main.text("/manager"))
 }
 

@@ -27,12 +27,13 @@ pub fn owned_by(managers: &[Value], manager: &str) -> Fields {
 }
 
 /// The appliers that we succeed, judged at our first apply: kubectl, and a template that has at least half of its
-/// fields among `ours`, which is what a rename looks like. If that one is still in use it takes its share back on its next run,
-/// and from then on both keep it.
-pub fn former_names(before: &[Value], manager: &str, ours: &Fields) -> Vec<String> {
+/// fields among ours, which is what a rename looks like. If that one is still in use it takes its share back on
+/// its next run, and from then on both keep it.
+pub fn former_names(before: &[Value], after: &[Value], manager: &str) -> Vec<String> {
     if !applied_by(before, manager).is_empty() {
         return Vec::new();
     }
+    let ours = applied_by(after, manager);
     let is_former = |name: &&str| {
         let theirs = applied_by(before, name);
         let values = theirs.iter().filter(|path| !has_below(&theirs, path));
