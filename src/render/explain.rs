@@ -28,7 +28,7 @@ pub fn without_values(failure: &Failure, is_code: impl Fn(&str) -> bool) -> Stri
     }
     // What follows one of these words is a name.
     let quoted = concat!(
-        r"(?s)(plugin |named |tag |token |expected |looking for |\bb|\B)",
+        r"(?s)(plugin |named |tag |expected token |expected |looking for |\bb|\B)",
         r#"(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#
     );
     let Ok(quoted) = Regex::new(quoted) else { return String::new() };
@@ -85,6 +85,13 @@ pub fn describe(marker: &Marker, session: &Session) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_jinjas_tokens_are_names() {
+        let message = "expected token ':', but the token 'hunter2' is refused";
+        let failure = Failure { message: message.into(), ..Default::default() };
+        assert_eq!(without_values(&failure, |_| false), "expected token ':', but the token '***' is refused");
+    }
 
     #[test]
     fn values_go_and_names_stay() {

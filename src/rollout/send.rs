@@ -44,6 +44,16 @@ impl Rollout<'_> {
                 continue;
             }
             let fields: Vec<&str> = refusal.causes.iter().map(|(field, _)| field.as_str()).collect();
+            if self.request.method == Method::Patch
+                && item.live().is_some()
+                && fields.contains(&"spec.strategy.rollingUpdate")
+                && item.object().is("apps", "Deployment")
+                && item.object().pointer("/spec/strategy/rollingUpdate").is_none()
+            {
+                // The server filled it in, and refuses it beside `type: Recreate`.
+                manifest::set(&mut item.document.object, &["spec", "strategy", "rollingUpdate"], Value::Null);
+                continue;
+            }
             let may_be_nulls = refusal.is(422) && self.request.method == Method::Apply;
             if !may_be_nulls || !normalize::drop_nulls_at(&mut item.document.object, "", &fields) {
                 break refusal;
@@ -59,15 +69,6 @@ impl Rollout<'_> {
                 Ok(written) => return Ok(written),
                 Err(error) => refusal = error,
             }
-        }
-        if self.request.method == Method::Patch
-            && refusal.causes.iter().any(|(field, _)| field == "spec.strategy.rollingUpdate")
-            && item.object().is("apps", "Deployment")
-            && item.object().pointer("/spec/strategy/rollingUpdate").is_none()
-        {
-            // The server filled it in, and refuses it beside `type: Recreate`.
-            manifest::set(&mut item.document.object, &["spec", "strategy", "rollingUpdate"], Value::Null);
-            return self.send(item, dry_run).await;
         }
         if refusal.lacks_right("patch") {
             return self.confirm_without_patching(item, &live).await.ok_or(refusal);

@@ -85,7 +85,7 @@ impl Loader<'_> {
     fn copy_kustomization(&mut self, directory: &Entry, mirror: &mut Mirror) -> Result<()> {
         let Some(name) = kustomization_in(&directory.path) else { return Ok(()) };
         let Some(file) = self.copy_file(&directory.child(name), mirror)? else { return Ok(()) };
-        for mut kustomization in file.documents()? {
+        for mut kustomization in self.parse(&file.text()?, &file.label)? {
             for (field, is_secret) in [("configMapGenerator", false), ("secretGenerator", true)] {
                 if let Some(generators) = kustomization.get_mut(field) {
                     self.copy_generator(directory, generators, is_secret, mirror)?;
@@ -114,8 +114,9 @@ impl Loader<'_> {
             );
         }
         for reference in strings(generator, "files") {
-            let text = self.copy_reference(directory, &reference, mirror)?.and_then(|file| file.text().ok());
-            text.filter(|_| is_secret).inspect(|text| self.secrets.learn_value(&text.as_str().into()));
+            pairs.extend(
+                self.copy_reference(directory, &reference, mirror)?.and_then(|file| file.text().ok()),
+            );
         }
         pairs.iter().filter(|_| is_secret).for_each(|text| self.secrets.learn_pairs(text));
         Ok(())

@@ -215,3 +215,12 @@ RUNAWAYS = {
 @pytest.mark.parametrize("name", RUNAWAYS)
 def test_what_passes_a_limit_is_refused_within_a_gibibyte(render, name):
     assert "limit" in render({"a.j2": RUNAWAYS[name]}, "a.j2", fails=True)["msg"]
+
+
+def test_a_repeated_key_in_a_kustomization_is_warned_of(render):
+    files = {"k/kustomization.yaml": "resources: [a]\nresources: [a]", "k/a": named("a")}
+    assert "'resources' is repeated" in str(render(files, "k")["warnings"])
+
+
+def test_a_vault_value_in_a_variable_file_is_said_to_need_ansible(render):
+    assert "needs Ansible" in render({"a": named("a"), "v.yml": "a: !vault x"}, "a", "-e@v.yml", fails=True)["msg"]

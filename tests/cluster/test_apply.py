@@ -1,11 +1,13 @@
 """The main job: order, results, exact 'changed', check mode, diffs and deletion."""
 
 import base64
+import subprocess
 
 import pytest
 import yaml
 
 from harness import manifests as m
+from harness import tools
 from harness.control_plane import MARKER, eventually
 from harness.sandbox import actions
 
@@ -321,3 +323,16 @@ def test_a_number_for_a_string_comes_with_advice(k8s, options):
         message = k8s.fail([m.config_map(data={"port": 80})], **options)["resources"][0]["error"]["message"]
         assert message.endswith("must be a string; put the value in quotes")
         k8s.apply([m.config_map()], **options)
+
+
+def test_a_user_who_may_only_patch_is_told_of_the_right_to_read(k8s):
+    k8s.apply([m.config_map()])
+    assert "cannot get" in k8s.fail([m.config_map()], **k8s.limit(["patch"]))["msg"]
+
+
+def test_kubectls_spellings_of_flags_are_taken(k8s):
+    flags = ["-R", "--server-side=true", "--prune=true", "--insecure-skip-tls-verify=false", "--applyset=app"]
+    for document in (m.config_map("old"), m.config_map("new")):
+        command = [tools.BINARY, "apply", "-n", k8s.name, "-f", k8s.write([document]), *flags]
+        subprocess.run(command, cwd=k8s.folder, env=k8s.environment, check=True)
+    assert k8s.names("configmaps") == ["new"]
