@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import random
 import socket
 import ssl
 import subprocess
@@ -16,11 +17,17 @@ from .certificates import Authority
 # Every token holds MARKER, so that any test can tell if one is shown.
 MARKER = "s3cr3t-m4rk3r"
 TOKENS = {user: f"{MARKER}-token-of-{user}" for user in ("admin", "limited")}
+# Below the ephemeral ports, which any connection may take before a server binds one. The order is random, so that
+# runs side by side do not race.
+_ports = iter(random.SystemRandom().sample(range(20000, 32000), 12000))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """No port is handed out twice."""
+    for port in _ports:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def eventually(check, seconds=30):
