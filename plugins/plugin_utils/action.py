@@ -4,18 +4,28 @@
 
 from __future__ import annotations
 
+import functools
+import gc
+import multiprocessing
 import uuid
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from . import compat, conversation, orphan, remote, resident
+from . import compat, conversation, orphan, remote, resident, uncopied
 from .files import Files
 from .progress import Progress
 
 # The playbook's own process imports this, before it forks the worker for the first such task.
 resident.start_for_later_tasks()
+
+
+@functools.cache
+def _spare_inherited_objects() -> None:
+    """A worker that collects garbage would walk, and so copy, all that it has from the playbook's own process."""
+    if multiprocessing.parent_process() is not None:
+        gc.freeze()
 
 
 class BinaryAction(ActionBase):
@@ -37,6 +47,7 @@ class BinaryAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        _spare_inherited_objects()
         variables = task_vars or {}
         progress = Progress(self._task.no_log, variables, self._account(variables))
         try:
@@ -52,7 +63,7 @@ class BinaryAction(ActionBase):
         # Ansible shows warnings even under no_log.
         if self._task.no_log or not progress.result.get("warnings"):
             progress.result.pop("warnings", None)
-        return progress.result
+        return uncopied.pass_on(progress.result, self._task)
 
     def _account(self, variables: dict[str, Any]) -> str:
         """Where and as whom the task runs, which may differ from one item of a loop to the next."""

@@ -36,6 +36,8 @@ OMIT_PLACEHOLDER = "__omit_place_holder__" + "0" * 40
 HAS_LAZY_TEMPLATING = hasattr(ansible.template, "trust_as_template")
 # Since the same version, a worker and the programs that it starts have a session of their own.
 WORKERS_LEAVE_THE_TERMINAL = HAS_LAZY_TEMPLATING
+# Later versions have dropped the first copy, and earlier ones lack the second. See uncopied.py.
+CALLBACKS_COPY_TWICE = __version__.startswith(("2.19.", "2.20."))
 
 
 def _optional(module: str, name: str) -> Any:

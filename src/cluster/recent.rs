@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 use super::ResourceType;
 use crate::object::identity::{group_of, is_built_in};
 
-/// Discovery also shows that a URL still leads to an API server, so that its 404 means "absent".
-const KEPT_FOR: Duration = Duration::from_secs(10);
+/// Discovery also shows that a URL still leads to an API server, so that its 404 means "absent". That is trusted for
+/// as long as a connection is.
+const KEPT_FOR: Duration = crate::net::LONGEST_REST;
 
 pub static RECENT: Mutex<Recent> = Mutex::new(Recent(BTreeMap::new()));
 

@@ -11,7 +11,7 @@ use tokio::task::{JoinSet, yield_now};
 use super::{Client, Proxy, Tls};
 
 /// A connection that has rested longer may have been dropped on the way, or lead to what is no longer meant.
-pub(super) const LONGEST_REST: Duration = Duration::from_secs(10);
+pub const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// It is never shut down, so a hung credential plugin or name lookup does not hold the result back.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =

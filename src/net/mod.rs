@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper_util::client::legacy;
 use url::Url;
 
-pub use lasting::{close_doubtful_connections, run, shared_client};
+pub use lasting::{LONGEST_REST, close_doubtful_connections, run, shared_client};
 pub use proxy::{Proxy, basic_authorization, credentials_in, is_loopback};
 pub use tls::{Tls, warm_up};
 
