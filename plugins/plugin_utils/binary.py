@@ -18,6 +18,8 @@ from pathlib import Path
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
+from . import openssl
+
 PROTOCOL = 4
 NAME = "k8s-template"
 ROOT = Path(__file__).resolve().parents[2]
@@ -125,6 +127,7 @@ def _build(cargo: str, built: Path) -> None:
     # An installed collection lacks .cargo/config.toml, which says this.
     environment = {**os.environ, "OPENSSL_SRC_PERL": str(ROOT / "collection/configure-openssl")}
     with tempfile.TemporaryDirectory(dir=built.parent) as target:
+        environment |= openssl.of_the_system(Path(target))
         command = [cargo, "build", "--release", "--locked", "--target-dir", target]
         done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
         if done.returncode:
