@@ -17,15 +17,18 @@ from . import compat, conversation, orphan, remote, resident, uncopied
 from .files import Files
 from .progress import Progress
 
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 # The playbook's own process imports this, before it forks the worker for the first such task.
 resident.start_for_later_tasks()
 
 
 @functools.cache
-def _spare_inherited_objects() -> None:
-    """A worker that collects garbage would walk, and so copy, all that it has from the playbook's own process."""
+def _collect_less_garbage() -> None:
+    """A worker lives for one task. It would walk all that it has inherited, and large variables again and again."""
     if multiprocessing.parent_process() is not None:
         gc.freeze()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 class BinaryAction(ActionBase):
@@ -47,7 +50,7 @@ class BinaryAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        _spare_inherited_objects()
+        _collect_less_garbage()
         variables = task_vars or {}
         progress = Progress(self._task.no_log, variables, self._account(variables))
         try:

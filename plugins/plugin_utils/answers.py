@@ -38,7 +38,8 @@ class Answers(Files):
         self._journal = LookupJournal()
         self._vaulted = VaultedValues(action._loader, variables)
         self._codec = values.Codec(self._value_of, self._failure, compat.has_vault_password(action._loader))
-        self._host_variables = HostVariables(self._codec, {})
+        self._host_variables = HostVariables(self._codec, {}, self._templar)
+        self._gathering = compat.Gathering()
         self._changes = contextlib.ExitStack()
         # What the question in hand is about: the values that it passes, and the text of its variable.
         self._arguments: list[Any] = []
@@ -74,7 +75,7 @@ class Answers(Files):
         )
         compat.compile_once(self._templar)
         self._journal.clear()
-        self._host_variables = HostVariables(self._codec, self._task_variables.get("groups", {}))
+        self._host_variables = HostVariables(self._codec, self._task_variables.get("groups", {}), self._templar)
         return {
             "search_path": search_path,
             "custom_plugins": _custom_plugins(),
@@ -108,18 +109,22 @@ class Answers(Files):
         return self._vaulted.all()
 
     def resolve(self, handle: int) -> Any:
-        container, key, written = self._codec.held[handle]
-        return self._answer("_0[_1]", [container, key], written)
+        lazy: values.Lazy = self._codec.held[handle]
+        self._host_variables.note_use(lazy)
+        steps = "".join(f"[_{number}]" for number in range(1, len(lazy.path) + 1))
+        return self._answer(f"_0{steps}", [lazy.container, *lazy.path], lazy.written)
 
     def chunk(self, handle: int, number: int) -> Any:
         # Lazy containers can be read only during an evaluation.
         return compat.evaluate(self._templar, "0", [], lambda _zero: self._codec.chunk(handle, number))
 
     def evaluate(self, what: str, expression: str, arguments: list[Any]) -> Any:
-        if (found := self._host_variables.answer(expression, arguments)) is not None:
-            return found
-        self._arguments = self._codec.decode(arguments)
-        return self._answer(expression, self._arguments, what)
+        def ask_jinja() -> Any:
+            self._arguments = self._codec.decode(arguments)
+            return self._answer(expression, self._arguments, what)
+
+        with self._gathering.shortened():
+            return self._host_variables.answer(expression, arguments, ask_jinja)
 
     def render(self, text: str, settings: dict[str, Any]) -> Any:
         self._journal.is_replaying = True

@@ -18,7 +18,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import ansible.template
+import ansible.vars.clean
+import ansible.vars.manager
 from ansible.errors import AnsibleActionFail, AnsibleError
+from ansible.inventory.group import Group
 from ansible.parsing.mod_args import ModuleArgsParser
 from ansible.parsing.vault import VaultLib
 from ansible.plugins.loader import connection_loader, lookup_loader
@@ -126,6 +129,49 @@ def listing_connections_once() -> contextlib.AbstractContextManager[None]:
         return lambda *given, **options: paths() if options == {"path_only": True} else list_all(*given, **options)
 
     return _replaced(connection_loader, "all", wrap)
+
+
+class Gathering:
+    """For each host's variables, Ansible loads its groups' anew, copies its facts, and cleans even empty ones.
+
+    Only the native renderer leaves that out. The other is there for those who want Ansible just as it is.
+    """
+
+    def __init__(self) -> None:
+        self._of_groups: dict[Any, dict[str, Any]] = {}
+
+    @contextlib.contextmanager
+    def shortened(self) -> Iterator[None]:
+        manager = ansible.vars.manager
+        with (
+            _replaced(manager, "get_vars_from_path", self._once_for_groups),
+            _replaced(manager, "get_vars_from_inventory_sources", self._once_for_groups),
+            _replaced(manager, "clean_facts", lambda clean: lambda facts: clean(facts) if facts else {}),
+            _replaced(manager, "namespace_facts", self._without_copies),
+        ):
+            yield
+
+    @staticmethod
+    def _without_copies(rename: Any) -> Any:
+        """A template gets a copy of what it reads anyway."""
+
+        def rename_only(facts: Any) -> Any:
+            with _replaced(ansible.vars.clean, "module_response_deepcopy", lambda _copy: lambda value: value):
+                return rename(facts)
+
+        return rename_only
+
+    def _once_for_groups(self, load: Any) -> Any:
+        def load_once(*given: Any, **options: Any) -> Any:
+            match given:
+                case (_, place, [*entities], stage) if all(isinstance(entity, Group) for entity in entities):
+                    key = (load, str(place), *(group.name for group in entities), stage)
+                    if key not in self._of_groups:
+                        self._of_groups[key] = load(*given, **options)
+                    return dict(self._of_groups[key])
+            return load(*given, **options)
+
+        return load_once
 
 
 def template_variables(path: str, full_path: str, variables: dict[str, Any]) -> dict[str, Any]:

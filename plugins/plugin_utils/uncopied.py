@@ -29,8 +29,10 @@ class Uncopied(Sequence[Any]):
 
 
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
-    if not (compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task)):
-        return result
+    return wrap(result) if compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task) else result
+
+
+def wrap(result: dict[str, Any]) -> dict[str, Any]:
     for holder, key in ((result, "resources"), (result, "documents"), (result.get("result"), "results")):
         if isinstance(holder, dict) and isinstance(holder.get(key), list):
             holder[key] = Uncopied(holder[key])

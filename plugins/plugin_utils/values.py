@@ -8,7 +8,7 @@ import contextlib
 import datetime
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Undefined
 from markupsafe import Markup
@@ -43,10 +43,22 @@ def is_literal(value: Any) -> bool:
     return value is None or isinstance(value, (int, float))
 
 
-def is_large(value: Any) -> bool:
-    """Whether this is a plain list or dict, as it was written, that is sent in chunks."""
+def _is_settled(value: Any) -> bool:
+    """Whether reading an item runs no template. A host's variables, alone or beside its name, travel as a handle."""
+    if type(value) is tuple:
+        return all(map(_is_settled, value))
+    return is_literal(value) or bool(compat.written_variables(value))
+
+
+def is_as_written(value: Any) -> bool:
+    """Whether this is a plain list or dict that Ansible has not begun to evaluate."""
     is_plain = isinstance(value, (dict, list)) and type(value).__module__ != "collections"
-    return is_plain and len(value) > CHUNK and compat.unevaluated(value) is value
+    return is_plain and compat.unevaluated(value) is value
+
+
+def is_large(value: Any) -> bool:
+    """Whether a variable is sent in chunks."""
+    return is_as_written(value) and len(value) > CHUNK
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -61,6 +73,14 @@ def strings_in(value: Any) -> Iterator[str]:
         # One that cannot be decrypted cannot be quoted either.
         with contextlib.suppress(Exception):
             yield str(value)
+
+
+class Lazy(NamedTuple):
+    """A value that is evaluated when the binary asks for it."""
+
+    container: Any
+    path: tuple[Any, ...]
+    written: Any
 
 
 class Codec:
@@ -140,11 +160,11 @@ class Codec:
             return [self.encode(written[key]) for key in keys]
 
         def item(key: Any) -> Any:
-            if is_literal(written[key]):
+            if _is_settled(written[key]):
                 return self.encode(written[key])
             if isinstance(written[key], (dict, list)):
                 return self.encode(container[key])
-            return self.hold("lazy", (container, key, written[key]))
+            return self.hold("lazy", Lazy(container, (key,), written[key]))
 
         return [item(key) for key in keys]
 

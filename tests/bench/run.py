@@ -39,11 +39,14 @@ ROWS = [
 SHAPES = {
     "`hostvars[h].x` in a loop": "{% for h in groups.all %}{{ hostvars[h].x }}{% endfor %}",
     "`map('extract', hostvars, 'x')`": "{{ groups.all | map('extract', hostvars, 'x') | join }}",
+    "`hostvars.items()`, with `get`": "{% for h, own in hostvars.items() %}{{ own.get('y', h) }}{% endfor %}",
+    "A templated variable of each host": "{% for h in groups.all %}{{ hostvars[h].label }}{% endfor %}",
     "`groupby`": "{% for team, members in rows | groupby('team') %}{{ team }}{{ members | length }}{% endfor %}",
     "A loop over the list": "{% for row in rows %}{{ row.name }}{% endfor %}",
     "`selectattr` and `map`": "{{ rows | selectattr('team', 'eq', 't1') | map(attribute='name') | join }}",
     "One item of it": "{{ rows[3].name }}",
     "A filter that Ansible answers": "{{ rows | batch(100) | length }}",
+    "Such a filter in a loop of 1,000": "{% for row in rows[:1000] %}{{ row.name | wordcount }}{% endfor %}",
 }
 
 
@@ -98,7 +101,7 @@ class Bench:
         print("|---|---|---|---|---|---|---|---|")
         peers, bare = {}, self.median([{"debug": {}}] * 10)
         for work, *shape, round_trips, options in ROWS:
-            ours = self.time(MODULE, *shape, options, runs=RUNS if shape[-1] == "all" else 3 * RUNS)
+            ours = self.time(MODULE, *shape, options, runs=RUNS if round_trips > 100 else 3 * RUNS)
             floors = "".join(f" {seconds + round_trips * ROUND_TRIP:.2f} s |" for seconds in (bare, self.replay()))
             if tuple(shape) not in peers:
                 peers[tuple(shape)] = [self.time(tool, *shape, {}) for tool in ("kubernetes.core.k8s", "kubectl")]
@@ -127,18 +130,20 @@ class Bench:
     def variables(self):
         print("| Template | Native | `renderer: ansible` | Ansible's `template` lookup |\n|---|---|---|---|")
         rows = [{"name": f"n{number}", "team": f"t{number % 50}", "port": number} for number in range(20_000)]
-        write_files(self.folder, {"hosts": "h[1:2000] x=1", "rows.json": json.dumps({"rows": rows})})
+        write_files(self.folder, {"hosts": "h[1:2000] x=1 label='a{{x}}'", "rows.json": json.dumps({"rows": rows})})
         tasks = []
         for number, text in enumerate(SHAPES.values()):
             write_files(self.folder, {f"{number}.j2": f"kind: T\nv: x{text}\n"})
             options = {"template": f"{number}.j2", "state": "rendered"}
-            tasks += [{MODULE: {**options, "renderer": name}} for name in ("native", "ansible") for _ in range(RUNS)]
+            # In turns, so that the machine's moods reach both alike.
+            tasks += [{MODULE: {**options, "renderer": name}} for name in ("native", "ansible")] * (3 * RUNS)
             tasks += [{"debug": {"msg": f"{{{{ lookup('template', '{number}.j2') | length }}}}"}}] * RUNS
         results = self.ansible.play(tasks, "-e@rows.json", inventory="hosts", play={"hosts": "h1"}).results
         assert not any(result["failed"] for result in results), results
         seconds = iter(result["seconds"] for result in results)
         for shape in SHAPES:
-            cells = "".join(f" {statistics.median(itertools.islice(seconds, RUNS)):.2f} s |" for _ in range(3))
+            ours, lookup = (list(itertools.islice(seconds, count)) for count in (6 * RUNS, RUNS))
+            cells = "".join(f" {statistics.median(times):.2f} s |" for times in (ours[::2], ours[1::2], lookup))
             print(f"| {shape} |{cells}", flush=True)
 
     def scale(self):
@@ -148,7 +153,7 @@ class Bench:
         for apps in (100, 1000):
             namespace = self.namespace()
             task = self.task(MODULE, namespace, apps)
-            created = self.ansible.play([task]).results[0]["seconds"]
+            created = self.median([task, *(self.task(MODULE, self.namespace(), apps) for _ in range(RUNS))])
             unchanged, checked = (self.median([{**task, "check_mode": mode}] * (RUNS + 1)) for mode in (False, True))
             peaks, processor_times = zip(
                 *(self.footprint(apps, where) for where in (self.namespace(), namespace)), strict=True

@@ -1,32 +1,16 @@
 """Settings, variables, errors and the safety net, through the module."""
 
-import json
 import subprocess
 
 import pytest
 
 from harness import tools
 from harness.control_plane import MARKER
-from harness.playbooks import MODULE, write_files
+from harness.playbooks import write_files
+from harness.renderings import render_all, rendered, value
 from harness.sandbox import assert_no_leak
 
 pytestmark = pytest.mark.smoke
-
-
-def rendered(template, **options):
-    return {MODULE: {"template": template, "state": "rendered", **options}}
-
-
-def render_all(ansible, texts, variables=None, *flags, inventory="node1,", **options):
-    """The result for each text, as the value of v in a document."""
-    write_files(ansible.folder, {f"{number}.j2": f"kind: T\nv: {text}\n" for number, text in enumerate(texts)})
-    tasks = [rendered(f"{number}.j2", **options) for number in range(len(texts))]
-    return ansible.play(tasks, *flags, play={"vars": variables or {}, "hosts": "node1"}, inventory=inventory).results
-
-
-def value(result):
-    assert not result["failed"], result["msg"]
-    return result["documents"][0]["v"]
 
 
 def test_native_and_ansible_agree_beyond_the_cases(offline):
@@ -283,21 +267,3 @@ def test_large_variables_groups_and_deep_includes_agree_with_ansible(offline):
     )
     assert list(map(value, native)) == list(map(value, reference))
     assert {result["templates"][0]["renderer"] for result in native[:10]} == {"native"}
-
-
-def test_loops_over_many_hosts_agree_with_ansible(offline):
-    hosts = {f"node{n}": {"x": n, "net": {"ip": f"10.0.0.{n}"}} for n in range(1, 81)}
-    hosts["node50"] |= {"x": "{{ inventory_hostname }}", "only": "here"}
-    hosts["node60"] |= {"x": None}
-    inventory = {"web": {"hosts": hosts}, "unread": {"hosts": {"other": {"x": "{{ gone }}"}}}}
-    write_files(offline.folder, {"hosts.json": json.dumps(inventory)})
-    loop = "x{% for h in groups.web %}{{ EXPRESSION }}-{% endfor %}"
-    parts = ["hostvars[h].x | string", "hostvars[h]['net'].ip", "hostvars[h].only | default(0)"]
-    texts = [
-        *(loop.replace("EXPRESSION", part) for part in [*parts, " ~ ".join(f"({part})" for part in parts)]),
-        "x{{ groups.web | sort | map('extract', hostvars, ['net', 'ip']) | join }}",
-    ]
-    native, reference = (
-        render_all(offline, texts, {}, inventory="hosts.json", renderer=renderer) for renderer in ("native", "ansible")
-    )
-    assert list(map(value, native)) == list(map(value, reference)) and "node50" in value(native[0])

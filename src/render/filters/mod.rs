@@ -43,6 +43,9 @@ const TESTS: [Table; 2] = [tests::TESTS, patterns::TESTS];
 /// The filters and tests that get to see undefined values. All others pass them on.
 const SEE_UNDEFINED: [&str; 6] = ["default", "d", "mandatory", "ternary", "defined", "undefined"];
 
+/// A value that has passed through us has lost what this test looks at.
+const BY_ORIGIN: &str = "vault_encrypted";
+
 const CHOICES: Table = &[
     ("default", default),
     ("d", default),
@@ -95,25 +98,39 @@ pub fn is_native(kind: &str, name: &str) -> bool {
     tables.iter().copied().flatten().any(|(known, _)| *known == name)
 }
 
+/// Whether every use of this filter or test goes to Ansible.
+fn is_ansibles(kind: &str, name: &str, session: &Session) -> bool {
+    is_name(name) && !name.ends_with(BY_ORIGIN) && (is_custom(name, session) || !is_native(kind, name))
+}
+
+fn is_custom(name: &str, session: &Session) -> bool {
+    session.scope.custom_plugins.iter().any(|custom| custom == name)
+}
+
+fn is_name(name: &str) -> bool {
+    let is_word =
+        |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    name.split('.').all(is_word)
+}
+
 fn dispatch(tables: &[Table], (kind, operator): (&str, &str), name: &str, call: &Call) -> Result {
     let short = name.strip_prefix("ansible.builtin.").unwrap_or(name);
-    let is_custom = call.session.scope.custom_plugins.iter().any(|custom| custom == name);
-    let native = tables.iter().copied().flatten().find(|(known, _)| *known == short).filter(|_| !is_custom);
+    let native = tables.iter().copied().flatten().find(|(known, _)| *known == short);
+    let native = native.filter(|_| !is_custom(name, call.session));
     let operands = || std::iter::once(call.input).chain(call.args.values());
     let outcome = match native {
         Some((_, function)) if SEE_UNDEFINED.contains(&short) => function(call),
         Some(_) if operands().any(|operand| matches!(operand, Value::Foreign { .. })) => Err(Fault::Declined),
         Some(_) if short == "type_debug" && matches!(call.input, Value::Marker(_)) => Err(Fault::Declined),
         Some((_, function)) => first_marker(operands()).and_then(|()| function(call)),
-        None if short == "vault_encrypted" => Err(Fault::Inexact("a value is tested for its origin".into())),
+        None if short == BY_ORIGIN => Err(Fault::Inexact("a value is tested for its origin".into())),
         None => Err(Fault::Declined),
     };
-    let is_name = name
-        .split('.')
-        .all(|part| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
     deferred(match outcome {
         // `map` and `select` take names from data, which must not become code.
-        Err(Fault::Declined) if !is_name => Err(Fault::error(format!("the name of a {kind} is not valid"))),
+        Err(Fault::Declined) if !is_name(name) => {
+            Err(Fault::error(format!("the name of a {kind} is not valid")))
+        }
         Err(Fault::Declined) => {
             let what = format!("{}the {kind} '{name}'", if native.is_some() { "this use of " } else { "" });
             let answer =

@@ -1,5 +1,7 @@
 //! `map`, `select` and their kin, which apply other filters and tests.
 
+use std::collections::HashSet;
+
 use super::{Call, Table};
 use crate::render::args::{Arg, Args};
 use crate::render::engine::item;
@@ -52,10 +54,22 @@ fn items(call: &Call) -> Result<Vec<Value>> {
     if call.input.truth()? { call.input.iterate() } else { Ok(Vec::new()) }
 }
 
+/// Whether Ansible had better get all of these at once. Only texts do: sending a container would evaluate all of it.
+fn is_one_question(kind: &str, name: &str, subjects: &[Value], call: &Call) -> bool {
+    const MANY: usize = 32;
+    subjects.len() > MANY
+        && super::is_ansibles(kind, name, call.session)
+        && subjects.iter().all(|subject| matches!(subject, Value::Str(_)))
+}
+
 fn map(call: &Call) -> Result {
     if let Ok((name, args)) = call.args.split_first() {
-        let name = name.as_str()?;
-        return items(call)?.iter().map(|item| super::filter(name, item, &args, call.session)).collect();
+        let (name, items) = (name.as_str()?, items(call)?);
+        if is_one_question("filter", name, &items, call) {
+            let what = format!("the filter '{name}'");
+            return call.session.delegate(&what, "_0 | map", &Value::list(items), call.args);
+        }
+        return items.iter().map(|item| super::filter(name, item, &args, call.session)).collect();
     }
     let [attribute, default] = call.args.bind(["attribute", "default"])?;
     let path = attribute.required()?;
@@ -70,18 +84,27 @@ fn map(call: &Call) -> Result {
     items(call)?.iter().map(pick).collect()
 }
 
-fn select(call: &Call, args: &Args, attribute: Arg, keep_if: bool) -> Result {
-    let test = args.split_first().ok();
-    let mut kept = Vec::new();
-    for item in items(call)? {
-        let subject = attribute_of(&item, attribute, call)?;
-        let verdict = match &test {
-            Some((name, args)) => super::test(name.as_str()?, &subject, args, call.session)?,
-            None => subject,
-        };
-        if truth(&verdict, call.session)? == keep_if {
-            kept.push(item);
-        }
+fn select(call: &Call, test: &Args, attribute: Arg, keep_if: bool) -> Result {
+    let items = items(call)?;
+    let subjects: Vec<Value> =
+        items.iter().map(|item| attribute_of(item, attribute, call)).collect::<Result<_>>()?;
+    let judged = items.into_iter().zip(verdicts(subjects, test, call)?);
+    Ok(Value::list(judged.filter(|(_, verdict)| *verdict == keep_if).map(|(item, _)| item).collect()))
+}
+
+/// `test` is a test's name and its arguments. Without one, a subject passes if it is true.
+fn verdicts(subjects: Vec<Value>, test: &Args, call: &Call) -> Result<Vec<bool>> {
+    let session = call.session;
+    let (Ok((name, args)), false) = (test.split_first(), subjects.is_empty()) else {
+        return subjects.iter().map(|subject| truth(subject, session)).collect();
+    };
+    let name = name.as_str()?;
+    if !is_one_question("test", name, &subjects, call) {
+        let verdict = |subject| truth(&super::test(name, subject, &args, session)?, session);
+        return subjects.iter().map(verdict).collect();
     }
-    Ok(Value::list(kept))
+    let what = format!("the test '{name}'");
+    let passed = session.delegate(&what, "_0 | select", &Value::list(subjects.clone()), test)?.iterate()?;
+    let passed: HashSet<&str> = passed.iter().map(Value::as_str).collect::<Result<_>>()?;
+    subjects.iter().map(|subject| Ok(passed.contains(subject.as_str()?))).collect()
 }

@@ -1,0 +1,54 @@
+"""Whoever reads a result finds plain lists in it, also where they have gone past Ansible's copying."""
+
+import pytest
+
+from harness import manifests as m
+from harness import tools
+from harness.playbooks import MODULE, write_files
+
+pytestmark = pytest.mark.smoke
+
+CALLBACK = """
+from ansible.plugins.callback import CallbackBase
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "types"
+
+    def v2_runner_on_ok(self, outcome):
+        sent = getattr(outcome, "_return_data", outcome._result)["resources"]
+        lists = [outcome._result["resources"], outcome._result["result"]["results"]]
+        self._display.display(f"{type(sent).__name__} arrives as {[type(items).__name__ for items in lists]}")
+"""
+
+
+@pytest.fixture
+def task(k8s):
+    return {MODULE: {"definition": [m.config_map("a"), m.config_map("b")], "namespace": k8s.name}}
+
+
+def test_a_callback_gets_lists(ansible, task):
+    write_files(ansible.folder, {"callback_plugins/types.py": CALLBACK})
+    run = ansible.play([task], "-v", env={"ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml"})
+    sent = "Uncopied" if tools.ANSIBLE in (None, "2.20") else "list"
+    assert f"{sent} arrives as ['list', 'list']" in run.stdout and "action: created" in run.stdout
+    assert [entry["result"]["metadata"]["name"] for entry in run.results[0]["result"]["results"]] == ["a", "b"]
+
+
+def test_a_playbook_gets_lists(ansible, task):
+    def count(variable):
+        return {"debug": {"msg": f"{{{{ ({variable}.resources + {variable}.result.results) | length }}}}"}}
+
+    def rescued(failing, variable="ansible_failed_result"):
+        return {"block": [failing], "rescue": [count(variable)], "ignore_errors": False}
+
+    second_fails = {MODULE: {**task[MODULE], "concurrency": "{{ item }}"}, "loop": [1, "many"]}
+    run = ansible.play(
+        [
+            {**task, "register": "applied"},
+            count("applied"),
+            rescued({**task, "failed_when": True}),
+            rescued({**task, "until": False, "retries": 1, "delay": 0}),
+            rescued(second_fails, "ansible_failed_result.results[0]"),
+        ]
+    )
+    assert [str(result["msg"]) for result in run.results[1::2]] == ["4"] * 4 and "WARNING" not in run.stderr
