@@ -112,7 +112,9 @@ class Answers(Files):
         lazy: values.Lazy = self._codec.held[handle]
         self._host_variables.note_use(lazy)
         steps = "".join(f"[_{number}]" for number in range(1, len(lazy.path) + 1))
-        return self._answer(f"_0{steps}", [lazy.container, *lazy.path], lazy.written)
+        # Unlike a key, an argument would be rendered if it still had Ansible's mark of trust.
+        keys = [str.__str__(key) if isinstance(key, str) else key for key in lazy.path]
+        return self._answer(f"_0{steps}", [lazy.container, *keys], lazy.written)
 
     def chunk(self, handle: int, number: int) -> Any:
         # Lazy containers can be read only during an evaluation.

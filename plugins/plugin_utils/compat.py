@@ -15,6 +15,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ansible.template
@@ -24,11 +25,13 @@ from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.inventory.group import Group
 from ansible.parsing.mod_args import ModuleArgsParser
 from ansible.parsing.vault import VaultLib
-from ansible.plugins.loader import connection_loader, lookup_loader
+from ansible.plugins.loader import connection_loader, lookup_loader, vars_loader
 from ansible.release import __version__
 from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 from jinja2 import Undefined
+
+from ansible import constants
 
 T = TypeVar("T")
 
@@ -161,10 +164,19 @@ class Gathering:
 
         return rename_only
 
+    @functools.cached_property
+    def _has_only_files(self) -> bool:
+        """Any other vars plugin may answer differently each time."""
+        found = [Path(path).stem for path in vars_loader.all(path_only=True)]
+        return {*found, *constants.config.get_config_value("VARIABLE_PLUGINS_ENABLED")} <= {"host_group_vars"}
+
+    def _stay_the_same(self, entities: list[Any]) -> bool:
+        return self._has_only_files and all(isinstance(entity, Group) for entity in entities)
+
     def _once_for_groups(self, load: Any) -> Any:
         def load_once(*given: Any, **options: Any) -> Any:
             match given:
-                case (_, place, [*entities], stage) if all(isinstance(entity, Group) for entity in entities):
+                case (_, place, [*entities], stage) if self._stay_the_same(entities):
                     key = (load, str(place), *(group.name for group in entities), stage)
                     if key not in self._of_groups:
                         self._of_groups[key] = load(*given, **options)

@@ -16,7 +16,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from . import compat, lookups, values
+from . import compat, harmless, values
 
 ITEM = "_0[_1]"
 GET = ("_0.get(_2, **_1)", "_0.get(_2, _3, **_1)")
@@ -167,15 +167,14 @@ class HostVariables:
                 yield self._handle_of(name)
 
     def _rendered(self, key: str, handles: list[int]) -> dict[int, Any]:
-        """Up to the first value that fails, wants a lookup, or is no scalar. That one waits until it is asked for."""
+        """Any value but a harmless scalar waits until it is asked for."""
         answers = {}
-        with lookups.refused() as attempts, contextlib.suppress(Exception):
-            for handle in handles:
-                host = self._codec.held[handle]
-                value = host[key] if isinstance(compat.written_variables(host)[key], str) else None
-                if attempts or not isinstance(value, (str, int, float)):
-                    break
-                answers[handle] = self._codec.encode(value)
+        for handle in handles:
+            host = self._codec.held[handle]
+            with contextlib.suppress(Exception):
+                value = host[key] if harmless.is_harmless(key, compat.written_variables(host)) else None
+                if isinstance(value, (str, int, float)):
+                    answers[handle] = self._codec.encode(value)
         return answers
 
 

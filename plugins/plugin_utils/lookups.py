@@ -7,7 +7,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -29,19 +29,6 @@ def _fingerprint(value: Any, view: Callable[[Any], Any]) -> Any:
         return id(value)
     # A host's variables, which are too many to look at.
     return ("host", repr(value.get("inventory_hostname"))) if isinstance(value, Mapping) else repr(value)
-
-
-@contextlib.contextmanager
-def refused() -> Iterator[list[str]]:
-    """No lookup runs meanwhile. Yields the names of those that were wanted, since a template may ignore the error."""
-    attempts: list[str] = []
-
-    def refuse(name: str, *_arguments: Any, **_options: Any) -> Any:
-        attempts.append(name)
-        raise AnsibleError("no lookup may run ahead of its time")
-
-    with compat.wrapping_lookups(lambda _load: refuse):
-        yield attempts
 
 
 class LookupJournal:

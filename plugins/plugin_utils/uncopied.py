@@ -3,7 +3,7 @@
 """Takes a result's long lists past a copy that Ansible makes for each callback, and then copies again.
 
 With 300 resources the first copy takes as long as the task's own work: https://github.com/ansible/ansible/issues/52910
-It looks only into lists and dicts. The second makes a list of any sequence, so callbacks get what they always get.
+It looks only into lists and dicts. The second makes a list of any sequence, so callbacks still get plain lists.
 """
 
 from __future__ import annotations

@@ -67,7 +67,10 @@ fn map(call: &Call) -> Result {
         let (name, items) = (name.as_str()?, items(call)?);
         if is_one_question("filter", name, &items, call) {
             let what = format!("the filter '{name}'");
-            return call.session.delegate(&what, "_0 | map", &Value::list(items), call.args);
+            let mapped =
+                call.session.delegate(&what, "_0 | ansible.builtin.map", &Value::list(items), call.args)?;
+            // The list itself is new, so a template may change it.
+            return mapped.iterate().map(Value::list);
         }
         return items.iter().map(|item| super::filter(name, item, &args, call.session)).collect();
     }
@@ -104,7 +107,9 @@ fn verdicts(subjects: Vec<Value>, test: &Args, call: &Call) -> Result<Vec<bool>>
         return subjects.iter().map(verdict).collect();
     }
     let what = format!("the test '{name}'");
-    let passed = session.delegate(&what, "_0 | select", &Value::list(subjects.clone()), test)?.iterate()?;
+    let passed = session
+        .delegate(&what, "_0 | ansible.builtin.select", &Value::list(subjects.clone()), test)?
+        .iterate()?;
     let passed: HashSet<&str> = passed.iter().map(Value::as_str).collect::<Result<_>>()?;
     subjects.iter().map(|subject| Ok(passed.contains(subject.as_str()?))).collect()
 }
