@@ -50,7 +50,7 @@ impl Executor<'_> {
                 record.claims.add(pass, declared.iter().map(|step| &step.target.id));
             }
         };
-        self.change_record(set, false, widen).await.map(drop)
+        self.change_record(set, false, &widen).await.map(drop)
     }
 
     /// Another run may have narrowed the record while we wrote members.
@@ -69,7 +69,7 @@ impl Executor<'_> {
         };
         let ids: Vec<_> = leaving.iter().map(|&index| self.step(index).target.id.clone()).collect();
         self.reread_record(set).await?;
-        Ok(self.change_record(set, false, |record| record.claims.yield_shared(pass, &ids)).await?.claims)
+        Ok(self.change_record(set, false, &|record| record.claims.yield_shared(pass, &ids)).await?.claims)
     }
 
     /// After pruning, or after the removal of the whole set.
@@ -118,14 +118,14 @@ impl Executor<'_> {
             let_go(&mut record.claims);
         };
         let before = self.known_record(set)?.extent;
-        if self.change_record(set, may_delete, shrink).await?.extent == before {
+        if self.change_record(set, may_delete, &shrink).await?.extent == before {
             return Ok(());
         }
         let members = self.planner.members(set, &before).await;
         let extent = set.extent_of(
             &members.map_err(|failure| failure.during("the members of the set cannot be listed"))?,
         );
-        self.change_record(set, false, |record| record.extent = record.extent.with(&extent)).await.map(drop)
+        self.change_record(set, false, &|record| record.extent = record.extent.with(&extent)).await.map(drop)
     }
 
     fn known_record(&self, set: &ApplySet) -> Result<Record, Failure> {
@@ -153,7 +153,7 @@ impl Executor<'_> {
         &self,
         set: &ApplySet,
         may_delete: bool,
-        change: impl Fn(&mut Record),
+        change: &dyn Fn(&mut Record),
     ) -> Result<Record, Failure> {
         // Every host of a play may want to write it at once, and each conflict means that one of them has.
         let mut retries = 0..ATTEMPTS + self.planner.set_pass().map_or(0, |pass| 3 * pass.hosts.len());

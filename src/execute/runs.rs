@@ -56,7 +56,7 @@ impl Executor<'_> {
             }
         };
         let _one_at_a_time = self.recording.lock().await;
-        if let Err(failure) = self.change_record(&plan.set, false, |record| update(&mut record.runs)).await {
+        if let Err(failure) = self.change_record(&plan.set, false, &|record| update(&mut record.runs)).await {
             for &index in &jobs {
                 self.warn(index, [format!("it may run again once it is gone: {failure}")]);
             }

@@ -38,7 +38,7 @@ pub struct Patience(RefCell<HashMap<Obstacle, Instant>>);
 
 impl Patience {
     /// Pauses and returns true, if the request is worth sending again. `tell` gets one line for each obstacle.
-    pub async fn outlasts(&self, failure: &Failure, options: &Options, tell: impl FnOnce(&str)) -> bool {
+    pub async fn outlasts(&self, failure: &Failure, options: &Options, tell: &dyn Fn(&str)) -> bool {
         let Some(obstacle) = failure.api.as_deref().and_then(obstacle) else { return false };
         let (bound, what) = match obstacle {
             Obstacle::Webhook => (options.request_timeout, "for a webhook that does not answer yet"),

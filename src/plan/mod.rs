@@ -43,7 +43,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 pub use step::*;
 
@@ -120,7 +120,7 @@ impl<'a> Planner<'a> {
                 Err(failure)
                     if self
                         .patience
-                        .outlasts(&failure, self.options, |what| (self.progress)(id, what))
+                        .outlasts(&failure, self.options, &|what| (self.progress)(id, what))
                         .await =>
                 {
                     was_held_up = true
@@ -251,5 +251,5 @@ fn fail_if_refused(step: &mut Step) {
 
 /// Does `work` on each item in order, with up to `limit` in progress.
 async fn each<T>(items: impl IntoIterator<Item = T>, limit: usize, work: impl AsyncFn(T)) {
-    stream::iter(items).for_each_concurrent(limit, |item| work(item)).await;
+    stream::iter(items).for_each_concurrent(limit, |item| work(item).boxed_local()).await;
 }

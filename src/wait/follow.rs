@@ -36,12 +36,12 @@ impl<'a> Follower<'a> {
         &mut self,
         until: Instant,
         deadline: Instant,
-        is_over: impl Fn(&Seen) -> bool,
+        is_over: &dyn Fn(&Seen) -> bool,
     ) -> Result<(), ApiError> {
         let until = until.min(deadline);
         while !is_over(&self.seen) {
             if Instant::now() >= until {
-                return if until == deadline { self.read(None, &is_over).await } else { Ok(()) };
+                return if until == deadline { self.read(None, is_over).await } else { Ok(()) };
             }
             // The watch opens before the read, so that no change falls between them.
             let watch = self.watch(deadline).await;
@@ -56,7 +56,7 @@ impl<'a> Follower<'a> {
                 .map(|read_at| read_at + interval.max(SHORTEST_PAUSE))
                 .filter(|due| *due > Instant::now())
             else {
-                match self.read(watch.as_ref(), &is_over).await {
+                match self.read(watch.as_ref(), is_over).await {
                     Err(error) if matches!(error.code(), Some(400..=428)) => return Err(error),
                     Ok(()) if is_polling || watch.is_some() || is_over(&self.seen) => {}
                     _ => pause(until).await,
@@ -69,7 +69,7 @@ impl<'a> Follower<'a> {
                 continue;
             };
             match timeout_at(wake, feed.next(self.subject.id, since)).await {
-                Ok(Some(change)) => self.take(change, &is_over),
+                Ok(Some(change)) => self.take(change, is_over),
                 Ok(None) => pause(until).await,
                 Err(_) => {}
             }
@@ -99,7 +99,7 @@ impl<'a> Follower<'a> {
     async fn read(
         &mut self,
         watch: Option<&(Rc<Feed>, Instant)>,
-        is_over: impl Fn(&Seen) -> bool,
+        is_over: &dyn Fn(&Seen) -> bool,
     ) -> Result<(), ApiError> {
         let (Subject { id, collection, .. }, start) = (self.subject, Instant::now());
         let live = {
@@ -115,7 +115,7 @@ impl<'a> Follower<'a> {
             && let Ok(Some(change)) = timeout(Duration::from_millis(20), feed.next(id, *since)).await
         {
             if let Change::Deleted(_) = change {
-                self.take(change, &is_over);
+                self.take(change, is_over);
             }
         }
         Ok(())
@@ -127,7 +127,7 @@ impl<'a> Follower<'a> {
         self.seen.as_deref().and_then(version).zip(version(object)).is_some_and(|(known, told)| told < known)
     }
 
-    fn take(&mut self, change: Change, is_over: impl Fn(&Seen) -> bool) {
+    fn take(&mut self, change: Change, is_over: &dyn Fn(&Seen) -> bool) {
         let (Change::Updated(object) | Change::Deleted(object)) = &change;
         if self.is_outdated(object) {
             return;

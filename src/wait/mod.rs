@@ -78,7 +78,7 @@ impl<'a> Waiter<'a> {
         let is_over = |seen: &Seen| !matches!(verdict(seen), Some(Readiness::Pending(_)));
         let (mut follower, deadline) =
             (Follower::new(self, subject, Some(crd)), Instant::now() + CRD_TIMEOUT);
-        match (follower.advance(deadline, deadline, is_over).await, verdict(&follower.seen)) {
+        match (follower.advance(deadline, deadline, &is_over).await, verdict(&follower.seen)) {
             (Ok(()), Some(Readiness::Pending(why) | Readiness::Failed(why))) => {
                 Err(Failure::new(Code::NotServed, why))
             }
@@ -129,7 +129,7 @@ impl<'a> Waiter<'a> {
                 (self.progress)(follower.subject.id, &describe(object), &[]);
             }
         }
-        follower.advance(until, deadline, is_over).await
+        follower.advance(until, deadline, &is_over).await
     }
 
     fn timeout(&self, subject: Subject) -> u64 {

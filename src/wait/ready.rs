@@ -106,7 +106,7 @@ impl Wait<'_> {
             let is_over = |seen: &Seen| {
                 !matches!(seen.as_deref().map(|object| self.judge(object)), Some(Readiness::Pending(_)))
             };
-            follower.advance(next_look, deadline, is_over).await?;
+            follower.advance(next_look, deadline, &is_over).await?;
             let Some(object) = follower.seen.clone() else { return self.vanished(waited).await };
             let verdict = self.judge(&object);
             if verdict == Readiness::Ready && !self.stays_ready(&mut follower, &object, deadline).await? {
@@ -171,7 +171,7 @@ impl Wait<'_> {
         let until = Instant::now() + probation::of(&pods, Timestamp::now());
         let has_relapsed =
             |seen: &Seen| seen.as_deref().is_none_or(|object| self.judge(object) != Readiness::Ready);
-        follower.advance(until, deadline, has_relapsed).await?;
+        follower.advance(until, deadline, &has_relapsed).await?;
         Ok(!has_relapsed(&follower.seen))
     }
 
