@@ -64,7 +64,6 @@ class Progress:
                 yield message
 
     def _show(self, topic: str, text: str) -> None:
-        display = Display()
-        if not self._is_silent and (topic != "unchanged" or display.verbosity):
+        if not self._is_silent:
             colour = getattr(constants, COLOURS.get(topic, "COLOR_CHANGED"))
-            display.display(text + self._suffix, color=colour, stderr=self._to_stderr)
+            Display().display(text + self._suffix, color=colour, stderr=self._to_stderr)

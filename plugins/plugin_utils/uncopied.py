@@ -8,6 +8,7 @@ It looks only into lists and dicts. The second makes a list of any sequence, so 
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,13 @@ class Uncopied(Sequence[Any]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    # On the way from the worker to the playbook's own process. For plain data, marshal is faster than pickle.
+    def __getstate__(self) -> bytes:
+        return marshal.dumps(self._items)
+
+    def __setstate__(self, state: bytes) -> None:
+        self._items = marshal.loads(state)
 
 
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:

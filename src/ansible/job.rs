@@ -84,7 +84,12 @@ impl Job {
     pub fn finish(self, host: &Arc<dyn Host>, sink: &dyn Fn(Notice)) -> Ending {
         match self {
             Self::Task(job) => {
-                let reporter = Reporter::new(Some(&job.request), sink);
+                let is_verbose = job.request.invocation.is_verbose;
+                let sift = |notice| match notice {
+                    Notice::Line { topic: "unchanged", .. } if !is_verbose => {}
+                    notice => sink(notice),
+                };
+                let reporter = Reporter::new(Some(&job.request), &sift);
                 Ending::Task(task::finish(*job, host, &reporter).into())
             }
             Self::Query(query) => Ending::Info(info::finish(&query, &Reporter::new(None, sink)).into()),

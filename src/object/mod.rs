@@ -79,7 +79,18 @@ pub trait Object {
 
 /// Follows a JSON pointer without escapes. Unlike `Value::pointer`, it does not allocate.
 fn follow<'a>(value: &'a Value, pointer: &str) -> &'a Value {
-    pointer.split('/').skip(1).fold(value, |value, key| &value[key])
+    pointer.split('/').skip(1).fold(value, member)
+}
+
+/// `value[key]`. Most of an object's mappings are so small that comparing their keys is faster than hashing this one.
+fn member<'a>(value: &'a Value, key: &str) -> &'a Value {
+    const SMALL: usize = 16;
+    match value.as_object() {
+        Some(map) if map.len() <= SMALL => {
+            map.iter().find(|(name, _)| *name == key).map_or(&Value::Null, |(_, found)| found)
+        }
+        _ => &value[key],
+    }
 }
 
 impl Object for Value {
@@ -90,13 +101,13 @@ impl Object for Value {
         follow(self, pointer).as_array().map_or(&[], Vec::as_slice)
     }
     fn label(&self, key: &str) -> Option<&str> {
-        self["metadata"]["labels"][key].as_str()
+        member(follow(self, "/metadata/labels"), key).as_str()
     }
     fn annotation(&self, key: &str) -> Option<&str> {
-        self["metadata"]["annotations"][key].as_str()
+        member(follow(self, "/metadata/annotations"), key).as_str()
     }
     fn is_terminating(&self) -> bool {
-        !self["metadata"]["deletionTimestamp"].is_null()
+        !follow(self, "/metadata/deletionTimestamp").is_null()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Object, pods, remove};
+use super::{Object, member, pods, remove};
 
 /// Also with a wrong `apiVersion`, or run together with the next document for want of a `---`.
 pub fn is_secret(object: &Value) -> bool {
@@ -18,7 +18,7 @@ pub fn is_public(key: &str) -> bool {
 
 /// A whole Secret, as opposed to a reference such as `{kind: Secret, name: tls}`.
 fn is_embedded_secret(value: &Value) -> bool {
-    ["data", "stringData"].iter().any(|key| value[key].is_object()) && is_secret(value)
+    ["data", "stringData"].iter().any(|key| member(value, key).is_object()) && is_secret(value)
 }
 
 /// Calls `visit` on `object` if it is a Secret, or else on each Secret inside it.
