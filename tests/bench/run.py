@@ -82,31 +82,36 @@ class Bench:
         assert not any(result["failed"] for result in results), results
         return statistics.median(result["seconds"] for result in results[1:])
 
-    def time(self, tool, apps, is_far, change, options, runs=RUNS):
-        namespace = self.namespace()
-        # For a creation, the first task only warms the tool's caches.
-        tasks = [self.task(tool, namespace, 1 if change == "all" else apps, is_far and change == "all")]
-        for run in range(1, runs + 1):
-            where = self.namespace() if change == "all" else namespace
-            tasks.append(self.task(tool, where, apps, is_far, run if change == "one" else 0, **options))
-        return self.median(tasks)
+    def compare(self, work, apps, is_far, change, round_trips, options):
+        """The tools take turns, since a machine's speed can halve from one minute to the next."""
+        rivals = [MODULE, "kubernetes.core.k8s", "kubectl"]
+        homes = {tool: self.namespace() for tool in rivals}
+        # For a creation, these only warm the tools' caches.
+        first = [
+            self.task(tool, homes[tool], 1 if change == "all" else apps, is_far and change == "all") for tool in rivals
+        ]
+        one_round = [*[MODULE] * (1 if change == "all" else RUNS), *rivals[1:]]
+        turns = one_round * (RUNS if is_far else 3 * RUNS)
+        tasks = []
+        for number, tool in enumerate(turns, 1):
+            where = self.namespace() if change == "all" else homes[tool]
+            revision = number if change == "one" else 0
+            tasks.append(self.task(tool, where, apps, is_far, revision, **(options if tool == MODULE else {})))
+        results = self.ansible.play(first + tasks).results[len(first) :]
+        assert not any(result["failed"] for result in results), results
+        ours, *peers = (
+            statistics.median(result["seconds"] for turn, result in zip(turns, results, strict=True) if turn == tool)
+            for tool in rivals
+        )
+        floors = "".join(f" {seconds + round_trips * ROUND_TRIP:.2f} s |" for seconds in self.floors(results[0]))
+        cells = "".join(f" {seconds:.2f} s | {seconds / ours:.3g} |" for seconds in peers)
+        print(f"| {work} |{floors} {ours:.3f} s |{cells}", flush=True)
 
-    def replay(self):
-        """The time of a task that only returns the last one's result."""
-        write_files(self.folder, {"result.json": (self.folder / "results.jsonl").read_text().splitlines()[-1]})
-        return self.median([{"replay": {"file": str(self.folder / "result.json")}}] * (3 * RUNS))
-
-    def compare(self):
-        print("| Work | Floor | With the result | k8s_template | kubernetes.core | times | kubectl | times |")
-        print("|---|---|---|---|---|---|---|---|")
-        peers, bare = {}, self.median([{"debug": {}}] * 10)
-        for work, *shape, round_trips, options in ROWS:
-            ours = self.time(MODULE, *shape, options, runs=RUNS if round_trips > 100 else 3 * RUNS)
-            floors = "".join(f" {seconds + round_trips * ROUND_TRIP:.2f} s |" for seconds in (bare, self.replay()))
-            if tuple(shape) not in peers:
-                peers[tuple(shape)] = [self.time(tool, *shape, {}) for tool in ("kubernetes.core.k8s", "kubectl")]
-            cells = "".join(f" {seconds:.2f} s | {seconds / ours:.3g} |" for seconds in peers[tuple(shape)])
-            print(f"| {work} |{floors} {ours:.3f} s |{cells}", flush=True)
+    def floors(self, result):
+        """The times of an empty task, and of one that only returns this result."""
+        write_files(self.folder, {"result.json": json.dumps(result)})
+        tasks = ({"debug": {}}, {"replay": {"file": str(self.folder / "result.json")}})
+        return [self.median([task] * (3 * RUNS + 1)) for task in tasks]
 
     def growth(self):
         print("| Work | 600 | 6,000 | Times |\n|---|---|---|---|")
@@ -153,7 +158,7 @@ class Bench:
         for apps in (100, 1000):
             namespace = self.namespace()
             task = self.task(MODULE, namespace, apps)
-            created = self.median([task, *(self.task(MODULE, self.namespace(), apps) for _ in range(RUNS))])
+            created = self.ansible.play([task]).results[0]["seconds"]
             unchanged, checked = (self.median([{**task, "check_mode": mode}] * (RUNS + 1)) for mode in (False, True))
             peaks, processor_times = zip(
                 *(self.footprint(apps, where) for where in (self.namespace(), namespace)), strict=True
@@ -269,19 +274,25 @@ class Bench:
             print(f"| {name} | {seconds:.2f} s | {seconds / times['k8s_template']:.2g} |")
 
 
-def run(part):
-    """On a cluster of its own: the controllers of `waits` would be kept busy by what other parts have left."""
+def run(part, *arguments):
+    """On a cluster of its own: the API server and the controllers slow down with all that earlier work has left."""
     with tempfile.TemporaryDirectory() as name, ControlPlane(Path(name)) as plane:
         # On a small machine the controllers would take their time from whatever is being measured.
         plane.stop("kube-controller-manager")
         port = free_port()
         relay = subprocess.Popen([sys.executable, Path(__file__).with_name("relay.py"), str(port), str(plane.port)])
         try:
-            getattr(Bench(plane, port), part)()
+            getattr(Bench(plane, port), part)(*arguments)
         finally:
             relay.terminate()
 
 
 for part in sys.argv[1:] or ("compare", "tasks", "role", "chart", "variables", "growth", "scale", "hosts", "waits"):
-    run(part)
+    if part == "compare":
+        print("| Work | Floor | With the result | k8s_template | kubernetes.core | times | kubectl | times |")
+        print("|---|---|---|---|---|---|---|---|")
+        for row in ROWS:
+            run(part, *row)
+    else:
+        run(part)
     print()
