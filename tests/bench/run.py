@@ -232,7 +232,7 @@ class Bench:
 
     def role(self):
         print("| A rerun of the role | Whole play | Times faster | Ansible's own share |\n|---|---|---|---|")
-        operator.install_role(self.folder)
+        operator.install_role(self.folder, BINARY)
         bare = shutil.copytree(self.folder / "roles/ours", self.folder / "roles/bare")
         shutil.copytree(Path(__file__).with_name("lookup_plugins"), bare / "lookup_plugins")
         for file in bare.glob("tasks/*"):

@@ -67,11 +67,11 @@ class OperatorProxy(FaultyProxy):
         return self.plane.config({"username": user, "password": "unused"}, **server)
 
 
-def install_role(folder):
+def install_role(folder, binary=tools.BINARY):
     """As roles/theirs, and after the command migrate as roles/ours."""
     for name in ("theirs", "ours"):
         shutil.copytree(tools.ROOT / "tests/operator/shop", folder / "roles" / name)
-    return subprocess.check_output([tools.BINARY, "migrate", "--write", folder / "roles/ours"], text=True)
+    return subprocess.check_output([binary, "migrate", "--write", folder / "roles/ours"], text=True)
 
 
 def reconcile(ansible, role, namespace, env=None, **variables):
