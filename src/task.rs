@@ -135,7 +135,10 @@ pub fn finish(job: Job, host: &Arc<dyn Host>, reporter: &Reporter) -> TaskResult
     let ended = settle_images(&request, &mut documents, &mut conclusion).and_then(|()| match options.state {
         State::Rendered => render_only(&request, documents, &mut conclusion),
         _ if documents.is_empty() && options.apply_set.is_none() && release.is_none() => Ok(()),
-        _ => net::run(work_on_cluster(&request, documents, release, reporter, &mut conclusion)),
+        _ => {
+            let work = work_on_cluster(&request, documents, release, reporter, &mut conclusion);
+            net::run(reporter.telling_pauses(work))
+        }
     });
     conclusion.failure = conclusion.failure.or(ended.err().map(|error| invalid(&error)));
     reporter.conclude(conclusion)

@@ -1,9 +1,9 @@
 //! JSON lines over standard input and output. When the other end is gone, the process ends.
 
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
-use std::sync::Arc;
+use std::io::{BufRead, BufReader, BufWriter, Read, Stdout, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,11 +13,24 @@ use serde_json::Value;
 
 use crate::shutdown;
 
+static OUTPUT: LazyLock<Mutex<BufWriter<Stdout>>> =
+    LazyLock::new(|| Mutex::new(BufWriter::with_capacity(1 << 16, std::io::stdout())));
+
 pub fn send(message: &impl Serialize) {
-    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    if serde_json::to_writer(&mut out, message).is_err()
-        || out.write_all(b"\n").and_then(|()| out.flush()).is_err()
-    {
+    send_later(message);
+    flush();
+}
+
+pub fn flush() {
+    if OUTPUT.lock().flush().is_err() {
+        shutdown::now();
+    }
+}
+
+/// It goes out with the next [`flush`] at the latest. Each write wakes the plugin, which costs more than a message.
+pub fn send_later(message: &impl Serialize) {
+    let mut out = OUTPUT.lock();
+    if serde_json::to_writer(&mut *out, message).is_err() || out.write_all(b"\n").is_err() {
         shutdown::now();
     }
 }

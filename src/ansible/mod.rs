@@ -70,7 +70,11 @@ enum LastNotice {
 }
 
 fn tell(notice: Notice) {
-    send(&notice);
+    match &notice {
+        Notice::Resource { resource, .. } if resource.is_untouched() => channel::send_later(&notice),
+        Notice::Pause => channel::flush(),
+        _ => send(&notice),
+    }
 }
 
 fn carry_out(Handoff { job, background }: Handoff, host: &Arc<dyn Host>) -> Ending {

@@ -133,6 +133,18 @@ impl<'a> Reporter<'a> {
         }
     }
 
+    pub async fn telling_pauses<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        std::future::poll_fn(|context| {
+            let progress = work.as_mut().poll(context);
+            if progress.is_pending() {
+                (self.sink)(Notice::Pause);
+            }
+            progress
+        })
+        .await
+    }
+
     pub fn remember(&self, memento: Option<Memento>) {
         memento.into_iter().for_each(|memento| (self.sink)(Notice::Memento(memento)));
     }

@@ -175,6 +175,16 @@ def test_every_ending_ends_the_binary(k8s, ansible, proxy, ending):
         assert actions(run.results[0]) == ["created", "unknown", "skipped"] and "signal 9" in run.results[0]["msg"]
 
 
+def test_a_binary_that_dies_in_a_wait_has_told_what_was_unchanged(k8s, ansible, proxy):
+    documents = [m.config_map(), m.deployment(), m.service()]
+    ansible.play([task(k8s, documents)])
+    proxy.inject("GET .*watch=", Relay.stall)
+    process = ansible.start(ansible.write([task(k8s, documents, host=proxy.url, wait=True, wait_timeout=600)]))
+    eventually(lambda: proxy.count("watch="))
+    os.kill(descendants(process.pid)[-1], signal.SIGKILL)
+    assert actions(ansible.finish(process).results[0]) == ["unchanged", "unchanged", "skipped"]
+
+
 def test_the_documented_examples_run(k8s, ansible, kubelet):
     command = [tools.ansible_bin() / "ansible-doc", "--json", MODULE]
     documentation = json.loads(subprocess.check_output(command, env=ansible.environment, stdin=subprocess.DEVNULL))[
