@@ -199,19 +199,21 @@ def test_a_server_url_may_have_a_path(k8s, proxy):
 
 @pytest.mark.parametrize("kind", ["http", "https", "socks5"])
 def test_proxies(k8s, kind):
-    with Server(
-        Socks if kind == "socks5" else Tunnel, kind == "https" and (k8s.plane.certificate, k8s.plane.key)
-    ) as proxy:
-        url = f"{kind}://127.0.0.1:{proxy.server_port}"
-        for options, is_used in [
-            ({"proxy": url}, True),
-            ({"env": {"HTTPS_PROXY": url}}, False),
-            ({"kubeconfig": k8s.plane.config(**{"proxy-url": url})}, True),
-            ({"proxy": url, "no_proxy": "127.0.0.0/8"}, False),
-            ({"proxy": url, "env": {"NO_PROXY": "other.test,127.0.0.1"}}, False),
-        ]:
-            proxy.requests.clear()
-            assert who(k8s, **options) == "admin" and bool(proxy.requests) == is_used
+    handler, identity = (
+        Socks if kind == "socks5" else Tunnel,
+        kind == "https" and (k8s.plane.certificate, k8s.plane.key),
+    )
+    for options_for, is_used in [
+        (lambda url: {"proxy": url}, True),
+        (lambda url: {"env": {"HTTPS_PROXY": url}}, False),
+        (lambda url: {"kubeconfig": k8s.plane.config(**{"proxy-url": url})}, True),
+        (lambda url: {"proxy": url, "no_proxy": "127.0.0.0/8"}, False),
+        (lambda url: {"proxy": url, "env": {"NO_PROXY": "other.test,127.0.0.1"}}, False),
+    ]:
+        # One for each, since a spare connection may be served after its command has ended.
+        with Server(handler, identity) as proxy:
+            assert who(k8s, **options_for(f"{kind}://127.0.0.1:{proxy.server_port}")) == "admin"
+            assert bool(proxy.requests) == is_used
 
 
 def test_a_proxys_password_is_sent_and_never_shown(k8s):
