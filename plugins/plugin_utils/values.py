@@ -45,7 +45,8 @@ def is_literal(value: Any) -> bool:
 
 def _is_settled(value: Any) -> bool:
     """Whether reading an item runs no template. A host's variables, alone or beside its name, travel as a handle."""
-    if type(value) is tuple:
+    # Not a subclass: Ansible's own kind of tuple does work when its items are read.
+    if type(value) is tuple:  # pylint: disable=unidiomatic-typecheck
         return all(map(_is_settled, value))
     return is_literal(value) or bool(compat.written_variables(value))
 
