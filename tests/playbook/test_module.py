@@ -154,7 +154,7 @@ def descendants(process_id):
     return [found for child in children for found in (int(child), *descendants(child))]
 
 
-@pytest.mark.parametrize("ending", ["interrupt", "timeout", "killed plugin", "crashed binary"])
+@pytest.mark.parametrize("ending", ["interrupt", "signal to a thread", "timeout", "killed plugin", "crashed binary"])
 def test_every_ending_ends_the_binary(k8s, ansible, proxy, ending):
     proxy.inject("PATCH .*/b", Relay.stall)
     slow = task(k8s, [m.config_map(name) for name in "abc"], host=proxy.url, request_timeout=600)
@@ -165,6 +165,10 @@ def test_every_ending_ends_the_binary(k8s, ansible, proxy, ending):
     *_, plugin, binary = descendants(process.pid)
     if ending == "interrupt":
         os.killpg(process.pid, signal.SIGINT)
+    elif ending == "signal to a thread":
+        # Linux may pick any thread of the worker, and prefers the one whose id is given.
+        (thread, *_) = {int(name) for name in os.listdir(f"/proc/{plugin}/task")} - {plugin}
+        os.kill(thread, signal.SIGTERM)
     elif ending != "timeout":
         os.kill(plugin if ending == "killed plugin" else binary, signal.SIGKILL)
     run = ansible.finish(process)
