@@ -31,7 +31,7 @@ class ActionModule(BinaryAction):
         return {**super().invocation(variables, environment), **own}
 
     def aborted(self, progress: Progress) -> dict[str, Any]:
-        resources = [resource for _index, resource in sorted(progress.resources.items())]
+        resources = progress.resources()
         actions = [resource["action"] for resource in resources]
         return {
             "changed": any(resource["changed"] for resource in resources),

@@ -50,7 +50,8 @@ def carry_out(action: Any, job: Any, progress: Progress) -> None:
         if copied["rc"]:
             raise AnsibleActionFail(f"{binary.NAME} cannot be copied to {found[3]} and checked. {copied['stderr']}")
         done = _run(action, run, message)
-    if "result" not in [message["tell"] for message in progress.messages(done["stdout"].split("\n"))]:
+    lines = done["stdout"].encode(errors="replace").split(b"\n")
+    if "result" not in [message["tell"] for message in progress.messages(lines)]:
         advice = "It cannot run on this host: use delegate_to: localhost." if done["rc"] in CANNOT_EXECUTE else ""
         raise binary.ended_early(done["rc"], f"{done['stderr']} {advice}")
 

@@ -8,6 +8,8 @@ It looks only into lists and dicts. The second makes a list of any sequence, so 
 
 from __future__ import annotations
 
+import functools
+import json
 import marshal
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,15 +38,41 @@ class Uncopied(Sequence[Any]):
         self._items = marshal.loads(state)
 
 
+class Unparsed(Uncopied):
+    """A list that stays the binary's line of JSON until somebody looks into it, which a worker seldom does."""
+
+    def __init__(self, line: bytes) -> None:  # pylint: disable=super-init-not-called
+        self._line = line
+
+    @functools.cached_property
+    def _items(self) -> list[Any]:  # type: ignore[override]
+        return list(json.loads(self._line)["items"])
+
+    def __getstate__(self) -> bytes:
+        return self._line
+
+    def __setstate__(self, state: bytes) -> None:
+        self._line = state
+
+
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
-    return wrap(result) if compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task) else result
+    if compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task):
+        return wrap(result)
+    for holder, key in _places_of(Unparsed, result):
+        holder[key] = list(holder[key])
+    return result
 
 
 def wrap(result: dict[str, Any]) -> dict[str, Any]:
-    for holder, key in ((result, "resources"), (result, "documents"), (result.get("result"), "results")):
-        if isinstance(holder, dict) and isinstance(holder.get(key), list):
-            holder[key] = Uncopied(holder[key])
+    for holder, key in _places_of(list, result):
+        holder[key] = Uncopied(holder[key])
     return result
+
+
+def _places_of(kind: type, result: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    for holder, key in ((result, "resources"), (result, "documents"), (result.get("result"), "results")):
+        if isinstance(holder, dict) and isinstance(holder.get(key), kind):
+            yield holder, key
 
 
 def _is_for_callbacks_alone(result: dict[str, Any], task: Any) -> bool:

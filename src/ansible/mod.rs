@@ -7,6 +7,7 @@
 mod background;
 mod channel;
 mod job;
+mod long_lists;
 mod questions;
 mod resident;
 
@@ -28,7 +29,7 @@ use job::{Ending, Job, Plugin};
 
 /// Raised whenever the plugin and the binary would misunderstand each other. plugins/plugin_utils/binary.py
 /// has its twin.
-pub const PROTOCOL: u64 = 4;
+pub const PROTOCOL: u64 = 5;
 
 #[derive(Deserialize)]
 struct Start {
@@ -89,7 +90,7 @@ pub fn plugin() -> ! {
     warm_up();
     let channel = Arc::new(Channel::listen(std::io::stdin()));
     loop {
-        send(&serve(&channel));
+        end_call(serve(&channel));
     }
 }
 
@@ -100,8 +101,18 @@ pub fn resident() {
         let channel = Arc::new(Channel::listen(input));
         let notice = serve(&channel);
         channel.release();
-        send(&notice);
+        end_call(notice);
     }
+}
+
+/// Only a pipe is sure to bring every line, so `module` sends its result whole.
+fn end_call(mut notice: LastNotice) {
+    let lists = match &mut notice {
+        LastNotice::Result { result: Ending::Task(result) } => long_lists::take_from(result),
+        _ => Vec::new(),
+    };
+    lists.iter().for_each(channel::send_later);
+    send(&notice);
 }
 
 /// Does on another core what every task needs. Whatever fails here fails again, and is reported, in the task.

@@ -41,14 +41,12 @@ pub fn is_plain_map(key: &str) -> bool {
 }
 
 pub fn drop_bookkeeping(object: &mut Value) {
-    for key in SERVER_METADATA {
-        remove(object, "/metadata", key);
-    }
-    for key in BOOKKEEPING_ANNOTATIONS.into_iter().chain(marks::NOTES) {
-        remove(object, "/metadata/annotations", key);
-    }
-    if object["metadata"]["annotations"].as_object().is_some_and(|annotations| annotations.is_empty()) {
-        remove(object, "/metadata", "annotations");
+    let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
+    metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
+    let Some(Value::Object(annotations)) = metadata.get_mut("annotations") else { return };
+    annotations.retain(|key, _| !BOOKKEEPING_ANNOTATIONS.iter().chain(&marks::NOTES).any(|ours| ours == key));
+    if annotations.is_empty() {
+        metadata.shift_remove("annotations");
     }
 }
 

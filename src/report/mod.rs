@@ -24,7 +24,7 @@ use serde_json::Value;
 pub use diff::Diff;
 pub use info::{Findings, InfoResult};
 pub use notice::Notice;
-pub use result::{Resource, TaskResult};
+pub use result::{PeerEntry, PeerObjects, PeerResult, Resource, TaskResult};
 
 use crate::cluster::Memento;
 use crate::execute::{Entry, Journal, Observer};

@@ -109,7 +109,13 @@ class Bench:
 
     def floors(self, result):
         """The times of an empty task, and of one that only returns this result."""
-        write_files(self.folder, {"result.json": json.dumps(result)})
+        notices = [
+            {"tell": "resources", "items": result["resources"]},
+            {"tell": "results", "items": result["result"]["results"]},
+            {"tell": "result", "result": {**result, "resources": [], "result": {"results": []}}},
+        ]
+        lines = "\n".join(json.dumps(notice, separators=(",", ":")) for notice in notices)
+        write_files(self.folder, {"result.json": lines})
         tasks = ({"debug": {}}, {"replay": {"file": str(self.folder / "result.json")}})
         return [self.median([task] * (3 * RUNS + 1)) for task in tasks]
 

@@ -29,7 +29,7 @@ def task(k8s):
 def test_a_callback_gets_lists(ansible, task):
     write_files(ansible.folder, {"callback_plugins/types.py": CALLBACK})
     run = ansible.play([task], "-v", env={"ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml"})
-    sent = "Uncopied" if tools.ANSIBLE in (None, "2.20") else "list"
+    sent = "Unparsed" if tools.ANSIBLE in (None, "2.20") else "list"
     assert f"{sent} arrives as ['list', 'list']" in run.stdout and "action: created" in run.stdout
     assert [entry["result"]["metadata"]["name"] for entry in run.results[0]["result"]["results"]] == ["a", "b"]
 
@@ -52,3 +52,9 @@ def test_a_playbook_gets_lists(ansible, task):
         ]
     )
     assert [str(result["msg"]) for result in run.results[1::2]] == ["4"] * 4 and "WARNING" not in run.stderr
+
+
+def test_lists_that_the_worker_has_parsed_arrive_too(ansible, task):
+    rendering = {MODULE: {**task[MODULE], "state": "rendered"}}
+    (result,) = ansible.play([rendering]).results
+    assert [document["metadata"]["name"] for document in result["documents"]] == ["a", "b"]
