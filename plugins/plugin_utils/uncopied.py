@@ -18,8 +18,19 @@ from . import compat
 
 
 class Uncopied(Sequence[Any]):
-    def __init__(self, items: list[Any]) -> None:
-        self._items = items
+    """A list that travels to the playbook's own process as bytes, and is decoded when somebody looks into it."""
+
+    def __init__(self, encoded: bytes) -> None:
+        self._encoded = encoded
+
+    def _decode(self) -> Any:
+        # For plain data, marshal is faster than pickle.
+        return marshal.loads(self._encoded)
+
+    @functools.cached_property
+    def _items(self) -> Sequence[Any]:
+        items: Sequence[Any] = self._decode()
+        return items
 
     def __getitem__(self, index: Any) -> Any:
         return self._items[index]
@@ -30,29 +41,12 @@ class Uncopied(Sequence[Any]):
     def __len__(self) -> int:
         return len(self._items)
 
-    # On the way from the worker to the playbook's own process. For plain data, marshal is faster than pickle.
-    def __getstate__(self) -> bytes:
-        return marshal.dumps(self._items)
-
-    def __setstate__(self, state: bytes) -> None:
-        self._items = marshal.loads(state)
-
 
 class Unparsed(Uncopied):
-    """A list that stays the binary's line of JSON until somebody looks into it, which a worker seldom does."""
+    """Its bytes are the binary's own line of JSON."""
 
-    def __init__(self, line: bytes) -> None:  # pylint: disable=super-init-not-called
-        self._line = line
-
-    @functools.cached_property
-    def _items(self) -> list[Any]:  # type: ignore[override]
-        return list(json.loads(self._line)["items"])
-
-    def __getstate__(self) -> bytes:
-        return self._line
-
-    def __setstate__(self, state: bytes) -> None:
-        self._line = state
+    def _decode(self) -> Any:
+        return json.loads(self._encoded)["items"]
 
 
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
@@ -65,7 +59,7 @@ def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
 
 def wrap(result: dict[str, Any]) -> dict[str, Any]:
     for holder, key in _places_of(list, result):
-        holder[key] = Uncopied(holder[key])
+        holder[key] = Uncopied(marshal.dumps(holder[key]))
     return result
 
 

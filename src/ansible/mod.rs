@@ -3,6 +3,7 @@
 //! All speak JSON lines. The binary sends questions (`ask`) and notices (`tell`); the plugin sends one
 //! [`Start`], then one answer to each question. The last notice is the `result`, or a `handoff` with the job
 //! for `module` to carry out. `plugin` then says hello anew, and serves the next call on the connections that it has.
+//! On the controller, a task's [`long_lists`] go just ahead of its `result`.
 
 mod background;
 mod channel;

@@ -79,12 +79,8 @@ pub trait Object {
 
 /// Follows a JSON pointer without escapes. Unlike `Value::pointer`, it does not allocate.
 fn follow<'a>(value: &'a Value, pointer: &str) -> &'a Value {
-    keys_of(pointer).fold(value, member)
-}
-
-/// For keys this short, a set of characters is found faster than a single one, which sets up a `memchr`.
-fn keys_of(pointer: &str) -> impl Iterator<Item = &str> {
-    pointer.split(['/']).skip(1)
+    // A plain '/' would set up a `memchr` for each of these short keys.
+    pointer.split(['/']).skip(1).fold(value, member)
 }
 
 /// `value[key]`. Most of an object's mappings are so small that comparing their keys is faster than hashing this one.
