@@ -1,5 +1,6 @@
 """The command line as people use it."""
 
+import contextlib
 import os
 import pty
 import subprocess
@@ -61,6 +62,15 @@ def test_diff_apply_and_delete(k8s, run):
     assert run("delete", *flags, "--cascade=background").returncode == 0 and not k8s.names("secrets")
 
 
+def all_shown(screen):
+    """The kernel hands output over in pieces, also after the writer has ended. A closed terminal ends in EIO."""
+    shown = b""
+    with open(screen, "rb", buffering=0) as output, contextlib.suppress(OSError):
+        while piece := output.read(4096):
+            shown += piece
+    return shown.decode()
+
+
 def test_a_terminal_gets_colour_and_live_progress(k8s, run, kubelet):
     screen, terminal = pty.openpty()
     run(
@@ -72,7 +82,8 @@ def test_a_terminal_gets_colour_and_live_progress(k8s, run, kubelet):
         stdout=terminal,
         env={**k8s.environment, "TERM": "xterm", "NO_COLOR": ""},
     )
-    shown = os.read(screen, 9999).decode()
+    os.close(terminal)
+    shown = all_shown(screen)
     assert "\x1b[33m  created" in shown and "waiting" in shown and shown.endswith("\r\x1b[2K")
 
 
