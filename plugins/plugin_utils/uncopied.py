@@ -42,18 +42,27 @@ class Uncopied(Sequence[Any]):
         return len(self._items)
 
 
+class _Untagged(dict[str, Any]):
+    """The second copy makes a dict of any mapping, and looks for Ansible's tags only on those that are one already."""
+
+    __slots__ = ()
+
+
 class Unparsed(Uncopied):
     """Its bytes are the binary's own line of JSON."""
 
-    def _decode(self) -> Any:
+    def as_plain_list(self) -> Any:
         return json.loads(self._encoded)["items"]
+
+    def _decode(self) -> Any:
+        return json.loads(self._encoded, object_hook=_Untagged)["items"]
 
 
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
     if compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task):
         return wrap(result)
     for holder, key in _places_of(Unparsed, result):
-        holder[key] = list(holder[key])
+        holder[key] = holder[key].as_plain_list()
     return result
 
 

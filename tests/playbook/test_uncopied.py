@@ -1,4 +1,4 @@
-"""Whoever reads a result finds plain lists in it, also where they have gone past Ansible's copying."""
+"""Whoever reads a result finds plain lists and dicts in it, also where they have gone past Ansible's copying."""
 
 import pytest
 
@@ -16,8 +16,9 @@ class CallbackModule(CallbackBase):
 
     def v2_runner_on_ok(self, outcome):
         sent = getattr(outcome, "_return_data", outcome._result)["resources"]
-        lists = [outcome._result["resources"], outcome._result["result"]["results"]]
-        self._display.display(f"{type(sent).__name__} arrives as {[type(items).__name__ for items in lists]}")
+        resources, results = outcome._result["resources"], outcome._result["result"]["results"]
+        parts = [resources, results, resources[0], results[0]["result"]["metadata"]]
+        self._display.display(f"{type(sent).__name__} arrives as {[type(part).__name__ for part in parts]}")
 """
 
 
@@ -30,7 +31,7 @@ def test_a_callback_gets_lists(ansible, task):
     write_files(ansible.folder, {"callback_plugins/types.py": CALLBACK})
     run = ansible.play([task], "-v", env={"ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml"})
     sent = "Unparsed" if tools.ANSIBLE in (None, "2.20") else "list"
-    assert f"{sent} arrives as ['list', 'list']" in run.stdout and "action: created" in run.stdout
+    assert f"{sent} arrives as ['list', 'list', 'dict', 'dict']" in run.stdout and "action: created" in run.stdout
     assert [entry["result"]["metadata"]["name"] for entry in run.results[0]["result"]["results"]] == ["a", "b"]
 
 
