@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::fields::{self, Fields, Path, has_below, value_at};
 use super::managers::is_content;
-use super::{defaults, normalize, remove};
+use super::{defaults, member, normalize, remove};
 
 /// An object without what the server and the controllers write on their own.
 pub fn bare(object: &Value, keeps_status: bool) -> Value {
@@ -45,7 +45,7 @@ pub fn chosen<'f>(object: &Value, owned: &'f Fields) -> Vec<&'f Path> {
 pub fn is_within(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
         (Value::Object(part), Value::Object(_)) => {
-            part.iter().all(|(key, value)| is_within(value, &whole[key]))
+            part.iter().all(|(key, value)| is_within(value, member(whole, key)))
         }
         (Value::Array(part), Value::Array(whole)) => {
             part.len() == whole.len() && part.iter().zip(whole).all(|(a, b)| is_within(a, b))

@@ -20,16 +20,18 @@ pub fn is_proven(desired: &Value, live: &Value, managers: &[Entry], manager: &st
         _ => return false,
     };
     // What identifies an object is owned by nobody.
-    let Some(mut declared) = desired.as_object().cloned() else { return false };
-    declared.retain(|key, value| {
-        if let ("metadata", Value::Object(metadata)) = (key.as_str(), value) {
-            metadata.retain(|key, _| key != "name" && key != "namespace");
-            return !metadata.is_empty();
-        }
-        key != "apiVersion" && key != "kind"
+    let Some(fields) = desired.as_object() else { return false };
+    let mut metadata = desired["metadata"].clone();
+    if let Value::Object(metadata) = &mut metadata {
+        metadata.retain(|key, _| key != "name" && key != "namespace");
+    }
+    let declared = fields.iter().filter_map(|(key, value)| match key.as_str() {
+        "apiVersion" | "kind" => None,
+        "metadata" => (metadata != nothing).then_some((key, &metadata)),
+        _ => Some((key, value)),
     });
     let others: Vec<&Value> = others.iter().map(|entry| entry.tree()).collect();
-    mapping_holds(&declared, live, owned, &others)
+    mapping_holds(declared, live, owned, &others)
 }
 
 /// Whether an apply by this entry's manager would neither add a field to it nor drop one.
@@ -41,9 +43,14 @@ fn below<'a>(nodes: &[&'a Value], step: &str) -> Vec<&'a Value> {
     nodes.iter().filter_map(|node| node.get(step)).collect()
 }
 
-fn mapping_holds(declared: &Map<String, Value>, live: &Value, owned: &Value, others: &[&Value]) -> bool {
-    steps(owned).count() == declared.len()
-        && declared.iter().all(|(key, value)| {
+fn mapping_holds<'a>(
+    mut declared: impl Iterator<Item = (&'a String, &'a Value)> + Clone,
+    live: &Value,
+    owned: &Value,
+    others: &[&Value],
+) -> bool {
+    steps(owned).count() == declared.clone().count()
+        && declared.all(|(key, value)| {
             let step = format!("f:{key}");
             owned
                 .get(&step)
@@ -58,7 +65,7 @@ fn holds(declared: &Value, live: &Value, owned: &Value, others: &[&Value]) -> bo
         _ if steps(owned).next().is_none() => {
             declared == live && others.iter().all(|node| steps(node).next().is_none())
         }
-        (Value::Object(declared), _) => mapping_holds(declared, live, owned, others),
+        (Value::Object(declared), _) => mapping_holds(declared.iter(), live, owned, others),
         // Items that others added might be reordered by an apply, so they are a doubt too.
         (Value::Array(declared), Value::Array(live))
             if declared.len() == live.len() && declared.len() == steps(owned).count() =>

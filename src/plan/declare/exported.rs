@@ -15,10 +15,10 @@ const NAME_LABELS: [&str; 2] = ["batch.kubernetes.io/job-name", "job-name"];
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 
 fn has_issued_selector(job: &Value) -> bool {
-    let maps = [&job["spec"]["selector"]["matchLabels"], &job["spec"]["template"]["metadata"]["labels"]];
+    let maps = || [&job["spec"]["selector"]["matchLabels"], &job["spec"]["template"]["metadata"]["labels"]];
     job.is("batch", "Job")
         && job["spec"]["manualSelector"] != true
-        && maps.iter().any(|labels| UID_LABELS.iter().any(|key| labels.get(key).is_some()))
+        && maps().iter().any(|labels| UID_LABELS.iter().any(|key| labels.get(key).is_some()))
 }
 
 fn issued_to_job() -> Vec<Path> {
