@@ -28,18 +28,18 @@ class Uncopied(Sequence[Any]):
         return marshal.loads(self._encoded)
 
     @functools.cached_property
-    def _items(self) -> Sequence[Any]:
+    def plain(self) -> Sequence[Any]:
         items: Sequence[Any] = self._decode()
         return items
 
     def __getitem__(self, index: Any) -> Any:
-        return self._items[index]
+        return self.plain[index]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._items)
+        return iter(self.plain)
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self.plain)
 
 
 class _Untagged(dict[str, Any]):
@@ -49,20 +49,25 @@ class _Untagged(dict[str, Any]):
 
 
 class Unparsed(Uncopied):
-    """Its bytes are the binary's own line of JSON."""
-
-    def as_plain_list(self) -> Any:
-        return json.loads(self._encoded)["items"]
+    """Its bytes are the binary's own line of JSON, which has no spaces between values."""
 
     def _decode(self) -> Any:
-        return json.loads(self._encoded, object_hook=_Untagged)["items"]
+        return json.loads(self._encoded)["items"]
+
+    def __iter__(self) -> Iterator[Any]:
+        """For the second copy. Each item is parsed into the memory of the last, as the copy does not keep it."""
+        text, decoder = self._encoded.decode(), json.JSONDecoder(object_hook=_Untagged)
+        delimiter = text.index("[")
+        while not text.startswith(("[]", "]"), delimiter):
+            item, delimiter = decoder.raw_decode(text, delimiter + 1)
+            yield item
 
 
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
     if compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task):
         return wrap(result)
     for holder, key in _places_of(Unparsed, result):
-        holder[key] = holder[key].as_plain_list()
+        holder[key] = holder[key].plain
     return result
 
 

@@ -59,3 +59,11 @@ def test_lists_that_the_worker_has_parsed_arrive_too(ansible, task):
     rendering = {MODULE: {**task[MODULE], "state": "rendered"}}
     (result,) = ansible.play([rendering]).results
     assert [document["metadata"]["name"] for document in result["documents"]] == ["a", "b"]
+
+
+def test_empty_lists_and_text_that_looks_like_json_arrive(ansible, task):
+    data = {"a": '[]"},é\n😀]', "b": "]"}
+    awkward = {MODULE: {**task[MODULE], "definition": [m.config_map("a", data), m.config_map("b", data)]}}
+    some, none = ansible.play([awkward, {MODULE: {**task[MODULE], "definition": []}}]).results
+    assert [entry["result"]["data"] for entry in some["result"]["results"]] == [data, data]
+    assert none["resources"] == none["result"]["results"] == []
