@@ -8,6 +8,10 @@ use crate::limits;
 
 /// Parses JSON nested as deeply as our own limit allows, with room for what wraps it. serde_json stops at 128.
 pub fn parse(bytes: &[u8]) -> Result<Value> {
+    serde_json::from_slice(bytes).or_else(|_| parse_deep(bytes))
+}
+
+fn parse_deep(bytes: &[u8]) -> Result<Value> {
     let (mut depth, mut in_string, mut is_escaped) = (0_usize, false, false);
     for byte in bytes {
         match byte {

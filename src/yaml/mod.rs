@@ -1,6 +1,7 @@
 //! YAML as PyYAML and kubectl both understand it.
 
 mod excerpt;
+mod halves;
 pub mod outline;
 mod read;
 mod scalar;

@@ -10,11 +10,12 @@ use libyaml_safer::{EventData, Parser, ScalarStyle};
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
-use super::{excerpt::excerpt, scalar};
+use super::{excerpt::excerpt, halves, scalar};
 use crate::limits;
 
 /// The documents of one text.
 #[derive(Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct Stream {
     pub documents: Vec<Value>,
     /// The line at which each of them starts.
@@ -24,9 +25,11 @@ pub struct Stream {
     pub commented_data: Vec<CommentedValue>,
     /// Set where PyYAML might build something else: other types, shared nodes, another key order.
     pub differs_from_pyyaml: bool,
+    pub has_anchors: bool,
 }
 
 /// A key that is written twice in one mapping.
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct RepeatedKey {
     /// Of the second.
     pub line: usize,
@@ -35,6 +38,7 @@ pub struct RepeatedKey {
     pub is_top_level: bool,
 }
 
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct CommentedValue {
     /// An index into `documents`.
     pub document: usize,
@@ -77,7 +81,7 @@ pub enum Dialect {
 pub const TYPED_KEY: char = '\0';
 
 pub fn read(text: &str) -> Result<Stream, Error> {
-    read_as(text, Dialect::Manifest)
+    halves::read(text).map_or_else(|| read_as(text, Dialect::Manifest), Ok)
 }
 
 pub fn read_as(text: &str, dialect: Dialect) -> Result<Stream, Error> {
@@ -271,6 +275,7 @@ impl<'a> Reader<'a> {
 
     fn count_copy(&mut self, size: Size) -> Result<(), Problem> {
         self.stream.differs_from_pyyaml = true;
+        self.stream.has_anchors = true;
         self.copied.nodes += size.nodes;
         self.copied.bytes += size.bytes;
         if self.copied.nodes > limits::ALIAS_NODES || self.copied.bytes > limits::TEXT_BYTES {
