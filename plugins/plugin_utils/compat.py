@@ -29,7 +29,7 @@ from ansible.plugins.loader import connection_loader, lookup_loader, vars_loader
 from ansible.release import __version__
 from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
-from jinja2 import Undefined
+from jinja2 import Template, Undefined
 
 from ansible import constants
 
@@ -56,6 +56,7 @@ def _optional(module: str, name: str) -> Any:
 Origin = _optional("_internal._datatag._tags", "Origin")
 VaultHelper = _optional("parsing.vault", "VaultHelper")
 _LAZY_LIST = _optional("_internal._templating._lazy_containers", "_AnsibleLazyTemplateList")
+_ENGINE = _optional("_internal._templating._engine", "TemplateEngine")
 _TEMPLATE_VARIABLES = _optional(
     "_internal._templating._template_vars" if HAS_LAZY_TEMPLATING else "template", "generate_ansible_template_vars"
 )
@@ -135,13 +136,14 @@ def listing_connections_once() -> contextlib.AbstractContextManager[None]:
 
 
 class Gathering:
-    """For each host's variables, Ansible loads its groups' anew, copies its facts, and cleans even empty ones.
+    """For each host, Ansible loads and compiles its groups' variables anew, copies its facts, and cleans empty ones.
 
     Only the native renderer leaves that out. The other is there for those who want Ansible just as it is.
     """
 
     def __init__(self) -> None:
         self._of_groups: dict[Any, dict[str, Any]] = {}
+        self._compiled: dict[tuple[str, str, str], Template] = {}
 
     @contextlib.contextmanager
     def shortened(self) -> Iterator[None]:
@@ -151,8 +153,25 @@ class Gathering:
             _replaced(manager, "get_vars_from_inventory_sources", self._once_for_groups),
             _replaced(manager, "clean_facts", lambda clean: lambda facts: clean(facts) if facts else {}),
             _replaced(manager, "namespace_facts", self._without_copies),
+            _replaced(_ENGINE, "_compile_template", self._compiled_once),
         ):
             yield
+
+    def _compiled_once(self, compile_anew: Any) -> Any:
+        """Each host has an engine. One that has no environment yet would make the same as the others did."""
+
+        def compile_once(*given: Any, **keywords: Any) -> Any:
+            match given:
+                case (_ENGINE(_environment=None, basedir=folder), str(text), options) if not keywords:
+                    key = (folder, str.__str__(text), repr(options))
+                    compiled = self._compiled.get(key) or compile_anew(*given)
+                    # Anything else stands for an error, which names the variable's own file and line.
+                    if isinstance(compiled, Template):
+                        self._compiled[key] = compiled
+                    return compiled
+            return compile_anew(*given, **keywords)
+
+        return compile_once
 
     @staticmethod
     def _without_copies(rename: Any) -> Any:

@@ -41,6 +41,7 @@ SHAPES = {
     "`map('extract', hostvars, 'x')`": "{{ groups.all | map('extract', hostvars, 'x') | join }}",
     "`hostvars.items()`, with `get`": "{% for h, own in hostvars.items() %}{{ own.get('y', h) }}{% endfor %}",
     "A templated variable of each host": "{% for h in groups.all %}{{ hostvars[h].label }}{% endfor %}",
+    "Such a variable with a lookup": "{% for h in groups.all %}{{ hostvars[h].home }}{% endfor %}",
     "`groupby`": "{% for team, members in rows | groupby('team') %}{{ team }}{{ members | length }}{% endfor %}",
     "A loop over the list": "{% for row in rows %}{{ row.name }}{% endfor %}",
     "`selectattr` and `map`": "{{ rows | selectattr('team', 'eq', 't1') | map(attribute='name') | join }}",
@@ -141,7 +142,8 @@ class Bench:
     def variables(self):
         print("| Template | Native | `renderer: ansible` | Ansible's `template` lookup |\n|---|---|---|---|")
         rows = [{"name": f"n{number}", "team": f"t{number % 50}", "port": number} for number in range(20_000)]
-        write_files(self.folder, {"hosts": "h[1:2000] x=1 label='a{{x}}'", "rows.json": json.dumps({"rows": rows})})
+        hosts = """h[1:2000] x=1 label='a{{x}}' home="{{ lookup('env', 'HOME') }}" """
+        write_files(self.folder, {"hosts": hosts, "rows.json": json.dumps({"rows": rows})})
         tasks = []
         for number, text in enumerate(SHAPES.values()):
             write_files(self.folder, {f"{number}.j2": f"kind: T\nv: x{text}\n"})

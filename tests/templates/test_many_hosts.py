@@ -92,6 +92,22 @@ def test_each_way_to_read_many_hosts_agrees_with_ansible(fleet):
     assert "node50" in rendered[0] and "odd-ninety-odd" in rendered[3] and "none10.0.0.90" in rendered[4]
 
 
+def test_a_variable_that_hosts_share_is_still_each_hosts_own(fleet):
+    variables = {
+        "draw": "{{ 1000000000000 | random }}",
+        "looked_up": "{{ lookup('vars', 'inventory_hostname') }}",
+        "from_file": "{{ lookup('template', 'own.j2') }}",
+        "included": "{% include 'own.j2' %}",
+        "with_header": "#jinja2:variable_start_string:'<<', variable_end_string:'>>'\n<< inventory_hostname >>",
+    }
+    files = {"group_vars/all.yml": yaml.safe_dump(variables), "own.j2": "{{ inventory_hostname }}"}
+    write_files(fleet.folder, files)
+    draws = "x{{ groups.web | map('extract', hostvars, 'draw') | unique | length }}"
+    distinct, *names = agreed(fleet, [draws, *(loop(f"hostvars[h].{name}") for name in list(variables)[1:])])
+    assert distinct == f"x{HOSTS}"
+    assert set(names) == {"x" + "".join(f"node{n}-" for n in range(1, HOSTS + 1))}
+
+
 def test_a_long_list_through_a_filter_or_test_of_ansibles(fleet):
     write_files(fleet.folder, {"filter_plugins/own.py": FILTERS})
     rows = "groups.web | map('extract', hostvars, 'net')"
