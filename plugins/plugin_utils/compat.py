@@ -231,9 +231,11 @@ def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable
     else:
         # Data must not be taken for templates, but hostvars must not be copied either.
         local = {name: wrap_var(value) if type(value) in (str, list, dict) else value for name, value in local.items()}
-        scope = {**templar.available_variables, **local, "_take": _take}
+        # As a variable, hostvars[name] would be rendered whole, and quoted whole if any part of it is undefined.
+        naming = "".join(f"{{% set {name} = _argument('{name}') %}}" for name in local)
+        scope = {**templar.available_variables, "_argument": local.get, "_take": _take}
         with templar.set_temporary_context(available_variables=scope), _quietly():
-            templar.template("{{ " + call + " }}")
+            templar.template(naming + "{{ " + call + " }}")
     return taken[0]
 
 
