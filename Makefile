@@ -36,10 +36,11 @@ lint:
 test-packaging: collection
 	$(PYTEST) tests/packaging $(ARGS)
 
-# The oldest and newest versions that we support. ARGS= runs the suites whole.
+# The oldest and newest versions that we support. ARGS= runs all their suites whole.
 test-versions: ARGS ?= -m smoke
 test-versions: build
-	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/playbook tests/cluster tests/upgrade $(ARGS)
+	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/playbook
+	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/cluster tests/upgrade $(ARGS)
 	TEST_ANSIBLE=newest $(PYTEST) tests/playbook tests/templates $(ARGS)
 
 # Builds the arm64 binary, and runs the module's smoke tests on it under qemu.

@@ -338,6 +338,13 @@ def lineage(task: Any) -> Iterator[Any]:
         task = task._parent
 
 
+def loop_variable(statement: Any, scope: dict[str, Any], templar: Any) -> str:
+    """In ansible-core 2.16, an include has its item among its variables, but not ansible_loop_var."""
+    if "ansible_loop_var" in scope:
+        return str(scope["ansible_loop_var"])
+    return str(templar.template(getattr(statement.loop_control, "loop_var", None) or "item"))
+
+
 def place_in_play(task: Any) -> list[str]:
     """The same for every run of one task of a play, though a looped include loads it anew for each item."""
     return [

@@ -89,14 +89,14 @@ def _identity(settings: dict[str, Any]) -> str:
     return repr([[str(options.get(option)) for option in SET_OPTIONS], settings["environment"]])
 
 
-def loops_around(task: Any, variables: dict[str, Any]) -> list[Loop]:
+def loops_around(task: Any, templar: Any, variables: dict[str, Any]) -> list[Loop]:
     loops = []
     for statement in compat.lineage(task):
         if getattr(statement, "loop", None) is None:
             continue
         # An include keeps its item, also where an inner loop has taken the variable's name.
         scope = variables if statement is task else statement.vars
-        name = scope.get("ansible_loop_var", "")
+        name = compat.loop_variable(statement, scope, templar)
         if name in scope and name != variables.get(DISTINCT_LOOP):
             loops.append(Loop(statement, name, scope[name], statement is task))
     return loops

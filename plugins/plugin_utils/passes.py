@@ -28,7 +28,7 @@ CREDENTIAL = re.compile(r"(passw(or)?d|token)$", re.IGNORECASE)
 def describe(action: Any, variables: dict[str, Any], environment: dict[str, str]) -> dict[str, Any] | None:
     """Nothing for a task that runs once."""
     task, host = action._task, variables.get("inventory_hostname", "")
-    loops = loops_around(task, variables)
+    loops = loops_around(task, action._templar, variables)
     hosts = _hosts_of_play(task, action._templar, variables)
     own_host = [host] if len(hosts) > 1 else []
     if not loops and not own_host:

@@ -83,6 +83,7 @@ def test_objects_of_one_pass_and_common_ones_keep_the_usual_manager(k8s, passes,
         assert "dropped" not in live["data"]
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("form", ["include", "role", "hosts"])
 def test_passes_that_share_a_set_prune_only_what_none_of_them_declares(k8s, passes, form):
     options = {"apply_set": "app", "prune": True}
@@ -153,3 +154,11 @@ def test_only_an_item_that_repeats_an_earlier_one_in_part_revises_it(k8s, passes
     template = "kind: ConfigMap\nmetadata: {name: config}\ndata: {{ team | to_json }}"
     assert changed(passes("loop", template, teams=[{"mode": "live", "debug": "1"}, last, last])) == 2
     assert sorted(data(k8s)) == expected
+
+
+@pytest.mark.parametrize(("control", "variable"), [({}, "item"), ({"loop_var": "{{ 'te' ~ 'am' }}"}, "team")])
+def test_an_includes_loop_variable_may_be_unnamed_or_a_template(k8s, ansible, control, variable):
+    options = {"definition": m.config_map(f"{{{{ {variable} }}}}"), "apply_set": "app", "prune": True}
+    write_files(k8s.folder, {"pass.yml": yaml.safe_dump([{MODULE: {**options, "namespace": k8s.name}}])})
+    ansible.play([{"include_tasks": "pass.yml", "with_items": TEAMS, "loop_control": control}])
+    assert k8s.names("configmaps") == sorted(TEAMS)

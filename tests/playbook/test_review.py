@@ -21,7 +21,7 @@ def test_the_diff_opens_with_its_summary_and_unfolds_at_v(k8s, ansible):
 
 def test_tracing_runs_no_lookup_again_and_says_when_ansible_rendered(k8s, ansible):
     options = {"template": k8s.write(BROKEN), "namespace": k8s.name}
-    own, ansibles = ansible.play([{MODULE: {**options, "renderer": name}} for name in ("auto", "ansible")]).results
+    own, ansibles = ansible.play([{MODULE: {**options, "renderer": name}} for name in ("native", "ansible")]).results
     assert own["resources"][0]["source"]["line"] == 5 and (k8s.folder / "calls").read_text() == "\n\n"
     assert ansibles["resources"][0]["source"]["line"] == 2 and "Ansible rendered it" in ansibles["msg"]
 

@@ -57,7 +57,9 @@ fn items(call: &Call) -> Result<Vec<Value>> {
 /// Whether Ansible had better get all of these at once. Only texts do: sending a container would evaluate all of it.
 fn is_one_question(kind: &str, name: &str, subjects: &[Value], call: &Call) -> bool {
     const MANY: usize = 32;
-    subjects.len() > MANY
+    // An older Ansible does not know Jinja's filters by their full names.
+    call.session.scope.incompatibility.is_none()
+        && subjects.len() > MANY
         && super::is_ansibles(kind, name, call.session)
         && subjects.iter().all(|subject| matches!(subject, Value::Str(_)))
 }
