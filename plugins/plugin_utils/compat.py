@@ -160,7 +160,7 @@ class Gathering:
     def _compiled_once(self, compile_anew: Any) -> Any:
         """Each host has an engine. One that has no environment yet would make the same as the others did."""
 
-        def compile_once(*given: Any, **keywords: Any) -> Any:
+        def compile_or_recall(*given: Any, **keywords: Any) -> Any:
             match given:
                 case (_ENGINE(_environment=None, basedir=folder), str(text), options) if not keywords:
                     key = (folder, str.__str__(text), repr(options))
@@ -171,7 +171,7 @@ class Gathering:
                     return compiled
             return compile_anew(*given, **keywords)
 
-        return compile_once
+        return compile_or_recall
 
     @staticmethod
     def _without_copies(rename: Any) -> Any:

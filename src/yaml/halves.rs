@@ -1,12 +1,11 @@
 //! Reads a long text of many documents on two cores.
 
+use super::ODD_BREAKS;
 use super::read::{CommentedValue, Dialect, RepeatedKey, Stream, read_as};
 use crate::limits;
 
 /// A shorter text is read sooner than a thread is started.
 const WORTH_A_THREAD: usize = 16 << 10;
-/// YAML counts these as line breaks too, which would shift the second half's lines.
-const OTHER_BREAKS: [char; 4] = ['\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
 /// Nothing where the text must be read whole, as it must for any error.
 pub fn read(text: &str) -> Option<Stream> {
@@ -21,7 +20,8 @@ pub fn read(text: &str) -> Option<Stream> {
 fn split(text: &str) -> Option<(&str, &str)> {
     let middle = text.floor_char_boundary(text.len() / 2);
     let cut = middle + text[middle..].find("\n---\n")? + 1;
-    Some(text.split_at(cut)).filter(|(first, _)| !first.contains(OTHER_BREAKS))
+    // Any break but a line feed would shift the second half's lines.
+    Some(text.split_at(cut)).filter(|(first, _)| !first.contains('\r') && !first.contains(ODD_BREAKS))
 }
 
 fn read_both(first: &str, second: &str) -> Option<Stream> {

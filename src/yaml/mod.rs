@@ -11,6 +11,9 @@ pub use read::{CommentedValue, Dialect, RepeatedKey, Stream, TYPED_KEY, read, re
 pub use scalar::is_typed_in_pyyaml;
 pub use write::{Layout, emit, write};
 
+/// What YAML takes for a line break, beside a line feed and a carriage return.
+pub const ODD_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,6 +3,7 @@
 use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 use serde_json::Value;
 
+use super::ODD_BREAKS;
 use super::scalar::needs_quotes;
 
 pub struct Layout {
@@ -42,7 +43,7 @@ fn plain(text: &str) -> Event {
 }
 
 fn string(text: &str) -> Event {
-    let style = if needs_quotes(text) || text.contains(['\u{85}', '\u{2028}', '\u{2029}']) {
+    let style = if needs_quotes(text) || text.contains(ODD_BREAKS) {
         ScalarStyle::DoubleQuoted
     } else if text.contains('\n') {
         ScalarStyle::Literal

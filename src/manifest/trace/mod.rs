@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use crate::object::Live;
-use crate::yaml::outline;
+use crate::yaml::{ODD_BREAKS, outline};
 
 /// One template that had a part in a rendering.
 #[derive(Default, Serialize, Deserialize)]
@@ -88,8 +88,8 @@ const START: &str = "the start of the document";
 impl Trace {
     pub fn new(label: &str, text: String, origins: Origins, is_vault: bool) -> Self {
         // The parser takes these for line breaks too, so its lines would not be ours.
-        let has_odd_breaks = text.contains(['\u{85}', '\u{2028}', '\u{2029}'])
-            || text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'));
+        let has_odd_breaks =
+            text.contains(ODD_BREAKS) || text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'));
         let origins =
             if has_odd_breaks { Origins::Known { files: Vec::new(), lines: Vec::new() } } else { origins };
         Self { label: label.into(), text, origins, is_vault, line_starts: OnceLock::new() }
