@@ -1,6 +1,7 @@
 """What a diff shows, as text and as a comment for a pull request."""
 
 from harness import manifests as m
+from harness import tools
 from harness.control_plane import MARKER
 from harness.snapshots import assert_snapshot
 
@@ -27,9 +28,14 @@ def upgrade(k8s):
 
 
 def test_an_upgrade_reads_well(k8s):
+    def shown(*flags):
+        text = k8s.run("diff", *SET, *flags, status=1)
+        # That server's Deployment has one more line above the change.
+        return text.replace("@@ -26,7 +26,7 @@", "@@ -25,7 +25,7 @@") if tools.KUBERNETES == "1.29" else text
+
     upgrade(k8s)
-    assert_snapshot("upgrade.diff", k8s.run("diff", *SET, status=1), k8s)
-    assert_snapshot("upgrade.md", k8s.run("diff", *SET, "-o", "markdown", status=1), k8s)
+    assert_snapshot("upgrade.diff", shown(), k8s)
+    assert_snapshot("upgrade.md", shown("-o", "markdown"), k8s)
     whole = k8s.run("diff", *SET, "-v", status=1)
     assert "folded" not in whole and "+              shape:" in whole
 

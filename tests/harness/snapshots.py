@@ -12,9 +12,4 @@ def assert_snapshot(name, text, sandbox):
     file = tools.ROOT / "tests/snapshots" / name
     if os.environ.get("UPDATE_SNAPSHOTS"):
         file.write_text(text)
-    assert comparable(text) == comparable(file.read_text())
-
-
-def comparable(text):
-    """An older server gives a Pod template one more line, which moves the hunks."""
-    return re.sub(r"(?m)^@@ .* @@$", "@@", text) if "TEST_KUBERNETES" in os.environ else text
+    assert text == file.read_text()

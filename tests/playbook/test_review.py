@@ -1,6 +1,7 @@
 """Diffs, approval and traced errors, through Ansible."""
 
 from harness import manifests as m
+from harness import tools
 from harness.playbooks import MODULE, write_files
 from harness.sandbox import actions
 
@@ -21,7 +22,8 @@ def test_the_diff_opens_with_its_summary_and_unfolds_at_v(k8s, ansible):
 
 def test_tracing_runs_no_lookup_again_and_says_when_ansible_rendered(k8s, ansible):
     options = {"template": k8s.write(BROKEN), "namespace": k8s.name}
-    own, ansibles = ansible.play([{MODULE: {**options, "renderer": name}} for name in ("native", "ansible")]).results
+    ours = "native" if tools.ANSIBLE == "2.16" else "auto"
+    own, ansibles = ansible.play([{MODULE: {**options, "renderer": name}} for name in (ours, "ansible")]).results
     assert own["resources"][0]["source"]["line"] == 5 and (k8s.folder / "calls").read_text() == "\n\n"
     assert ansibles["resources"][0]["source"]["line"] == 2 and "Ansible rendered it" in ansibles["msg"]
 
