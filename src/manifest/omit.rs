@@ -10,6 +10,7 @@ use crate::object::Object;
 
 /// In the form that ansible-core printed before 2.19. plugins/plugin_utils/compat.py has it too.
 pub const PLACEHOLDER: &str = "__omit_place_holder__0000000000000000000000000000000000000000";
+const START: &str = "__omit_place_holder__";
 /// What a filter such as `quote` makes of it since 2.19.
 const AS_TEXT: &str = "<<Omit>>";
 
@@ -29,14 +30,18 @@ fn stays(value: &mut Value) -> bool {
     match value {
         Value::String(text) => return text_stays(text),
         Value::Array(items) => items.retain_mut(stays),
-        Value::Object(map) => map.retain(|key, child| !ANY_PLACEHOLDER.is_match(key) && stays(child)),
+        Value::Object(map) => map.retain(|key, child| !is_omitted_key(key) && stays(child)),
         _ => {}
     }
     true
 }
 
+fn is_omitted_key(key: &str) -> bool {
+    key.contains(START) && ANY_PLACEHOLDER.is_match(key)
+}
+
 fn text_stays(text: &mut String) -> bool {
-    if !text.contains("__omit_place_holder__") {
+    if !text.contains(START) {
         return text != AS_TEXT;
     }
     *text = ANY_PLACEHOLDER.replace_all(text, "").into_owned();

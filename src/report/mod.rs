@@ -100,13 +100,15 @@ pub struct Reporter<'a> {
 impl Observer for Reporter<'_> {
     fn recorded(&self, index: usize, entry: &Entry) {
         if let Some(outcome) = Outcome::of(index, entry, self.method) {
-            (self.sink)(Notice::Resource { index, resource: Box::new(self.resource(&outcome)) });
+            self.record(&outcome);
         }
     }
 
     fn finished(&self, index: usize, entry: &Entry) {
-        self.recorded(index, entry);
-        Outcome::of(index, entry, self.method).inspect(|outcome| self.announce(outcome));
+        if let Some(outcome) = Outcome::of(index, entry, self.method) {
+            self.record(&outcome);
+            self.announce(&outcome);
+        }
     }
 
     fn rolled_back(&self, id: &Id) {
@@ -147,6 +149,10 @@ impl<'a> Reporter<'a> {
 
     pub fn remember(&self, memento: Option<Memento>) {
         memento.into_iter().for_each(|memento| (self.sink)(Notice::Memento(memento)));
+    }
+
+    fn record(&self, outcome: &Outcome) {
+        (self.sink)(Notice::Resource { index: outcome.index, resource: Box::new(self.resource(outcome)) });
     }
 
     fn announce(&self, outcome: &Outcome) {

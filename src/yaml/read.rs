@@ -8,6 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use libyaml_safer::{EventData, Parser, ScalarStyle};
 use regex::{Captures, Regex};
+use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
 use super::{excerpt::excerpt, halves, scalar};
@@ -309,8 +310,10 @@ impl<'a> Reader<'a> {
             if style != ScalarStyle::Plain {
                 return Ok(text.into());
             }
-            let for_helm = || scalar::resolve_as_go_alone(&text).filter(|_| self.dialect == Dialect::Helm);
-            let typed = scalar::resolve(&text).or_else(for_helm);
+            let typed = match scalar::resolve(&text) {
+                None if self.dialect == Dialect::Helm => scalar::resolve_as_go_alone(&text),
+                typed => typed,
+            };
             self.stream.differs_from_pyyaml |= typed.is_some() != scalar::is_typed_in_pyyaml(&text);
             return Ok(typed.unwrap_or_else(|| text.into()));
         };
@@ -383,15 +386,26 @@ impl<'a> Reader<'a> {
             let key = self.keys.pop().unwrap_or_default();
             if is_merge {
                 self.merge(&mut map, &mut merged_keys, value)?;
-            } else {
-                if map.contains_key(&key) && !merged_keys.remove(&key) {
-                    let is_top_level = self.keys.is_empty() || self.keys == ["items"];
-                    self.stream.repeated_keys.push(RepeatedKey { line, key: key.clone(), is_top_level });
-                    self.stream.differs_from_pyyaml = true;
+                continue;
+            }
+            match map.entry(key) {
+                Entry::Vacant(place) => {
+                    place.insert(value);
                 }
-                map.insert(key, value);
+                Entry::Occupied(mut known) => {
+                    if !merged_keys.remove(known.key()) {
+                        self.note_repeat(known.key(), line);
+                    }
+                    known.insert(value);
+                }
             }
         }
+    }
+
+    fn note_repeat(&mut self, key: &str, line: usize) {
+        let is_top_level = self.keys.is_empty() || self.keys == ["items"];
+        self.stream.repeated_keys.push(RepeatedKey { line, key: key.to_owned(), is_top_level });
+        self.stream.differs_from_pyyaml = true;
     }
 
     /// For the plain scalar that was just read. Its key starts at the byte `start`.
