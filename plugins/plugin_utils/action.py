@@ -21,6 +21,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # The playbook's own process imports this, before it forks the worker for the first such task.
 resident.start_for_later_tasks()
+uncopied.spare_callbacks_the_second_copy()
 
 
 @functools.cache

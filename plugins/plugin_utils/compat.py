@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import ansible.template
+import ansible.utils.vars
 import ansible.vars.clean
 import ansible.vars.manager
 from ansible.errors import AnsibleActionFail, AnsibleError
@@ -123,6 +124,13 @@ def noting_decryptions(note: Callable[[bytes], None]) -> contextlib.AbstractCont
 def wrapping_lookups(wrap: Callable[[Any], Any]) -> contextlib.AbstractContextManager[None]:
     """wrap gets the function that loads a lookup plugin."""
     return _replaced(lookup_loader, "get", wrap)
+
+
+def wrap_copy_for_callbacks(wrap: Callable[[Any], Any]) -> None:
+    """For good, as callbacks get a result after its task has ended."""
+    name = "transform_to_native_types"
+    if CALLBACKS_COPY_TWICE and hasattr(ansible.utils.vars, name):
+        setattr(ansible.utils.vars, name, wrap(getattr(ansible.utils.vars, name)))
 
 
 def listing_connections_once() -> contextlib.AbstractContextManager[None]:
