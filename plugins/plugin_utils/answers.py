@@ -6,11 +6,11 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ansible.errors import AnsibleUndefinedVariable
@@ -34,11 +34,11 @@ class Answers(Files):
     def __init__(self, action: Any, variables: dict[str, Any]) -> None:
         super().__init__(action)
         self._task_variables = self._variables = variables
-        self._templar = action._templar
+        self._search_path: list[str] | None = None
         self._journal = LookupJournal()
         self._vaulted = VaultedValues(action._loader, variables)
         self._codec = values.Codec(self._value_of, self._failure, compat.has_vault_password(action._loader))
-        self._host_variables = HostVariables(self._codec, {}, self._templar)
+        self._host_variables = HostVariables(self._codec, {}, self._during_an_evaluation)
         self._gathering = compat.Gathering()
         self._changes = contextlib.ExitStack()
         # What the question in hand is about: the values that it passes, and the text of its variable.
@@ -70,12 +70,11 @@ class Answers(Files):
         for folder in self._task_variables.get("ansible_search_path", ()):
             search_path += [os.path.join(folder, "templates"), str(folder)]
         self._variables = compat.template_variables(path, full_path, self._task_variables)
-        self._templar = self._action._templar.copy_with_new_env(
-            searchpath=search_path, available_variables=self._variables
-        )
-        compat.compile_once(self._templar)
+        self._search_path = search_path
+        vars(self).pop("_templar", None)
         self._journal.clear()
-        self._host_variables = HostVariables(self._codec, self._task_variables.get("groups", {}), self._templar)
+        groups = self._task_variables.get("groups", {})
+        self._host_variables = HostVariables(self._codec, groups, self._during_an_evaluation)
         return {
             "search_path": search_path,
             "custom_plugins": _custom_plugins(),
@@ -117,8 +116,7 @@ class Answers(Files):
         return self._answer(f"_0{steps}", [lazy.container, *keys], lazy.written)
 
     def chunk(self, handle: int, number: int) -> Any:
-        # Lazy containers can be read only during an evaluation.
-        return compat.evaluate(self._templar, "0", [], lambda _zero: self._codec.chunk(handle, number))
+        return self._during_an_evaluation(lambda: self._codec.chunk(handle, number))
 
     def evaluate(self, what: str, expression: str, arguments: list[Any]) -> Any:
         def ask_jinja() -> Any:
@@ -137,6 +135,21 @@ class Answers(Files):
         if rendered is None or isinstance(rendered, str):
             return rendered or ""
         return json.dumps(rendered, default=values.plain)
+
+    @functools.cached_property
+    def _templar(self) -> Any:
+        """That of the current template. Plain variables need none."""
+        if self._search_path is None:
+            return self._action._templar
+        templar = self._action._templar.copy_with_new_env(
+            searchpath=self._search_path, available_variables=self._variables
+        )
+        compat.compile_once(templar)
+        return templar
+
+    def _during_an_evaluation(self, work: Callable[[], Any]) -> Any:
+        """At no other time can lazy values be read."""
+        return compat.evaluate(self._templar, "0", [], lambda _zero: work())
 
     def _texts(self) -> Iterator[str]:
         return values.strings_in([value for name, value in self._variables.items() if not MAGIC.fullmatch(str(name))])
@@ -173,6 +186,13 @@ def _custom_plugins() -> list[str]:
     for loader in (filter_loader, test_loader):
         folders = [folder for folder in loader.print_paths().split(os.pathsep) if not folder.startswith(built_in)]
         # Loading every plugin is slow, so look for files first.
-        if any(any(Path(folder).glob("*.py")) for folder in folders):
+        if any(map(_holds_python, folders)):
             names += compat.names_of_plugins(loader, lambda file: not file.startswith(built_in))
     return names
+
+
+def _holds_python(folder: str) -> bool:
+    try:
+        return any(name.endswith(".py") for name in os.listdir(folder))
+    except OSError:
+        return False

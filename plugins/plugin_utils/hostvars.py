@@ -78,8 +78,13 @@ class Reading:
 
 
 class HostVariables:
-    def __init__(self, codec: values.Codec, groups: Mapping[str, list[str]], templar: Any) -> None:
-        self._codec, self._groups, self._templar = codec, groups, templar
+    def __init__(
+        self,
+        codec: values.Codec,
+        groups: Mapping[str, list[str]],
+        during_an_evaluation: Callable[[Callable[[], Any]], Any],
+    ) -> None:
+        self._codec, self._groups, self._during_an_evaluation = codec, groups, during_an_evaluation
         # hostvars itself, and hostvars[name] for each name, by their handles.
         self._root = 0
         self._handles: dict[str, int] = {}
@@ -145,8 +150,7 @@ class HostVariables:
         answered.update(handles)
         answers = {handle: self._plain_answer(reading, self._codec.held[handle]) for handle in handles}
         if templated := [handle for handle, answer in answers.items() if answer is NEEDS_JINJA]:
-            # Lazy values can be read only during an evaluation.
-            answers |= compat.evaluate(self._templar, "0", [], lambda _zero: self._rendered(reading.key, templated))
+            answers |= self._during_an_evaluation(lambda: self._rendered(reading.key, templated))
         named = [(self._names[handle], handle) for handle in handles if handle in self._names]
         return [
             *([[ITEM, [{"object": self._root}, name]], {"mapping": handle}] for name, handle in named),

@@ -43,9 +43,9 @@ class Resident:
             )
         multiprocessing.util.Finalize(None, self._dismiss, exitpriority=0)
 
-    def _circumstances(self) -> tuple[dict[str, str], int]:
+    def _circumstances(self) -> tuple[dict[bytes, bytes], int]:
         """Once these have changed, it no longer acts as a new process would."""
-        return dict(os.environ), self._path.stat().st_ctime_ns
+        return dict(os.environb), self._path.stat().st_ctime_ns
 
     def _dismiss(self) -> None:
         # Closing would not do while a worker still has its copy.

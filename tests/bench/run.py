@@ -104,21 +104,9 @@ class Bench:
             statistics.median(result["seconds"] for turn, result in zip(turns, results, strict=True) if turn == tool)
             for tool in rivals
         )
-        floors = "".join(f" {seconds + round_trips * ROUND_TRIP:.2f} s |" for seconds in self.floors(results[0]))
+        floor = self.median([{"debug": {}}] * (3 * RUNS + 1)) + round_trips * ROUND_TRIP
         cells = "".join(f" {seconds:.2f} s | {seconds / ours:.3g} |" for seconds in peers)
-        print(f"| {work} |{floors} {ours:.3f} s |{cells}", flush=True)
-
-    def floors(self, result):
-        """The times of an empty task, and of one that only returns this result."""
-        notices = [
-            {"tell": "resources", "items": result["resources"]},
-            {"tell": "results", "items": result["result"]["results"]},
-            {"tell": "result", "result": {**result, "resources": [], "result": {"results": []}}},
-        ]
-        lines = "\n".join(json.dumps(notice, separators=(",", ":")) for notice in notices)
-        write_files(self.folder, {"result.json": lines})
-        tasks = ({"debug": {}}, {"replay": {"file": str(self.folder / "result.json")}})
-        return [self.median([task] * (3 * RUNS + 1)) for task in tasks]
+        print(f"| {work} | {floor:.2f} s | {ours:.3f} s |{cells}", flush=True)
 
     def growth(self):
         print("| Work | 600 | 6,000 | Times |\n|---|---|---|---|")
@@ -297,8 +285,8 @@ def run(part, *arguments):
 
 for part in sys.argv[1:] or ("compare", "tasks", "role", "chart", "variables", "growth", "scale", "hosts", "waits"):
     if part == "compare":
-        print("| Work | Floor | With the result | k8s_template | kubernetes.core | times | kubectl | times |")
-        print("|---|---|---|---|---|---|---|---|")
+        print("| Work | Floor | k8s_template | kubernetes.core | times | kubectl | times |")
+        print("|---|---|---|---|---|---|---|")
         for row in ROWS:
             run(part, *row)
     else:
