@@ -19,7 +19,7 @@ from jinja2 import TemplateSyntaxError
 
 import ansible
 
-from . import compat, remote, values
+from . import compat, remote, tables, values
 from .files import Files
 from .hostvars import HostVariables
 from .lookups import LookupJournal
@@ -87,7 +87,7 @@ class Answers(Files):
         written = self._variables[name]
         if name == "vars":
             return self._codec.hold("mapping", self._value_of(name, []))
-        if values.is_large(written):
+        if values.is_as_written(written) and tables.is_large(written):
             return self._codec.encode_large_variable(name, written)
         if values.is_literal(written):
             return self._codec.encode(written)
@@ -110,13 +110,10 @@ class Answers(Files):
     def resolve(self, handle: int) -> Any:
         lazy: values.Lazy = self._codec.held[handle]
         self._host_variables.note_use(lazy)
-        steps = "".join(f"[_{number}]" for number in range(1, len(lazy.path) + 1))
-        # Unlike a key, an argument would be rendered if it still had Ansible's mark of trust.
-        keys = [str.__str__(key) if isinstance(key, str) else key for key in lazy.path]
-        return self._answer(f"_0{steps}", [lazy.container, *keys], lazy.written)
+        return self._answer(*values.steps_to(lazy.container, lazy.path), lazy.written)
 
-    def chunk(self, handle: int, number: int) -> Any:
-        return self._during_an_evaluation(lambda: self._codec.chunk(handle, number))
+    def chunk(self, stream: int, number: int) -> Any:
+        return self._or_failure(lambda: self._during_an_evaluation(lambda: self._codec.chunk(stream, number)))
 
     def evaluate(self, what: str, expression: str, arguments: list[Any]) -> Any:
         def ask_jinja() -> Any:
@@ -158,9 +155,14 @@ class Answers(Files):
         return compat.evaluate(self._templar, expression, arguments, lambda value: value)
 
     def _answer(self, expression: str, arguments: list[Any], source: Any) -> Any:
+        return self._or_failure(
+            lambda: compat.evaluate(self._templar, expression, arguments, self._codec.encode), source
+        )
+
+    def _or_failure(self, answer: Callable[[], Any], source: Any = None) -> Any:
         self._source = source if isinstance(source, str) else ""
         try:
-            return compat.evaluate(self._templar, expression, arguments, self._codec.encode)
+            return answer()
         except AnsibleUndefinedVariable as error:
             return {"undefined": str(error)}
         except Exception as error:

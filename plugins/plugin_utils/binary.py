@@ -20,7 +20,7 @@ from ansible.utils.display import Display
 
 from . import openssl
 
-PROTOCOL = 5
+PROTOCOL = 6
 NAME = "k8s-template"
 ROOT = Path(__file__).resolve().parents[2]
 # What goes into the binary.

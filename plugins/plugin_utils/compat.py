@@ -295,9 +295,14 @@ def _quietly() -> Iterator[None]:
         display.verbosity = verbosity
 
 
+def is_lazy(container: Any) -> bool:
+    """Whether its items are evaluated when they are read."""
+    return hasattr(container, "_non_lazy_copy")
+
+
 def unevaluated(container: Any) -> Any:
     """A list or dict with its items as they were written. For an ordinary one, that is itself."""
-    return container._non_lazy_copy() if hasattr(container, "_non_lazy_copy") else container
+    return container._non_lazy_copy() if is_lazy(container) else container
 
 
 def is_vaulted(text: str) -> bool:

@@ -16,7 +16,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from . import compat, harmless, values
+from . import compat, harmless, tables, values
 
 ITEM = "_0[_1]"
 GET = ("_0.get(_2, **_1)", "_0.get(_2, _3, **_1)")
@@ -130,7 +130,7 @@ class HostVariables:
         if is_wide and len(self._answered[reading.gist]) > FEW_HOSTS:
             parts = (values.Lazy(host, (reading.key, key), part) for key, part in value.items())
             return {"dict": [[self._codec.encode(part.path[-1]), self._if_used(part)] for part in parts]}
-        return self._codec.encode(value) if values.is_literal(value) else NEEDS_JINJA
+        return self._codec.encode(value) if not tables.is_large(value) and values.is_literal(value) else NEEDS_JINJA
 
     def _if_used(self, part: values.Lazy) -> Any:
         is_worth_sending = part.path in self._used or not isinstance(part.written, (dict, list))

@@ -6,17 +6,15 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from jinja2 import Undefined
 from markupsafe import Markup
 
-from . import compat
-
-# A longer list or dict is sent only as far as it is used, so many items at a time. As in src/render/wire.rs.
-CHUNK = 256
+from . import compat, tables
 
 
 def plain(value: Any) -> Any:
@@ -37,7 +35,7 @@ def is_literal(value: Any) -> bool:
         return not has_delimiter and "#jinja2:" not in value
     if isinstance(value, (dict, list)):
         written = compat.unevaluated(value)
-        return len(written) <= CHUNK and all(
+        return len(written) <= tables.SMALL and all(
             map(is_literal, written.values() if isinstance(written, dict) else written)
         )
     return value is None or isinstance(value, (int, float))
@@ -53,13 +51,7 @@ def _is_settled(value: Any) -> bool:
 
 def is_as_written(value: Any) -> bool:
     """Whether this is a plain list or dict that Ansible has not begun to evaluate."""
-    is_plain = isinstance(value, (dict, list)) and type(value).__module__ != "collections"
-    return is_plain and compat.unevaluated(value) is value
-
-
-def is_large(value: Any) -> bool:
-    """Whether a variable is sent in chunks."""
-    return is_as_written(value) and len(value) > CHUNK
+    return tables.is_container(value) and not compat.is_lazy(value)
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -84,15 +76,21 @@ class Lazy(NamedTuple):
     written: Any
 
 
+def steps_to(container: Any, path: tables.Path) -> tuple[str, list[Any]]:
+    """The expression for a part of a container, and its arguments."""
+    steps = "".join(f"[_{number}]" for number in range(1, len(path) + 1))
+    # Unlike a key, an argument would be rendered if it still had Ansible's mark of trust.
+    return f"_0{steps}", [container, *(str.__str__(key) if isinstance(key, str) else key for key in path)]
+
+
 class Codec:
     def __init__(
         self, evaluate: Callable[[str, list[Any]], Any], describe: Callable[[str], Any], has_vault: bool
     ) -> None:
         self._evaluate, self._describe, self._has_vault = evaluate, describe, has_vault
-        # Of each large container, by its handle: its items as written, and their keys.
-        self._large: dict[int, tuple[Any, Sequence[Any]]] = {}
-        # Of those, the variables that Ansible has not had to read yet, by their handles.
-        self._unread: dict[int, str] = {}
+        self._streams: list[Callable[[int], Any]] = []
+        # By their handles, how to get the values that Ansible has not had to read yet.
+        self._unread: dict[int, Callable[[], Any]] = {}
         # What the binary knows only by its position here.
         self.held: list[Any] = []
 
@@ -101,6 +99,16 @@ class Codec:
         return {kind: len(self.held) - 1}
 
     def encode(self, value: Any) -> Any:
+        return self._large(value, lambda: value) if tables.is_large(value) else self._small(value)
+
+    def encode_large_variable(self, name: str, written: Any) -> dict[str, Any]:
+        """Ansible would first wrap each of its items, which takes longer than most templates do."""
+        return self._large(written, functools.cache(lambda: self._evaluate(name, [])))
+
+    def chunk(self, stream: int, number: int) -> dict[str, Any]:
+        return {"table": self._streams[stream](number)}
+
+    def _small(self, value: Any) -> Any:
         if isinstance(value, Undefined):
             is_undefined, message = compat.read_marker(value)
             return {"undefined": message} if is_undefined else self._describe(message)
@@ -112,62 +120,56 @@ class Codec:
             return value
         if isinstance(value, float) and math.isfinite(value):
             return value
-        # An OrderedDict and its kin print and behave in their own ways.
-        if isinstance(value, dict) and type(value).__module__ != "collections":
+        if isinstance(value, dict) and tables.is_container(value):
             keys = list(value)
-            if len(keys) > CHUNK:
-                return self._hold_large(value, compat.unevaluated(value))
-            items = self._items(value, compat.unevaluated(value), keys)
-            return {"dict": list(zip(map(self.encode, keys), items, strict=True))}
+            return {"dict": list(zip(map(self._small, keys), self._items(value, keys), strict=True))}
         if isinstance(value, list):
-            written = compat.unevaluated(value)
-            if len(value) > CHUNK or sum(len(item) for item in written if isinstance(item, list)) > 4 * CHUNK:
-                return self._hold_large(value, written)
-            return self._items(value, written, range(len(value)))
+            return self._items(value, range(len(value)))
         if isinstance(value, tuple) and not hasattr(value, "_fields"):
             return {"tuple": [self.encode(item) for item in tuple.__iter__(value)]}
         if compat.is_omit(value):
             return {"omit": None}
         return self.hold("mapping" if isinstance(value, Mapping) else "object", value)
 
-    def encode_large_variable(self, name: str, written: Any) -> dict[str, Any]:
-        """Ansible would first wrap each of its items, which takes longer than most templates do."""
-        encoded = self._hold_large(written, written)
-        self._unread[encoded["large"]["handle"]] = name
-        return encoded
-
-    def _hold_large(self, container: Any, written: Any) -> dict[str, Any]:
-        handle = self.hold("object", container)["object"]
-        keys = list(written) if isinstance(written, dict) else range(len(written))
-        self._large[handle] = written, keys
-        encoded_keys = [self.encode(key) for key in keys] if isinstance(written, dict) else None
-        return {"large": {"handle": handle, "length": len(keys), "keys": encoded_keys}}
-
-    def _as_ansible_has_it(self, handle: int) -> Any:
-        if handle in self._unread:
-            self.held[handle] = self._evaluate(self._unread.pop(handle), [])
-        return self.held[handle]
-
-    def chunk(self, handle: int, number: int) -> list[Any]:
-        written, keys = self._large[handle]
-        keys = keys[number * CHUNK : (number + 1) * CHUNK]
-        if all(is_literal(written[key]) for key in keys):
-            return [self.encode(written[key]) for key in keys]
-        return self._items(self._as_ansible_has_it(handle), written, keys)
-
-    def _items(self, container: Any, written: Any, keys: Iterable[Any]) -> list[Any]:
+    def _items(self, container: Any, keys: Iterable[Any]) -> list[Any]:
         """The items, leaving unevaluated those that may be broken, slow or have effects."""
+        written = compat.unevaluated(container)
         if written is container:
-            return [self.encode(written[key]) for key in keys]
+            return [self._small(written[key]) for key in keys]
 
         def item(key: Any) -> Any:
             if _is_settled(written[key]):
-                return self.encode(written[key])
+                return self._small(written[key])
             if isinstance(written[key], (dict, list)):
-                return self.encode(container[key])
+                return self._small(container[key])
             return self.hold("lazy", Lazy(container, (key,), written[key]))
 
         return [item(key) for key in keys]
+
+    def _large(self, written: Any, read: Callable[[], Any]) -> dict[str, Any]:
+        """read gives the value as a template has it."""
+
+        def encode_part(path: tables.Path, part: Any) -> Any:
+            return self._small(part) if _is_settled(part) else self._unsettled(read(), path, part)
+
+        def hold_part(path: tables.Path) -> int:
+            handle = self.hold("object", None)["object"]
+            self._unread[handle] = lambda: self._evaluate(*steps_to(read(), path)) if path else read()
+            return handle
+
+        return {"large": tables.Tables(self._small, encode_part, hold_part, self._streams).of([((), written)])}
+
+    def _unsettled(self, value: Any, path: tables.Path, written: Any) -> Any:
+        """What a plain container holds has been evaluated already."""
+        while path and not compat.is_lazy(value):
+            value, path = value[path[0]], path[1:]
+        return self.hold("lazy", Lazy(value, path, written)) if path else self.encode(value)
+
+    def _as_ansible_has_it(self, handle: int) -> Any:
+        if handle in self._unread:
+            self.held[handle] = self._unread[handle]()
+            del self._unread[handle]
+        return self.held[handle]
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):

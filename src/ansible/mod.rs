@@ -30,7 +30,7 @@ use job::{Ending, Job, Plugin};
 
 /// Raised whenever the plugin and the binary would misunderstand each other. plugins/plugin_utils/binary.py
 /// has its twin.
-pub const PROTOCOL: u64 = 5;
+pub const PROTOCOL: u64 = 6;
 
 #[derive(Deserialize)]
 struct Start {

@@ -24,7 +24,7 @@ enum Question<'a> {
     AnyValueHolds { text: &'a str },
     VaultedValues,
     Resolve { handle: u64 },
-    Chunk { handle: u64, number: usize },
+    Chunk { stream: u64, number: usize },
     Evaluate { what: &'a str, expression: &'a str, arguments: Vec<Wire> },
     Send { job: Value },
     Render { text: &'a str, settings: &'a Value },
@@ -83,11 +83,8 @@ impl Host for Channel {
         self.ask(Question::Resolve { handle })
     }
 
-    fn chunk(&self, handle: u64, number: usize) -> Result<Vec<Wire>> {
-        match self.ask(Question::Chunk { handle, number })? {
-            Value::Array(items) => Ok(items),
-            _ => bail!("the plugin's answer is malformed"),
-        }
+    fn chunk(&self, stream: u64, number: usize) -> Result<Wire> {
+        self.ask(Question::Chunk { stream, number })
     }
 
     fn evaluate(&self, what: &str, expression: &str, arguments: Vec<Wire>) -> Result<Wire> {

@@ -32,8 +32,8 @@ pub trait Host: Send + Sync {
     fn vaulted_values(&self) -> Result<Vec<String>>;
     /// A value that was held back because it is itself a template.
     fn resolve(&self, handle: u64) -> Result<Wire>;
-    /// Some items of a large container.
-    fn chunk(&self, handle: u64, number: usize) -> Result<Vec<Wire>>;
+    /// Some parts of a large value.
+    fn chunk(&self, stream: u64, number: usize) -> Result<Wire>;
     /// The value of a Jinja expression in which `_0`, `_1` and so on stand for the arguments. `what` names it in
     /// an error.
     fn evaluate(&self, what: &str, expression: &str, arguments: Vec<Wire>) -> Result<Wire>;

@@ -96,7 +96,7 @@ impl Host for Standalone {
         bail!(NEEDS_ANSIBLE)
     }
 
-    fn chunk(&self, _handle: u64, _number: usize) -> Result<Vec<Wire>> {
+    fn chunk(&self, _stream: u64, _number: usize) -> Result<Wire> {
         bail!(NEEDS_ANSIBLE)
     }
 

@@ -13,6 +13,7 @@ mod filters;
 mod python;
 mod session;
 mod settings;
+mod table;
 #[cfg(test)]
 mod tracing_tests;
 mod value;

@@ -1,6 +1,7 @@
 //! Template values, modelled on Python's. minijinja carries them around without looking inside.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -13,7 +14,6 @@ use crate::limits;
 pub type List = Arc<Container<Vec<Value>>>;
 pub type Entries = IndexMap<Key, Value>;
 pub type Dict = Arc<Container<Entries>>;
-pub type Lazy = Arc<LazyLock<Result, Box<dyn FnOnce() -> Result + Send>>>;
 
 #[derive(Clone)]
 pub enum Value {
@@ -41,8 +41,20 @@ pub enum Value {
     Global(&'static str),
     /// A macro, an imported module or `loop`.
     Engine(minijinja::Value),
-    /// Only inside a container: a part of a variable that is itself a template, evaluated on first use.
-    Lazy(Lazy),
+    /// Only inside a container: a part of a large value, or one that is itself a template. It comes on first use.
+    Lazy(Arc<Lazy>),
+}
+
+pub struct Lazy {
+    outcome: LazyLock<Result, Box<dyn FnOnce() -> Result + Send>>,
+    /// It passes to the value, once that has come.
+    is_entangled: AtomicBool,
+}
+
+impl Lazy {
+    fn if_come(&self) -> Option<&Value> {
+        LazyLock::get(&self.outcome)?.as_ref().ok()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,8 +116,9 @@ pub struct Container<T> {
     pub origin: Origin,
     /// Ansible may share it with other values where we do not, or the reverse, so it must not be changed.
     is_entangled: AtomicBool,
-    /// By this the host knows it, so that it need not be sent back.
+    /// By this the host knows it, so that it need not be sent back unless it has changed.
     handle: OnceLock<u64>,
+    has_changed: AtomicBool,
 }
 
 impl<T: Clone> Container<T> {
@@ -117,11 +130,18 @@ impl<T: Clone> Container<T> {
             origin,
             is_entangled: AtomicBool::new(false),
             handle: OnceLock::new(),
+            has_changed: AtomicBool::new(false),
         })
     }
 
     /// The content, lazy parts unevaluated. Evaluate nothing while holding it.
-    pub fn lock(&self) -> MutexGuard<'_, T> {
+    pub fn lock(&self) -> impl Deref<Target = T> {
+        self.content.lock()
+    }
+
+    /// As [`Self::lock`], in order to change it.
+    pub fn edit(&self) -> MutexGuard<'_, T> {
+        self.has_changed.store(true, Ordering::Relaxed);
         self.content.lock()
     }
 
@@ -190,6 +210,13 @@ impl Value {
         Self::Dict(Container::new(entries.values().fold(Extent::default(), Extent::holding), entries, origin))
     }
 
+    pub fn lazy(get: impl FnOnce() -> Result + Send + 'static) -> Self {
+        Self::Lazy(Arc::new(Lazy {
+            outcome: LazyLock::new(Box::new(get)),
+            is_entangled: AtomicBool::new(false),
+        }))
+    }
+
     pub fn undefined(message: impl Into<String>) -> Self {
         Self::Marker(Marker::new(Cause::Undefined(message.into())))
     }
@@ -217,6 +244,7 @@ impl Value {
                 Arc::as_ptr(dict).cast() == container
                     || dict.lock().values().any(|value| value.reaches(container))
             }
+            Self::Lazy(lazy) => lazy.if_come().is_some_and(|value| value.reaches(container)),
             _ => false,
         }
     }
@@ -225,6 +253,7 @@ impl Value {
         match self {
             Self::List(list) | Self::Tuple(list) => Some(&list.is_entangled),
             Self::Dict(dict) => Some(&dict.is_entangled),
+            Self::Lazy(lazy) => Some(&lazy.is_entangled),
             _ => None,
         }
     }
@@ -242,8 +271,9 @@ impl Value {
     /// For a shallow copy: Ansible's copy of a variable shares only the parts that were read before.
     pub fn entangle_parts(&self) {
         match self {
-            Self::List(list) | Self::Tuple(list) => list.snapshot().iter().for_each(Self::entangle),
-            Self::Dict(dict) => dict.snapshot().values().for_each(Self::entangle),
+            Self::List(list) | Self::Tuple(list) => list.lock().iter().for_each(Self::entangle),
+            Self::Dict(dict) => dict.lock().values().for_each(Self::entangle),
+            Self::Lazy(lazy) => lazy.if_come().into_iter().for_each(Self::entangle),
             _ => {}
         }
     }
@@ -256,15 +286,30 @@ impl Value {
         }
     }
 
-    /// For a container of which the host has the original. It must then stay as it is.
-    pub fn held_as(self, handle: u64) -> Self {
-        self.handle_slot().map(|slot| slot.get_or_init(|| handle));
-        self.entangle();
+    /// For a container of which the host has the original.
+    pub fn known_as(self, handle: Option<u64>) -> Self {
+        if let Some((slot, handle)) = self.handle_slot().zip(handle) {
+            slot.get_or_init(|| handle);
+        }
         self
     }
 
+    /// Nothing once it differs from the host's original.
     pub fn handle(&self) -> Option<u64> {
-        self.handle_slot()?.get().copied()
+        self.handle_slot()?.get().copied().filter(|_| !self.holds_a_change())
+    }
+
+    fn holds_a_change(&self) -> bool {
+        match self {
+            Self::List(list) | Self::Tuple(list) => {
+                list.has_changed.load(Ordering::Relaxed) || list.lock().iter().any(Self::holds_a_change)
+            }
+            Self::Dict(dict) => {
+                dict.has_changed.load(Ordering::Relaxed) || dict.lock().values().any(Self::holds_a_change)
+            }
+            Self::Lazy(lazy) => lazy.if_come().is_some_and(Self::holds_a_change),
+            _ => false,
+        }
     }
 
     pub fn group(grouper: Self, items: Vec<Self>) -> Self {
@@ -273,7 +318,13 @@ impl Value {
 
     pub fn force(self) -> Result {
         match self {
-            Self::Lazy(lazy) => (**lazy).clone(),
+            Self::Lazy(lazy) => {
+                let value = (*lazy.outcome).clone()?;
+                if lazy.is_entangled.load(Ordering::Relaxed) {
+                    value.entangle();
+                }
+                Ok(value)
+            }
             other => Ok(other),
         }
     }

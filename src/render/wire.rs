@@ -3,29 +3,25 @@
 //! Null, booleans, numbers, strings and lists are plain JSON. Everything else is an object whose one key
 //! names a variant of [`Tagged`]. plugins/plugin_utils/values.py is the other end.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::fault::{Cause, Fault, Marker, Result};
 use super::session::Session;
+use super::table::Table;
 use super::value::{Key, Origin, Value};
 use crate::host::TemplateError;
 use crate::limits;
 
-/// As in plugins/plugin_utils/values.py.
-const CHUNK: usize = 256;
-
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Tagged {
-    /// A list or, with keys, a dict, whose items are asked for as they are used.
-    Large {
-        handle: u64,
-        length: usize,
-        keys: Option<Vec<Json>>,
-    },
+    /// A list of its rows.
+    Table(Table),
+    /// A table of one row, which is the value.
+    Large(Table),
     /// An answer, with the questions that are likely to follow and their answers.
     Foreseeing {
         answer: Json,
@@ -68,25 +64,12 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
                     .collect::<Result<_>>()?,
             ));
         }
-        Json::Object(_) => {
-            Tagged::deserialize(json).map_err(|_| Fault::error("the host sent a malformed value"))?
-        }
+        Json::Object(_) => Tagged::deserialize(json).map_err(|_| malformed())?,
         scalar => return from_json(scalar),
     };
     Ok(match tagged {
-        Tagged::Large { handle, length, keys } => {
-            let items = in_chunks(handle, length, session, generation);
-            let value = match keys {
-                None => Value::list(items),
-                Some(keys) => Value::dict(
-                    keys.into_iter()
-                        .zip(items)
-                        .map(|(name, item)| Ok((key(name, session)?, item)))
-                        .collect::<Result<_>>()?,
-                ),
-            };
-            value.held_as(handle)
-        }
+        Tagged::Table(table) => Value::list(table.into_rows(session, generation)?),
+        Tagged::Large(table) => table.into_rows(session, generation)?.pop().ok_or_else(malformed)?,
         Tagged::Foreseeing { answer, others } => {
             session.foresee(others);
             decode(answer, session, generation)?
@@ -113,40 +96,25 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
     })
 }
 
-fn key(json: Json, session: &Arc<Session>) -> Result<Key> {
+pub fn malformed() -> Fault {
+    Fault::error("the host sent a malformed value")
+}
+
+pub fn key(json: Json, session: &Arc<Session>) -> Result<Key> {
     Key::new(&decode(json, session, 0)?)
         .map_err(|_| Fault::Inexact("a dictionary key of an unusual type".into()))
 }
 
-fn in_chunks(handle: u64, length: usize, session: &Arc<Session>, generation: usize) -> Vec<Value> {
-    let mut items = Vec::with_capacity(length);
-    for number in 0..length.div_ceil(CHUNK) {
-        let chunk = lazy(session, generation, move |session| {
-            decode(session.ask(|host| host.chunk(handle, number))?.into(), session, generation + 1)
-                .inspect(Value::entangle)
-        });
-        items.extend((0..CHUNK.min(length - number * CHUNK)).map(|index| {
-            let chunk = chunk.clone();
-            Value::Lazy(Arc::new(LazyLock::new(Box::new(move || {
-                let Value::List(list) = chunk.force()? else { return Err(Fault::Declined) };
-                let item = list.lock().get(index).cloned();
-                item.ok_or(Fault::Declined)?.force()
-            }))))
-        }));
-    }
-    items
-}
-
-fn lazy(
+pub fn lazy(
     session: &Arc<Session>,
     generation: usize,
     get: impl FnOnce(&Arc<Session>) -> Result + Send + 'static,
 ) -> Value {
     let session = Arc::downgrade(session);
-    Value::Lazy(Arc::new(LazyLock::new(Box::new(move || match session.upgrade() {
+    Value::lazy(move || match session.upgrade() {
         Some(session) if generation < limits::NESTING => get(&session),
         _ => Err(Fault::Fatal("recursive loop: a variable refers to itself".into())),
-    }))))
+    })
 }
 
 pub fn encode(value: &Value) -> Result<Json> {

@@ -154,7 +154,7 @@ const PRIMITIVES: &[(&str, Primitive)] = &[
     }),
     ("assign", |_, _, namespace, rest| match unwrap(namespace) {
         Value::Namespace(entries) => {
-            entries.lock().insert(rest.name(0).into(), rest.value(1));
+            entries.edit().insert(rest.name(0).into(), rest.value(1));
             Ok(Carried::UNDEFINED)
         }
         _ => Err(Fault::error("only an attribute of a namespace() can be assigned")),

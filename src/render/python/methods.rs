@@ -56,14 +56,14 @@ fn list_method(list: &List, name: &str, args: &Args) -> Result {
     let from_the_end = |index: i64| if index < 0 { index + length as i64 } else { index };
     let find = || compare::position(&list.snapshot(), args.one()?)?.ok_or(Fault::Declined);
     let insert =
-        |index: usize, item: &Value| list.admit(item).map(|()| list.lock().insert(index, item.clone()));
+        |index: usize, item: &Value| list.admit(item).map(|()| list.edit().insert(index, item.clone()));
     match name {
         "copy" => return args.none().map(|()| Value::list(list.snapshot())),
         "index" => return find().map(Value::from),
         "pop" => {
             let index = from_the_end(args.bind([""])?[0].value_or(Value::Int(-1)).as_int()?);
             let index = usize::try_from(index).ok().filter(|index| *index < length).ok_or(Fault::Declined)?;
-            let item = list.lock().remove(index);
+            let item = list.edit().remove(index);
             return item.force();
         }
         "append" => insert(length, args.one()?)?,
@@ -77,14 +77,14 @@ fn list_method(list: &List, name: &str, args: &Args) -> Result {
                 item.required()?,
             )?;
         }
-        "remove" => drop(find().map(|index| list.lock().remove(index))?),
-        "clear" => args.none().map(|()| list.lock().clear())?,
-        "reverse" => args.none().map(|()| list.lock().reverse())?,
+        "remove" => drop(find().map(|index| list.edit().remove(index))?),
+        "clear" => args.none().map(|()| list.edit().clear())?,
+        "reverse" => args.none().map(|()| list.edit().reverse())?,
         "sort" => {
             let reverse = args.bind_named(0, ["reverse"])?[0].flag_or(false)?;
             let sorted =
                 compare::sort(list.items()?.into_iter().map(|item| (item.clone(), item)).collect(), reverse)?;
-            *list.lock() = sorted;
+            *list.edit() = sorted;
         }
         _ => return Err(Fault::Declined),
     }
@@ -96,7 +96,7 @@ pub fn items(dict: &Dict) -> Result {
 }
 
 fn dict_method(dict: &Dict, name: &str, args: &Args) -> Result {
-    let insert = |key: Key, value: Value| dict.admit(&value).map(|()| drop(dict.lock().insert(key, value)));
+    let insert = |key: Key, value: Value| dict.admit(&value).map(|()| drop(dict.edit().insert(key, value)));
     match name {
         "keys" => args.none().map(|()| Value::list(dict.keys())),
         "values" => {
@@ -104,7 +104,7 @@ fn dict_method(dict: &Dict, name: &str, args: &Args) -> Result {
         }
         "items" => args.none().and_then(|()| items(dict)),
         "copy" => args.none().map(|()| Value::dict(dict.snapshot())),
-        "clear" => args.none().map(|()| dict.lock().clear()).map(|()| Value::None),
+        "clear" => args.none().map(|()| dict.edit().clear()).map(|()| Value::None),
         "update" => entries_from(args)?
             .into_iter()
             .try_for_each(|(key, value)| insert(key, value))
@@ -114,7 +114,7 @@ fn dict_method(dict: &Dict, name: &str, args: &Args) -> Result {
             let key = Key::new(key.required()?)?;
             match (name, dict.get(&key)?) {
                 ("pop", Some(found)) => {
-                    dict.lock().shift_remove(&key);
+                    dict.edit().shift_remove(&key);
                     Ok(found)
                 }
                 (_, Some(found)) => Ok(found),

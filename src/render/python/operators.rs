@@ -74,7 +74,9 @@ fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
         ("+", Value::List(a), Value::List(b)) if types == ("list", "list") => {
             [left, right].iter().for_each(|operand| operand.entangle_parts());
             let origin = if a.origin == b.origin { a.origin } else { Origin::Managed };
-            Ok(Value::list_from(origin, [a.snapshot(), b.snapshot()].concat()))
+            let mut items = a.snapshot();
+            items.extend(b.snapshot());
+            Ok(Value::list_from(origin, items))
         }
         ("*", Value::Str(_) | Value::List(_) | Value::Tuple(_), _) if is_whole(types.1) => {
             repeat(left, right.as_int()?)
