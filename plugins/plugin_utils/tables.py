@@ -51,6 +51,8 @@ class Tables:
     """Those of one large value."""
 
     encode_key: Callable[[Any], Any]
+    # Whether all of these travel as they are, which is the quick way for a column of names or numbers.
+    are_bare: Callable[[list[Any]], bool]
     # For all but containers.
     encode_part: Callable[[Path, Any], Any]
     # Gives a container a handle, by which it can be passed back.
@@ -59,6 +61,9 @@ class Tables:
     streams: list[Callable[[int], Any]]
 
     def of(self, rows: list[Row]) -> dict[str, Any]:
+        values = [value for _path, value in rows]
+        if self.are_bare(values):
+            return {"rows": values, "shapes": [], "rest": None}
         containers = [(path, compat.unevaluated(value)) for path, value in rows if is_container(value)]
         columns = _common_keys(containers)
         rest = self._stream(lambda: _all_but(columns, containers)) if containers else None
@@ -72,7 +77,7 @@ class Tables:
             # To weigh each of many rows would cost more than it saves.
             if (len(containers) < ROWS_OF_A_COLUMN or len(value) > SMALL) and is_large(value):
                 own["handle"] = self.hold(path)
-            return {"outline": own}
+            return own
 
         return {"rows": [outline(*row) for row in rows], "shapes": shapes.all, "rest": rest}
 

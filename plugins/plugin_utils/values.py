@@ -157,7 +157,20 @@ class Codec:
             self._unread[handle] = lambda: self._evaluate(*steps_to(read(), path)) if path else read()
             return handle
 
-        return {"large": tables.Tables(self._small, encode_part, hold_part, self._streams).of([((), written)])}
+        return {
+            "large": tables.Tables(self._small, self._are_bare, encode_part, hold_part, self._streams).of(
+                [((), written)]
+            )
+        }
+
+    def _are_bare(self, parts: list[Any]) -> bool:
+        kinds = set(map(type, parts))
+        if all(issubclass(kind, int) for kind in kinds):
+            return all(abs(number) < 2**63 for number in parts)
+        if self._has_vault or not all(issubclass(kind, str) and not issubclass(kind, Markup) for kind in kinds):
+            return False
+        text = " ".join(parts)
+        return text.isascii() and is_literal(text)
 
     def _unsettled(self, value: Any, path: tables.Path, written: Any) -> Any:
         """What a plain container holds has been evaluated already."""

@@ -18,7 +18,7 @@ const CHUNK: usize = 256;
 
 #[derive(Deserialize)]
 pub struct Table {
-    /// Each is a whole value, or has an [`Outline`].
+    /// Each is a whole value, or an [`Outline`].
     rows: Vec<Json>,
     /// The keys of dicts, each with the stream that has its values.
     shapes: Vec<Vec<(Json, u64)>>,
@@ -45,9 +45,11 @@ impl Table {
             .collect::<Result<_>>()?;
         let mut streams = Streams { session, generation, read: HashMap::new() };
         let row = |row: Json| {
-            let Some(outline) = row.get("outline") else { return wire::decode(row, session, generation) };
+            if row.get("shape").is_none() && row.get("length").is_none() {
+                return wire::decode(row, session, generation);
+            }
             let Outline { shape, length, handle } =
-                Outline::deserialize(outline).map_err(|_| wire::malformed())?;
+                Outline::deserialize(row).map_err(|_| wire::malformed())?;
             let value = match shape {
                 Some(number) => {
                     let fields = shapes.get(number).ok_or_else(wire::malformed)?;

@@ -35,7 +35,7 @@ ROWS = [
     ("300 created in order, 20 ms", 100, True, "all", 301, {}),
     ("300 created, concurrency: 16, 20 ms", 100, True, "all", 20, {"concurrency": 16}),
 ]
-# Templates over 2,000 hosts, or a list of 20,000 mappings.
+# Templates over 2,000 hosts, a list of 20,000 mappings, or Pods of 100 values each.
 SHAPES = {
     "`hostvars[h].x` in a loop": "{% for h in groups.all %}{{ hostvars[h].x }}{% endfor %}",
     "`map('extract', hostvars, 'x')`": "{{ groups.all | map('extract', hostvars, 'x') | join }}",
@@ -46,7 +46,8 @@ SHAPES = {
     "A loop over the list": "{% for row in rows %}{{ row.name }}{% endfor %}",
     "`selectattr` and `map`": "{{ rows | selectattr('team', 'eq', 't1') | map(attribute='name') | join }}",
     "One item of it": "{{ rows[3].name }}",
-    "A filter that Ansible answers": "{{ rows | batch(100) | length }}",
+    "One field of each of 1,000 Pods": "{{ found.pods | map(attribute='metadata.name') | join }}",
+    "A filter that Ansible answers": "{{ rows | rekey_on_member('name') | length }}",
     "Such a filter in a loop of 1,000": "{% for row in rows[:1000] %}{{ row.name | wordcount }}{% endfor %}",
 }
 
@@ -130,8 +131,10 @@ class Bench:
     def variables(self):
         print("| Template | Native | `renderer: ansible` | Ansible's `template` lookup |\n|---|---|---|---|")
         rows = [{"name": f"n{number}", "team": f"t{number % 50}", "port": number} for number in range(20_000)]
+        container = {"name": "app", "env": [{"name": f"E{number}", "value": "x"} for number in range(30)]}
+        pods = [{"metadata": {"name": f"p{number}"}, "spec": {"containers": [container]}} for number in range(1000)]
         hosts = """h[1:2000] x=1 label='a{{x}}' home="{{ lookup('env', 'HOME') }}" """
-        write_files(self.folder, {"hosts": hosts, "rows.json": json.dumps({"rows": rows})})
+        write_files(self.folder, {"hosts": hosts, "rows.json": json.dumps({"rows": rows, "found": {"pods": pods}})})
         tasks = []
         for number, text in enumerate(SHAPES.values()):
             write_files(self.folder, {f"{number}.j2": f"kind: T\nv: x{text}\n"})

@@ -20,6 +20,24 @@ class CallbackModule(CallbackBase):
         parts = [resources, results, resources[0], results[0]["result"]["metadata"]]
         self._display.display(f"{type(sent).__name__} arrives as {[type(part).__name__ for part in parts]}")
 """
+# Empties its own lists, and tells whether Ansible's second copy went through ours.
+SPOILER = """
+import ansible.utils.vars
+from ansible.plugins.callback import CallbackBase
+
+ORIGINAL = getattr(ansible.utils.vars, "transform_to_native_types", None)
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "a"
+
+    def v2_runner_on_ok(self, outcome):
+        if UNDO:
+            ansible.utils.vars.transform_to_native_types = ORIGINAL
+        outcome._result["resources"].clear()
+        outcome._result["result"]["results"].clear()
+        sent = getattr(outcome, "_return_data", outcome._result)["resources"]
+        self._display.display(f"visited: {'_items' in getattr(sent, '__dict__', ())}")
+"""
 
 
 @pytest.fixture
@@ -33,6 +51,15 @@ def test_a_callback_gets_lists(ansible, task):
     sent = "Unparsed" if tools.ANSIBLE in (None, "2.20") else "list"
     assert f"{sent} arrives as ['list', 'list', 'dict', 'dict']" in run.stdout and "action: created" in run.stdout
     assert [entry["result"]["metadata"]["name"] for entry in run.results[0]["result"]["results"]] == ["a", "b"]
+
+
+@pytest.mark.parametrize("is_second_copy_spared", [True, False])
+def test_each_callback_has_lists_of_its_own(ansible, task, is_second_copy_spared):
+    write_files(ansible.folder, {"callback_plugins/a.py": SPOILER.replace("UNDO", str(not is_second_copy_spared))})
+    run = ansible.play([task], "-v")
+    assert [len(run.results[0]["resources"]), len(run.results[0]["result"]["results"])] == [2, 2]
+    if tools.ANSIBLE in (None, "2.20"):
+        assert f"visited: {not is_second_copy_spared}" in run.stdout
 
 
 def test_a_playbook_gets_lists(ansible, task):

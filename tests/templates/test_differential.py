@@ -26,6 +26,18 @@ class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
         return {"texts": [self.render(file) for file in task_vars["files"]]}
 """
+# Makes every list and dict travel as a large one does.
+ALL_LARGE = """
+from ansible.plugins.callback import CallbackBase
+from ansible_collections.k8s_template.core.plugins.plugin_utils import tables
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "all_large"
+
+    def v2_playbook_on_start(self, playbook):
+        tables.SMALL, tables.ROWS_OF_A_COLUMN = 0, 2
+        open("all_large", "w").close()
+"""
 
 
 def compare(ansible, bodies, variables, header=""):
@@ -64,6 +76,14 @@ def test_expressions(offline):
     generator = Generator(SEED)
     variables = generator.variables()
     assert compare(offline, [f"{{{{ {generator.expression()} }}}}" for _ in range(2500)], variables) > 0.95
+
+
+def test_expressions_over_values_that_come_in_parts(offline):
+    write_files(offline.folder, {"callback_plugins/all_large.py": ALL_LARGE})
+    generator = Generator(SEED + 1)
+    variables = generator.variables()
+    assert compare(offline, [f"{{{{ {generator.expression()} }}}}" for _ in range(600)], variables) > 0.95
+    assert (offline.folder / "all_large").exists()
 
 
 @pytest.mark.parametrize("header", ["", "#jinja2: lstrip_blocks: True\n"])

@@ -35,6 +35,8 @@ pub const FILTERS: Table = &[
         flatten(call.input.items()?, Arg(levels.optional()).count_or(usize::MAX)?, skip_nulls.flag_or(true)?)
             .map(Value::list)
     }),
+    ("batch", batch),
+    ("slice", slice),
     ("zip", |call| {
         let columns = columns(call)?;
         let rows = columns.iter().map(Vec::len).min().unwrap_or(0);
@@ -80,6 +82,38 @@ fn end(call: &Call, which: &str, pick: fn(&[Value]) -> Option<&Value>) -> Result
         .cloned()
         .unwrap_or_else(|| Value::undefined(format!("there is no {which} item: the sequence is empty")))
         .force()
+}
+
+/// The items, the positive number that goes with them, and what to fill up with.
+fn to_divide(call: &Call, number: &'static str) -> Result<(Vec<Value>, usize, Option<Value>)> {
+    let [number, filler] = call.args.bind([number, "fill_with"])?;
+    let number = usize::try_from(number.required()?.as_int()?)
+        .ok()
+        .filter(|number| *number > 0)
+        .ok_or(Fault::Declined)?;
+    check_items(number)?;
+    Ok((call.input.items()?, number, filler.optional().cloned()))
+}
+
+fn batch(call: &Call) -> Result {
+    let (mut items, size, filler) = to_divide(call, "linecount")?;
+    if let Some(filler) = filler {
+        items.resize(items.len().next_multiple_of(size), filler);
+    }
+    Ok(items.chunks(size).map(|batch| Value::list(batch.to_vec())).collect())
+}
+
+/// The first slices get one item more. Jinja fills up all others, even if none has more.
+fn slice(call: &Call) -> Result {
+    let (items, count, filler) = to_divide(call, "slices")?;
+    let (size, longer) = (items.len() / count, items.len() % count);
+    let mut items = items.into_iter();
+    let next_slice = |number| {
+        let is_longer = number < longer;
+        let own = items.by_ref().take(size + usize::from(is_longer));
+        own.chain(filler.clone().filter(|_| !is_longer)).collect::<Value>()
+    };
+    Ok((0..count).map(next_slice).collect())
 }
 
 fn columns(call: &Call) -> Result<Vec<Vec<Value>>> {
