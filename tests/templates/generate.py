@@ -28,7 +28,7 @@ FILTERS = [
     "selectattr('a', 'defined')", "split(',', 1)", "format(X)", "dict2items | items2dict", "flatten(1)", "int(5)",
     *["regex_replace(P, '<\\\\g<0>>')", "regex_replace(P, '\\\\1')", "regex_search(P)", "regex_findall(P)"] * 2,
     "regex_replace(P, '-', multiline=true)", "extract(X)", "mandatory", "safe",
-    "batch(2)", "batch(3, X)", "batch(X)", "slice(2)", "slice(3, fill_with=X)", "slice(X)",
+    "batch(2)", "batch(3, X)", "batch(X)", "slice(2)", "slice(3, fill_with=X)", "slice(0)",
 ]
 TESTS = [
     *"defined undefined none string number integer float boolean mapping sequence iterable true even truthy any all".split(),

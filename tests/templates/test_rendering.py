@@ -53,6 +53,14 @@ def test_native_and_ansible_agree_beyond_the_cases(offline):
     assert {result["templates"][0]["renderer"] for result in native[:8]} == {"native"}
 
 
+def test_tests_are_chained_only_as_in_jinja(offline):
+    allowed = ["(1 is odd) is true", "1 is odd() is true", "1 is eq 1 is true"]
+    refused = ["1 is odd is true", "1 is not odd\n  is not true"]
+    results = render_all(offline, [f"{{{{ {text} }}}}" for text in allowed + refused])
+    assert [(value(result), result["templates"][0]["renderer"]) for result in results[:3]] == [(True, "native")] * 3
+    assert all("cannot chain multiple tests" in result["msg"] for result in results[3:])
+
+
 def test_scopes_are_jinjas(offline):
     files = {
         "base.j2": "kind: T\nv: {% set y = 'base' %}a{% block a %}{{ x }}{% endblock %}\n",

@@ -113,6 +113,12 @@ impl<'a> Lowering<'a> {
         self.source.get(span.start_offset as usize..span.end_offset as usize).unwrap_or_default()
     }
 
+    /// Jinja refuses `a is defined is true`, where minijinja does not.
+    pub fn is_followed_by_a_test(&self, name: Span) -> bool {
+        let rest = self.source.get(name.end_offset as usize..).unwrap_or_default();
+        !self.text_of(name).ends_with(')') && rest.split_whitespace().next() == Some("is")
+    }
+
     pub fn constant(&mut self, value: Value) -> String {
         self.tables.constants.push(value);
         format!("({}|constant)", self.tables.constants.len() - 1)

@@ -70,6 +70,9 @@ impl Lowering<'_> {
                     filter.expr.as_ref().map_or(Ok("none|end".into()), |input| self.expression(input))?;
                 format!(r#"{input}|filter("{}"{})"#, dotted(filter.name), self.arguments(&filter.args)?)
             }
+            Expr::Test(test) if test.args.is_empty() && self.is_followed_by_a_test(test.span()) => {
+                return Err("tests are chained without parentheses".into());
+            }
             Expr::Test(test) => {
                 self.tables.names.push(("test", dotted(test.name)));
                 format!(
