@@ -117,11 +117,12 @@ class Answers(Files):
 
     def evaluate(self, what: str, expression: str, arguments: list[Any]) -> Any:
         def ask_jinja() -> Any:
+            # This may be when Ansible first reads a large variable, which can fail too.
             self._arguments = self._codec.decode(arguments)
-            return self._answer(expression, self._arguments, what)
+            return self._evaluated(expression, self._arguments)
 
         with self._gathering.shortened():
-            return self._host_variables.answer(expression, arguments, ask_jinja)
+            return self._host_variables.answer(expression, arguments, lambda: self._or_failure(ask_jinja, what))
 
     def render(self, text: str, settings: dict[str, Any]) -> Any:
         self._journal.is_replaying = True
@@ -155,9 +156,10 @@ class Answers(Files):
         return compat.evaluate(self._templar, expression, arguments, lambda value: value)
 
     def _answer(self, expression: str, arguments: list[Any], source: Any) -> Any:
-        return self._or_failure(
-            lambda: compat.evaluate(self._templar, expression, arguments, self._codec.encode), source
-        )
+        return self._or_failure(lambda: self._evaluated(expression, arguments), source)
+
+    def _evaluated(self, expression: str, arguments: list[Any]) -> Any:
+        return compat.evaluate(self._templar, expression, arguments, self._codec.encode)
 
     def _or_failure(self, answer: Callable[[], Any], source: Any = None) -> Any:
         self._source = source if isinstance(source, str) else ""

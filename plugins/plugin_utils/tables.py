@@ -110,7 +110,9 @@ def _common_keys(containers: list[Row]) -> set[Any]:
     counts: collections.Counter[Any] = collections.Counter()
     if len(containers) >= ROWS_OF_A_COLUMN:
         counts.update(key for _path, row in containers if isinstance(row, dict) for key in row)
-    return {key for key, count in counts.items() if count >= ROWS_OF_A_COLUMN}
+    common = {key for key, count in counts.items() if count >= ROWS_OF_A_COLUMN}
+    # More keys than rows are names rather than fields, and a template then tends to want all of one row.
+    return common if len(common) <= len(containers) else set()
 
 
 def _column(key: Any, containers: list[Row]) -> list[Row]:

@@ -157,11 +157,8 @@ class Codec:
             self._unread[handle] = lambda: self._evaluate(*steps_to(read(), path)) if path else read()
             return handle
 
-        return {
-            "large": tables.Tables(self._small, self._are_bare, encode_part, hold_part, self._streams).of(
-                [((), written)]
-            )
-        }
+        parts = tables.Tables(self._small, self._are_bare, encode_part, hold_part, self._streams)
+        return {"large": parts.of([((), written)])}
 
     def _are_bare(self, parts: list[Any]) -> bool:
         kinds = set(map(type, parts))

@@ -24,10 +24,12 @@ def test_templated_parts_are_rendered(ansible):
     assert list(map(value, render_all(ansible, texts, renderer="native"))) == ["x399madenode1", "x401"]
 
 
-def test_a_broken_part_gives_no_other_away(ansible):
-    write_rows(ansible, f"""{{name: {MARKER}, more: {{port: "{{{{ gone }}}}"}}}}""")
-    (result,) = render_all(ansible, ["x{{ rows[400].more.port }}"], renderer="native")
-    assert result["failed"] and "gone" in result["msg"] and MARKER not in result["msg"]
+@pytest.mark.parametrize(("broken", "cause"), [("gone", "gone"), ("1 / 0", "by zero")])
+def test_a_broken_part_gives_no_other_away(ansible, broken, cause):
+    write_rows(ansible, f"""{{name: {MARKER}, more: {{port: "{{{{ {broken} }}}}"}}}}""")
+    texts = ["x{{ rows[400].more.port }}", "x{{ rows | shuffle | map(attribute='more.port') | join }}"]
+    for result in render_all(ansible, texts, renderer="native"):
+        assert result["failed"] and cause in result["msg"] and MARKER not in result["msg"]
 
 
 def test_a_vaulted_part_is_masked(ansible):
