@@ -47,13 +47,13 @@ class Unparsed(Sequence[Any]):
 
 def pass_on(result: dict[str, Any], task: Any) -> dict[str, Any]:
     if compat.CALLBACKS_COPY_TWICE and _is_for_callbacks_alone(result, task):
-        return wrap(result)
+        return _wrap(result)
     for place, items in _find(Unparsed, result):
         result = _with(result, place, items.new_list())
     return result
 
 
-def wrap(result: dict[str, Any]) -> dict[str, Any]:
+def _wrap(result: dict[str, Any]) -> dict[str, Any]:
     for place, items in _find(list, result):
         result = _with(result, place, Unparsed(json.dumps({"items": items}).encode()))
     return result

@@ -91,13 +91,13 @@ fn to_divide(call: &Call, number: &'static str) -> Result<(Vec<Value>, usize, Op
         .ok()
         .filter(|number| *number > 0)
         .ok_or(Fault::Declined)?;
-    check_items(number)?;
     Ok((call.input.items()?, number, filler.optional().cloned()))
 }
 
 fn batch(call: &Call) -> Result {
     let (mut items, size, filler) = to_divide(call, "linecount")?;
     if let Some(filler) = filler {
+        check_items(size)?;
         items.resize(items.len().next_multiple_of(size), filler);
     }
     Ok(items.chunks(size).map(|batch| Value::list(batch.to_vec())).collect())
@@ -106,6 +106,7 @@ fn batch(call: &Call) -> Result {
 /// The first slices get one item more. Jinja fills up all others, even if none has more.
 fn slice(call: &Call) -> Result {
     let (items, count, filler) = to_divide(call, "slices")?;
+    check_items(count)?;
     let (size, longer) = (items.len() / count, items.len() % count);
     let mut items = items.into_iter();
     let next_slice = |number| {
