@@ -8,7 +8,7 @@ use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
 /// Holds only the task's variables. They travel with the request, so that no command line shows them.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {

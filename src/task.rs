@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{self, Writer};
+use crate::cluster::Writer;
 use crate::environment::Environment;
 use crate::execute::Observer;
 use crate::failure::{Code, Failure};
@@ -87,12 +87,6 @@ pub fn prepare(
             .transpose()?;
         let mut loader = Loader { request: &request, host, secrets, programs, loaded: &mut loaded };
         let memory = request.options.chart.as_ref().map(|chart| loader.chart(chart, site)).transpose()?;
-        if site == Site::ThisProcess
-            && request.options.state != State::Rendered
-            && request.options.template.is_some()
-        {
-            cluster::connect_ahead(&request.options.connection, &request.invocation.environment);
-        }
         if !is_src_pending {
             loader.load()?;
         }
@@ -135,10 +129,7 @@ pub fn finish(job: Job, host: &Arc<dyn Host>, reporter: &Reporter) -> TaskResult
     let ended = settle_images(&request, &mut documents, &mut conclusion).and_then(|()| match options.state {
         State::Rendered => render_only(&request, documents, &mut conclusion),
         _ if documents.is_empty() && options.apply_set.is_none() && release.is_none() => Ok(()),
-        _ => {
-            let work = work_on_cluster(&request, documents, release, reporter, &mut conclusion);
-            net::run(reporter.telling_pauses(work))
-        }
+        _ => net::run(work_on_cluster(&request, documents, release, reporter, &mut conclusion)),
     });
     conclusion.failure = conclusion.failure.or(ended.err().map(|error| invalid(&error)));
     reporter.conclude(conclusion)

@@ -4,32 +4,15 @@
 
 from __future__ import annotations
 
-import functools
-import gc
-import multiprocessing
 import uuid
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from . import compat, conversation, orphan, remote, resident, uncopied
+from . import compat, conversation, orphan, remote
 from .files import Files
 from .progress import Progress
-
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
-
-# The playbook's own process imports this, before it forks the worker for the first such task.
-resident.start_for_later_tasks()
-uncopied.spare_callbacks_the_second_copy()
-
-
-@functools.cache
-def _collect_less_garbage() -> None:
-    """A worker lives for one task. It would walk all that it has inherited, and large variables again and again."""
-    if multiprocessing.parent_process() is not None:
-        gc.freeze()
-        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 class BinaryAction(ActionBase):
@@ -51,7 +34,6 @@ class BinaryAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        _collect_less_garbage()
         variables = task_vars or {}
         progress = Progress(self._task.no_log, variables, self._account(variables))
         try:
@@ -67,7 +49,7 @@ class BinaryAction(ActionBase):
         # Ansible shows warnings even under no_log.
         if self._task.no_log or not progress.result.get("warnings"):
             progress.result.pop("warnings", None)
-        return uncopied.pass_on(progress.result, self._task)
+        return progress.result
 
     def _account(self, variables: dict[str, Any]) -> str:
         """Where and as whom the task runs, which may differ from one item of a loop to the next."""

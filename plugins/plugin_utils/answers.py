@@ -21,7 +21,6 @@ import ansible
 
 from . import compat, remote, tables, values
 from .files import Files
-from .hostvars import HostVariables
 from .lookups import LookupJournal
 from .progress import Progress
 from .vault import VaultedValues
@@ -38,15 +37,13 @@ class Answers(Files):
         self._journal = LookupJournal()
         self._vaulted = VaultedValues(action._loader, variables)
         self._codec = values.Codec(self._value_of, self._failure, compat.has_vault_password(action._loader))
-        self._host_variables = HostVariables(self._codec, {}, self._during_an_evaluation)
-        self._gathering = compat.Gathering()
         self._changes = contextlib.ExitStack()
         # What the question in hand is about: the values that it passes, and the text of its variable.
         self._arguments: list[Any] = []
         self._source = ""
 
     def __enter__(self) -> Answers:
-        for change in (self._journal.watching(), self._vaulted.watching(), compat.listing_connections_once()):
+        for change in (self._journal.watching(), self._vaulted.watching()):
             self._changes.enter_context(change)
         return self
 
@@ -73,8 +70,6 @@ class Answers(Files):
         self._search_path = search_path
         vars(self).pop("_templar", None)
         self._journal.clear()
-        groups = self._task_variables.get("groups", {})
-        self._host_variables = HostVariables(self._codec, groups, self._during_an_evaluation)
         return {
             "search_path": search_path,
             "custom_plugins": _custom_plugins(),
@@ -109,7 +104,6 @@ class Answers(Files):
 
     def resolve(self, handle: int) -> Any:
         lazy: values.Lazy = self._codec.held[handle]
-        self._host_variables.note_use(lazy)
         return self._answer(*values.steps_to(lazy.container, lazy.path), lazy.written)
 
     def chunk(self, stream: int, number: int) -> Any:
@@ -121,8 +115,7 @@ class Answers(Files):
             self._arguments = self._codec.decode(arguments)
             return self._evaluated(expression, self._arguments)
 
-        with self._gathering.shortened():
-            return self._host_variables.answer(expression, arguments, lambda: self._or_failure(ask_jinja, what))
+        return self._or_failure(ask_jinja, what)
 
     def render(self, text: str, settings: dict[str, Any]) -> Any:
         self._journal.is_replaying = True
@@ -139,11 +132,9 @@ class Answers(Files):
         """That of the current template. Plain variables need none."""
         if self._search_path is None:
             return self._action._templar
-        templar = self._action._templar.copy_with_new_env(
+        return self._action._templar.copy_with_new_env(
             searchpath=self._search_path, available_variables=self._variables
         )
-        compat.compile_once(templar)
-        return templar
 
     def _during_an_evaluation(self, work: Callable[[], Any]) -> Any:
         """At no other time can lazy values be read."""

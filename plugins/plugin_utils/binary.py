@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import fcntl
-import functools
 import hashlib
 import os
 import platform
@@ -18,9 +17,7 @@ from pathlib import Path
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
-from . import openssl
-
-PROTOCOL = 6
+PROTOCOL = 7
 NAME = "k8s-template"
 ROOT = Path(__file__).resolve().parents[2]
 # What goes into the binary.
@@ -39,11 +36,8 @@ def platform_name(system: str, machine: str) -> str:
 CONTROLLER = platform_name(platform.system(), platform.machine())
 
 
-def ended_early(status: int | None, complaint: str) -> AnsibleActionFail:
-    """Only its parent can learn a process's status."""
-    how = "it was killed, or has crashed"
-    if status is not None:
-        how = f"signal {-status}" if status < 0 else f"exit status {status}"
+def ended_early(status: int, complaint: str) -> AnsibleActionFail:
+    how = f"signal {-status}" if status < 0 else f"exit status {status}"
     return AnsibleActionFail(f"{NAME} ended without a result ({how}). {complaint.strip()[-500:]}".strip())
 
 
@@ -59,39 +53,30 @@ def for_platform(name: str) -> Path:
 
 
 def for_controller() -> Path:
-    if found := installed():
-        return found
     if named := os.environ.get("K8S_TEMPLATE_BINARY"):
-        raise AnsibleActionFail(f"K8S_TEMPLATE_BINARY names {named}, which is not a file.")
-    return _built()
-
-
-def installed() -> Path | None:
-    """The controller's binary, unless it is missing or has yet to be built."""
-    if named := os.environ.get("K8S_TEMPLATE_BINARY"):
-        return Path(named).absolute() if os.path.isfile(named) else None
+        if not os.path.isfile(named):
+            raise AnsibleActionFail(f"K8S_TEMPLATE_BINARY names {named}, which is not a file.")
+        return Path(named).absolute()
     if _bundled(CONTROLLER).is_file():
         return _bundled(CONTROLLER)
-    return _on_the_path() or (_place_of_build() if os.path.isfile(_place_of_build()) else None)
+    if (found := shutil.which(NAME)) and _has_our_version(found):
+        return Path(found).absolute()
+    built = _place_of_build()
+    if not os.path.isfile(built):
+        _build_once(built)
+    return built
 
 
 def _bundled(name: str) -> Path:
     return ROOT / "libexec" / name / NAME
 
 
-def _on_the_path() -> Path | None:
-    found = shutil.which(NAME)
-    return Path(found).absolute() if found and _suits_us(found, os.stat(found).st_ctime_ns) else None
-
-
-@functools.cache
-def _suits_us(path: str, _changed: int) -> bool:
+def _has_our_version(path: str) -> bool:
     version = re.findall(r'^version = "(.+)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)[0]
     said = subprocess.run([path, "protocol"], capture_output=True, text=True, check=False).stdout
     return said.split() == [str(PROTOCOL), version]
 
 
-@functools.cache
 def _place_of_build() -> Path:
     # Two commits can have one version, so the cache goes by the sources.
     sources = [ROOT / "Cargo.lock", *(path for pattern in SOURCES for path in sorted(ROOT.glob(pattern)))]
@@ -100,8 +85,7 @@ def _place_of_build() -> Path:
     return cache / f"{NAME}-{CONTROLLER}-{digest}"
 
 
-def _built() -> Path:
-    built = _place_of_build()
+def _build_once(built: Path) -> None:
     cache = built.parent
     cargo = shutil.which("cargo") or shutil.which("cargo", path=Path.home() / ".cargo/bin")
     if not cargo:
@@ -115,7 +99,6 @@ def _built() -> Path:
                 _build(cargo, built)
     except OSError as error:
         raise AnsibleActionFail(f"{NAME} cannot be built in {cache}: {error}. {ADVICE}") from error
-    return built
 
 
 def _build(cargo: str, built: Path) -> None:
@@ -127,7 +110,6 @@ def _build(cargo: str, built: Path) -> None:
     # An installed collection lacks .cargo/config.toml, which says this.
     environment = {**os.environ, "OPENSSL_SRC_PERL": str(ROOT / "collection/configure-openssl")}
     with tempfile.TemporaryDirectory(dir=built.parent) as target:
-        environment |= openssl.of_the_system(Path(target))
         command = [cargo, "build", "--release", "--locked", "--target-dir", target]
         done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False)
         if done.returncode:

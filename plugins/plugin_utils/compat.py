@@ -3,7 +3,7 @@
 """All that differs between versions of ansible-core, and all use of its private API.
 
 Elsewhere, an action touches only the attributes that Ansible's guide shows: _task, _loader, _templar and their like.
-Without what only native rendering needs, Ansible renders. Without anything else, check() fails the task.
+If Ansible lacks a name that is used here, check() fails the task.
 """
 
 from __future__ import annotations
@@ -11,28 +11,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import inspect
 import operator
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar
 
 import ansible.template
-import ansible.utils.vars
-import ansible.vars.clean
-import ansible.vars.manager
 from ansible.errors import AnsibleActionFail, AnsibleError
-from ansible.inventory.group import Group
 from ansible.parsing.mod_args import ModuleArgsParser
 from ansible.parsing.vault import VaultLib
-from ansible.plugins.loader import connection_loader, lookup_loader, vars_loader
+from ansible.plugins.loader import lookup_loader
 from ansible.release import __version__
 from ansible.utils.display import Display
-from ansible.utils.unsafe_proxy import wrap_var
-from jinja2 import Template, Undefined
-
-from ansible import constants
+from jinja2 import Undefined
 
 T = TypeVar("T")
 
@@ -41,33 +31,37 @@ OMIT_PLACEHOLDER = "__omit_place_holder__" + "0" * 40
 
 # 2.19 rewrote templating. The native renderer follows the new rules.
 HAS_LAZY_TEMPLATING = hasattr(ansible.template, "trust_as_template")
-# Since the same version, a worker and the programs that it starts have a session of their own.
-WORKERS_LEAVE_THE_TERMINAL = HAS_LAZY_TEMPLATING
-# Later versions have dropped the first copy, and earlier ones lack the second. See uncopied.py.
-CALLBACKS_COPY_TWICE = __version__.startswith(("2.19.", "2.20."))
+
+# The private names that this version of Ansible lacks.
+_missing: list[str] = []
 
 
-def _optional(module: str, name: str) -> Any:
+def _private(module: str, name: str) -> Any:
+    """Imports a name from Ansible. If it is missing, check() fails the task and says so."""
     try:
-        return getattr(importlib.import_module(f"ansible.{module}"), name, None)
-    except ImportError:
+        return operator.attrgetter(name)(importlib.import_module(f"ansible.{module}"))
+    except (ImportError, AttributeError):
+        _missing.append(name)
         return None
 
 
-Origin = _optional("_internal._datatag._tags", "Origin")
-VaultHelper = _optional("parsing.vault", "VaultHelper")
-_LAZY_LIST = _optional("_internal._templating._lazy_containers", "_AnsibleLazyTemplateList")
-_ENGINE = _optional("_internal._templating._engine", "TemplateEngine")
-_TEMPLATE_VARIABLES = _optional(
-    "_internal._templating._template_vars" if HAS_LAZY_TEMPLATING else "template", "generate_ansible_template_vars"
-)
-_jinja_bits = sys.modules.get("ansible._internal._templating._jinja_bits")
+if HAS_LAZY_TEMPLATING:
+    Origin = _private("_internal._datatag._tags", "Origin")
+    Omit = _private("_internal._templating._utils", "Omit")
+    UndefinedMarker = _private("_internal._templating._jinja_common", "UndefinedMarker")
+    Marker = _private("_internal._templating._jinja_common", "Marker")
+    get_ciphertext = _private("parsing.vault", "VaultHelper.get_ciphertext")
+    EncryptedString = _private("parsing.vault", "EncryptedString")
+    _template_variables = _private("_internal._templating._template_vars", "generate_ansible_template_vars")
+    _private("_internal._templating._lazy_containers", "_AnsibleLazyTemplateList._non_lazy_copy")
+    _private("_internal._templating._jinja_bits", "_flatten_nodes")
+else:
+    EncryptedString = _private("parsing.yaml.objects", "AnsibleVaultEncryptedUnicode")
+    _template_variables = _private("template", "generate_ansible_template_vars")
+    wrap_var = _private("utils.unsafe_proxy", "wrap_var")
+_private("parsing.vault", "VaultLib.decrypt_and_get_vault_id")
 
-INCOMPATIBILITY = None
-if not HAS_LAZY_TEMPLATING:
-    INCOMPATIBILITY = f"ansible-core {__version__} is older than 2.19"
-elif not hasattr(_LAZY_LIST, "_non_lazy_copy"):
-    INCOMPATIBILITY = f"ansible-core {__version__} has changed how it keeps variables"
+INCOMPATIBILITY = None if HAS_LAZY_TEMPLATING else f"ansible-core {__version__} is older than 2.19"
 
 _OF_AN_ACTION = """
     _compute_environment_string _find_needle _fixup_perms2 _low_level_execute_command _make_tmp_path _remote_expand_user
@@ -78,11 +72,7 @@ _OF_AN_ACTION = """
 
 def check(action: Any) -> None:
     """Going on without one of these could leak a vaulted value, or mix up the passes of a task."""
-    needs = {"generate_ansible_template_vars": _TEMPLATE_VARIABLES}
-    needs["VaultLib.decrypt_and_get_vault_id"] = getattr(VaultLib, "decrypt_and_get_vault_id", None)
-    if HAS_LAZY_TEMPLATING:
-        needs |= {"Origin": Origin, "VaultHelper": VaultHelper}
-    missing = [name for name, found in needs.items() if found is None]
+    missing = list(_missing)
     for path in _OF_AN_ACTION.split():
         try:
             operator.attrgetter(path)(action)
@@ -97,11 +87,8 @@ def check(action: Any) -> None:
 
 @contextlib.contextmanager
 def _replaced(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    """Put wrap(original) in the place of an attribute for a while, if there is one."""
-    original = getattr(owner, name, None)
-    if original is None:
-        yield
-        return
+    """Put wrap(original) in the place of an attribute, until the block ends."""
+    original = getattr(owner, name)
     setattr(owner, name, wrap(original))
     try:
         yield
@@ -126,96 +113,9 @@ def wrapping_lookups(wrap: Callable[[Any], Any]) -> contextlib.AbstractContextMa
     return _replaced(lookup_loader, "get", wrap)
 
 
-def wrap_copy_for_callbacks(wrap: Callable[[Any], Any]) -> None:
-    """For good, as callbacks get a result after its task has ended."""
-    name = "transform_to_native_types"
-    if CALLBACKS_COPY_TWICE and hasattr(ansible.utils.vars, name):
-        setattr(ansible.utils.vars, name, wrap(getattr(ansible.utils.vars, name)))
-
-
-def listing_connections_once() -> contextlib.AbstractContextManager[None]:
-    """For each host's variables, Ansible lists the connection plugins on disk. That is most of what hostvars costs."""
-
-    def wrap(list_all: Any) -> Any:
-        paths = functools.cache(lambda: list(list_all(path_only=True)))
-        return lambda *given, **options: paths() if options == {"path_only": True} else list_all(*given, **options)
-
-    return _replaced(connection_loader, "all", wrap)
-
-
-class Gathering:
-    """For each host, Ansible loads and compiles its groups' variables anew, copies its facts, and cleans empty ones.
-
-    Only the native renderer leaves that out. The other is there for those who want Ansible just as it is.
-    """
-
-    def __init__(self) -> None:
-        self._of_groups: dict[Any, dict[str, Any]] = {}
-        self._compiled: dict[tuple[str, str, str], Template] = {}
-
-    @contextlib.contextmanager
-    def shortened(self) -> Iterator[None]:
-        manager = ansible.vars.manager
-        with (
-            _replaced(manager, "get_vars_from_path", self._once_for_groups),
-            _replaced(manager, "get_vars_from_inventory_sources", self._once_for_groups),
-            _replaced(manager, "clean_facts", lambda clean: lambda facts: clean(facts) if facts else {}),
-            _replaced(manager, "namespace_facts", self._without_copies),
-            _replaced(_ENGINE, "_compile_template", self._compiled_once),
-        ):
-            yield
-
-    def _compiled_once(self, compile_anew: Any) -> Any:
-        """Each host has an engine. One that has no environment yet would make the same as the others did."""
-
-        def compile_or_recall(*given: Any, **keywords: Any) -> Any:
-            match given:
-                case (_ENGINE(_environment=None, basedir=folder), str(text), options) if not keywords:
-                    key = (folder, str.__str__(text), repr(options))
-                    compiled = self._compiled.get(key) or compile_anew(*given)
-                    # Anything else stands for an error, which names the variable's own file and line.
-                    if isinstance(compiled, Template):
-                        self._compiled[key] = compiled
-                    return compiled
-            return compile_anew(*given, **keywords)
-
-        return compile_or_recall
-
-    @staticmethod
-    def _without_copies(rename: Any) -> Any:
-        """A template gets a copy of what it reads anyway."""
-
-        def rename_only(facts: Any) -> Any:
-            with _replaced(ansible.vars.clean, "module_response_deepcopy", lambda _copy: lambda value: value):
-                return rename(facts)
-
-        return rename_only
-
-    @functools.cached_property
-    def _has_only_files(self) -> bool:
-        """Any other vars plugin may answer differently each time."""
-        found = [Path(path).stem for path in vars_loader.all(path_only=True)]
-        return {*found, *constants.config.get_config_value("VARIABLE_PLUGINS_ENABLED")} <= {"host_group_vars"}
-
-    def _stay_the_same(self, entities: list[Any]) -> bool:
-        return self._has_only_files and all(isinstance(entity, Group) for entity in entities)
-
-    def _once_for_groups(self, load: Any) -> Any:
-        def load_once(*given: Any, **options: Any) -> Any:
-            match given:
-                case (_, place, [*entities], stage) if self._stay_the_same(entities):
-                    key = (load, str(place), *(group.name for group in entities), stage)
-                    if key not in self._of_groups:
-                        self._of_groups[key] = load(*given, **options)
-                    return dict(self._of_groups[key])
-            return load(*given, **options)
-
-        return load_once
-
-
 def template_variables(path: str, full_path: str, variables: dict[str, Any]) -> dict[str, Any]:
     """The variables of a task, with ansible_managed and template_*."""
-    generated = _TEMPLATE_VARIABLES(path, full_path)
+    generated = _template_variables(path, full_path)
     if "ansible_managed" in variables and HAS_LAZY_TEMPLATING:
         generated.pop("ansible_managed", None)
     return {**variables, **generated}
@@ -247,24 +147,6 @@ def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable
     return taken[0]
 
 
-def compile_once(templar: Any) -> None:
-    """Compiling takes most of the time of evaluate(), and a loop asks the same again and again."""
-    environment = getattr(getattr(templar, "_engine", None), "environment", None)
-    if environment is not None:
-        anew = environment.compile_expression
-        once = functools.cache(anew)
-        environment.compile_expression = lambda text, *rest: (once if text.startswith("_take(") else anew)(text, *rest)
-
-
-def is_hostvars(value: Any) -> bool:
-    return type(value).__name__ == "HostVars"
-
-
-def written_variables(value: Any) -> dict[str, Any]:
-    """If this is hostvars[name], that host's variables as they were written."""
-    return getattr(value, "_vars", {}) if type(value).__name__ == "HostVarsVars" else {}
-
-
 def render(templar: Any, text: str, settings: dict[str, Any]) -> Any:
     if HAS_LAZY_TEMPLATING:
         with _printing_omit():
@@ -281,7 +163,8 @@ def _printing_omit() -> contextlib.AbstractContextManager[None]:
         printed = list(flatten(nodes))
         return [OMIT_PLACEHOLDER if is_omit(node) and len(printed) > 1 else node for node in printed]
 
-    return _replaced(_jinja_bits, "_flatten_nodes", lambda flatten: functools.partial(with_placeholders, flatten))
+    jinja_bits = importlib.import_module("ansible._internal._templating._jinja_bits")
+    return _replaced(jinja_bits, "_flatten_nodes", lambda flatten: functools.partial(with_placeholders, flatten))
 
 
 @contextlib.contextmanager
@@ -306,21 +189,21 @@ def unevaluated(container: Any) -> Any:
 
 
 def is_vaulted(text: str) -> bool:
-    return HAS_LAZY_TEMPLATING and bool(VaultHelper.get_ciphertext(text, with_tags=False))
+    return HAS_LAZY_TEMPLATING and bool(get_ciphertext(text, with_tags=False))
 
 
 def is_encrypted(value: Any) -> bool:
     """Whether this is an inline Vault value as it was loaded, which str() decrypts."""
-    return type(value).__name__ in ("EncryptedString", "AnsibleVaultEncryptedUnicode")
+    return isinstance(value, EncryptedString)
 
 
 def is_omit(value: Any) -> bool:
-    return type(value).__name__ == "_OmitType"
+    return HAS_LAZY_TEMPLATING and value is Omit
 
 
 def read_marker(marker: Undefined) -> tuple[bool, str]:
     """Whether a marker stands for something undefined rather than for an error, and its message."""
-    is_error = inspect.getattr_static(marker, "_as_exception", None) and type(marker).__name__ != "UndefinedMarker"
+    is_error = HAS_LAZY_TEMPLATING and isinstance(marker, Marker) and not isinstance(marker, UndefinedMarker)
     return (False, str(marker._as_exception())) if is_error else (True, marker._undefined_message)
 
 

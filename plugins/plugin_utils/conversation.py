@@ -8,7 +8,7 @@ import contextlib
 import json
 from typing import Any
 
-from . import binary, resident, values
+from . import binary, values
 from .child import ChildCall
 from .files import Files
 from .progress import Progress
@@ -16,7 +16,7 @@ from .progress import Progress
 
 def hold(start: dict[str, Any], progress: Progress, answers: Files | None = None, folder: str | None = None) -> Any:
     """Talk until the binary has a result, or hands over a job for the task's host."""
-    call = resident.call(folder) or ChildCall(folder)
+    call = ChildCall(folder)
 
     def send(message: dict[str, Any]) -> None:
         # A binary that has died is noticed when its output ends.

@@ -14,7 +14,6 @@ from ansible.utils.display import Display
 from ansible import constants
 
 from . import binary, memory
-from .uncopied import Unparsed
 
 # Any other callback may be read by a program, so with it the lines go to standard error.
 READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
@@ -26,10 +25,6 @@ COLOURS = {
     "waiting": "COLOR_VERBOSE",
     "diff": "COLOR_DIFF_LINES",
 }
-# Most of what the binary says is in lines that start so, and they are parsed only when needed.
-ONE_RESOURCE = b'{"tell":"resource",'
-ALL_RESOURCES = b'{"tell":"resources",'
-ALL_RESULTS = b'{"tell":"results",'
 
 
 class Progress:
@@ -40,15 +35,16 @@ class Progress:
         self._suffix = f"  [{variables.get('inventory_hostname')}]" if has_company else ""
         callback = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2]
         self._to_stderr = callback not in READ_BY_PEOPLE.split()
-        self._resource_lines: list[bytes] = []
-        self._long_lists: dict[str, Unparsed] = {}
+        self._resources: dict[int, dict[str, Any]] = {}
         self.result: dict[str, Any] = {}
 
     def messages(self, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
         """Take in the notices, and yield what calls for action: hello, questions, handoff and result."""
-        for message in _parsed(line for line in lines if not self._keep_for_later(line)):
+        for message in _parsed(lines):
             topic = message.get("tell")
-            if topic == "memento":
+            if topic == "resource":
+                self._resources[message["index"]] = message["resource"]
+            elif topic == "memento":
                 self.memory.keep(message)
             elif topic == "line":
                 self._show(message["topic"], message["text"])
@@ -58,30 +54,12 @@ class Progress:
                     f"{binary.PROTOCOL}. {binary.ADVICE}"
                 )
             elif topic or "ask" in message:
-                self.result = self._with_long_lists(message.get("result", {}))
+                self.result = message.get("result", {})
                 yield message
 
     def resources(self) -> list[dict[str, Any]]:
-        """The last word on each resource."""
-        latest = {message["index"]: message["resource"] for message in _parsed(self._resource_lines)}
-        return [latest[index] for index in sorted(latest)]
-
-    def _keep_for_later(self, line: bytes) -> bool:
-        if line.startswith(ONE_RESOURCE):
-            self._resource_lines.append(line)
-        elif line.startswith(ALL_RESOURCES):
-            self._long_lists["resources"] = Unparsed(line)
-        elif line.startswith(ALL_RESULTS):
-            self._long_lists["results"] = Unparsed(line)
-        else:
-            return False
-        return True
-
-    def _with_long_lists(self, result: dict[str, Any]) -> dict[str, Any]:
-        for key, items in self._long_lists.items():
-            holder = result["result"] if key == "results" else result
-            holder[key] = items
-        return result
+        """What the binary last said of each resource."""
+        return [self._resources[index] for index in sorted(self._resources)]
 
     def _show(self, topic: str, text: str) -> None:
         if not self._is_silent:

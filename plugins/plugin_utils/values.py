@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ansible.vars.hostvars import HostVarsVars
 from jinja2 import Undefined
 from markupsafe import Markup
 
@@ -46,7 +47,7 @@ def _is_settled(value: Any) -> bool:
     # Not a subclass: Ansible's own kind of tuple does work when its items are read.
     if type(value) is tuple:  # pylint: disable=unidiomatic-typecheck
         return all(map(_is_settled, value))
-    return is_literal(value) or bool(compat.written_variables(value))
+    return is_literal(value) or isinstance(value, HostVarsVars)
 
 
 def is_as_written(value: Any) -> bool:

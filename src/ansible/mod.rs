@@ -1,16 +1,13 @@
-//! The front door for Ansible: `plugin` and `resident` on the controller, `module` on a remote host.
+//! The front door for Ansible: `plugin` on the controller, `module` on a remote host.
 //!
 //! All speak JSON lines. The binary sends questions (`ask`) and notices (`tell`); the plugin sends one
 //! [`Start`], then one answer to each question. The last notice is the `result`, or a `handoff` with the job
-//! for `module` to carry out. `plugin` then says hello anew, and serves the next call on the connections that it has.
-//! On the controller, a task's [`long_lists`] go just ahead of its `result`.
+//! for `module` to carry out. `plugin` then says hello anew, and serves the task's next item or retry.
 
 mod background;
 mod channel;
 mod job;
-mod long_lists;
 mod questions;
-mod resident;
 
 use std::io::Read;
 use std::path::Path;
@@ -21,16 +18,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::host::{Host, Standalone};
-use crate::net;
 use crate::report::Notice;
-use crate::request::{self, Invocation, Site};
+use crate::request::{Invocation, Site};
 use background::Background;
 use channel::{Channel, send};
 use job::{Ending, Job, Plugin};
 
 /// Raised whenever the plugin and the binary would misunderstand each other. plugins/plugin_utils/binary.py
 /// has its twin.
-pub const PROTOCOL: u64 = 6;
+pub const PROTOCOL: u64 = 7;
 
 #[derive(Deserialize)]
 struct Start {
@@ -72,11 +68,7 @@ enum LastNotice {
 }
 
 fn tell(notice: Notice) {
-    match &notice {
-        Notice::Resource { resource, .. } if resource.is_untouched() => channel::send_later(&notice),
-        Notice::Pause => channel::flush(),
-        _ => send(&notice),
-    }
+    send(&notice);
 }
 
 fn carry_out(Handoff { job, background }: Handoff, host: &Arc<dyn Host>) -> Ending {
@@ -88,40 +80,10 @@ fn carry_out(Handoff { job, background }: Handoff, host: &Arc<dyn Host>) -> Endi
 
 /// It ends with its input.
 pub fn plugin() -> ! {
-    warm_up();
-    let channel = Arc::new(Channel::listen(std::io::stdin()));
+    let channel = Arc::new(Channel::listen());
     loop {
-        end_call(serve(&channel));
+        send(&serve(&channel));
     }
-}
-
-/// Connections and the built-in kinds pass from one call to the next. No object does.
-pub fn resident() {
-    warm_up();
-    while let Ok(Some(input)) = resident::next_call() {
-        let channel = Arc::new(Channel::listen(input));
-        let notice = serve(&channel);
-        channel.release();
-        end_call(notice);
-    }
-}
-
-/// Only a pipe is sure to bring every line, so `module` sends its result whole.
-fn end_call(mut notice: LastNotice) {
-    let lists = match &mut notice {
-        LastNotice::Result { result: Ending::Task(result) } => long_lists::take_from(result),
-        _ => Vec::new(),
-    };
-    lists.iter().for_each(channel::send_later);
-    send(&notice);
-}
-
-/// Does on another core what every task needs. Whatever fails here fails again, and is reported, in the task.
-fn warm_up() {
-    let _ = std::thread::Builder::new().spawn(|| {
-        net::warm_up();
-        request::warm_up();
-    });
 }
 
 fn serve(channel: &Arc<Channel>) -> LastNotice {
@@ -132,16 +94,13 @@ fn serve(channel: &Arc<Channel>) -> LastNotice {
             Err(error) => return LastNotice::Result { result: Plugin::Template.refusal(&error) },
         };
     let host: Arc<dyn Host> = channel.clone();
-    net::close_doubtful_connections();
-    let notice = match plugin.prepare(arguments, invocation, site, &host, &tell) {
+    match plugin.prepare(arguments, invocation, site, &host, &tell) {
         Ok(job) if site != Site::ThisProcess && (job.needs_its_host() || background.is_some()) => {
             LastNotice::Handoff { job: Handoff { job, background } }
         }
         Ok(job) => LastNotice::Result { result: carry_out(Handoff { job, background }, &host) },
         Err(result) => LastNotice::Result { result },
-    };
-    net::close_doubtful_connections();
-    notice
+    }
 }
 
 /// The job comes on standard input, or in a file, which is removed at once since it holds Secrets.

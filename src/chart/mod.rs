@@ -10,7 +10,6 @@ pub mod records;
 mod stand_in;
 mod unstable;
 pub mod values;
-mod version;
 mod view;
 
 use std::collections::HashSet;

@@ -4,14 +4,12 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use url::Url;
 
 use super::parcel;
-use super::version::{Known, Version};
 use crate::environment::Environment;
 use crate::request::Chart;
 use crate::shutdown::{self, Scratch};
@@ -27,6 +25,9 @@ const UNWANTED_VARIABLES: &str = "HELM_DEBUG HELM_DRIVER HELM_KUBEAPISERVER HELM
     HELM_KUBECONTEXT HELM_KUBETOKEN HELM_KUBETLS_SERVER_NAME HELM_KUBEINSECURE_SKIP_TLS_VERIFY KUBERNETES_MASTER \
     KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT";
 
+/// The major and the minor number.
+type Version = (u32, u32);
+
 pub struct Helm<'a> {
     environment: &'a Environment,
     version: Version,
@@ -34,8 +35,7 @@ pub struct Helm<'a> {
 
 impl<'a> Helm<'a> {
     pub fn find(environment: &'a Environment) -> Result<Self> {
-        static KNOWN: LazyLock<Known> = LazyLock::new(Known::default);
-        let version = KNOWN.or_ask(environment, || Self { environment, version: OLDEST }.ask_version())?;
+        let version = Self { environment, version: OLDEST }.ask_version()?;
         Ok(Self { environment, version })
     }
 

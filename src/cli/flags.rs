@@ -43,9 +43,9 @@ pub enum Command {
     /// Print the completion script for a shell
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
-    /// Serve the action plugin for task after task
+    /// Serve the action plugin for one task
     #[command(hide = true)]
-    Resident,
+    Plugin,
     /// Carry out a job that the action plugin handed over
     #[command(hide = true)]
     Module { file: Option<PathBuf> },

@@ -21,10 +21,6 @@ use flags::{Change, Command, DryRun, Flags, Input, Output};
 use terminal::{Terminal, print};
 
 pub fn main() -> ExitCode {
-    // The action plugin starts us so for each task, which need not pay for the definition of every flag.
-    if std::env::args_os().skip(1).eq(["plugin"]) {
-        ansible::plugin();
-    }
     let flags = Flags::parse();
     match &flags.command {
         Command::Render(input) | Command::Images(input) => return run(&flags, input, None),
@@ -38,7 +34,7 @@ pub fn main() -> ExitCode {
             clap_complete::generate(*shell, &mut Flags::command(), "k8s-template", &mut script);
             print(&String::from_utf8_lossy(&script));
         }
-        Command::Resident => ansible::resident(),
+        Command::Plugin => ansible::plugin(),
         Command::Module { file } => ansible::module(file.as_deref()),
         Command::Background => ansible::in_background(),
         Command::Janitor { folder } => shutdown::sweep(folder),

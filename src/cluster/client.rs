@@ -122,7 +122,7 @@ impl Session {
         let credentials = credentials::obtain(settings, secrets, timeout, earlier).await?;
         let tls = Tls { identity: credentials.identity, ..settings.tls.clone() };
         Ok(Rc::new(Self {
-            client: net::shared_client(tls, settings.proxy.clone())?,
+            client: net::Client::new(&tls, settings.proxy.clone())?,
             authorization: credentials.authorization,
             expiry: credentials
                 .issued
@@ -144,7 +144,7 @@ impl<'a> Cluster<'a> {
         let earlier = known.issued.as_ref().map_or(Earlier::None, Earlier::Issued);
         Ok(Self {
             session: RefCell::new(Session::open(&settings, secrets, timeout, earlier).await?),
-            catalog: Catalog::remembering(known.kinds, settings.digest()),
+            catalog: Catalog::remembering(known.kinds),
             owner: settings.selection.user.username.as_deref().and_then(operator::owner_in),
             renewal: Default::default(),
             has_answered: Cell::new(false),
@@ -154,11 +154,6 @@ impl<'a> Cluster<'a> {
             timeout,
             slot,
         })
-    }
-
-    /// Opens connections for this many requests at once, so that they need not wait for a handshake or each other.
-    pub fn expect_at_once(&self, requests: usize) {
-        tokio::spawn(self.session.borrow().client.open_ahead(&self.settings.server, requests));
     }
 
     /// What this process has learnt that the next one can use.

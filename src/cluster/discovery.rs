@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
@@ -15,7 +15,6 @@ use serde_json::Value;
 use super::client::{Call, Cluster, Retry};
 use super::error::{ApiError, ErrorKind};
 use super::memory::Kinds;
-use super::recent::{self, RECENT};
 use super::resource_type::{self, ResourceType, choose};
 use crate::object::Object;
 use crate::object::identity::{group_of, is_built_in};
@@ -32,26 +31,23 @@ type Served = Result<Vec<Rc<ResourceType>>, ApiError>;
 
 #[derive(Default)]
 pub struct Catalog {
-    client: recent::Client,
     served: RefCell<BTreeMap<String, Served>>,
     /// Every group version but the core one, each group's preferred version first.
     versions: tokio::sync::OnceCell<Vec<String>>,
-    /// What an earlier task or item has found. That an extension's kind is missing there proves nothing.
+    /// What an earlier item of the task has found. That an extension's kind is missing there proves nothing.
     remembered: RefCell<Kinds>,
     has_seen_everything: Cell<bool>,
     has_changed_extensions: Cell<bool>,
 }
 
 impl Catalog {
-    pub fn remembering(mut kinds: Kinds, client: recent::Client) -> Self {
-        kinds.served.extend(RECENT.lock().recall(client, Instant::now()));
-        Self { client, remembered: RefCell::new(kinds), ..Self::default() }
+    pub fn remembering(kinds: Kinds) -> Self {
+        Self { remembered: RefCell::new(kinds), ..Self::default() }
     }
 
     /// For when an API turns out to be gone.
     pub fn distrust_memory(&self) {
         self.remembered.take();
-        RECENT.lock().forget(self.client);
     }
 
     /// Notes the kinds in an answer that was read for another purpose, if it is a discovery document.
@@ -116,9 +112,6 @@ impl Cluster<'_> {
             Err(error) if error.is_not_found() && api_version != "v1" => Ok(Vec::new()),
             Err(error) => Err(error),
         };
-        if let Ok(kinds) = &served {
-            RECENT.lock().note(self.catalog.client, api_version, kinds, Instant::now());
-        }
         self.catalog.served.borrow_mut().insert(api_version.to_owned(), served.clone());
         served
     }

@@ -3,7 +3,6 @@
 //! It knows nothing of requests, plans or reports.
 
 mod aggregated;
-mod ahead;
 pub mod batch;
 mod client;
 mod connection;
@@ -16,14 +15,12 @@ mod memory;
 mod oidc;
 mod operator;
 mod read;
-mod recent;
 mod resource_type;
 mod sealed;
 mod settings;
 mod watch;
 mod write;
 
-pub use ahead::connect_ahead;
 pub use client::{Access, Cluster};
 pub use connection::Connection;
 pub use discovery::{Lookup, api_path};

@@ -230,13 +230,6 @@ impl Settings {
         let Selection { cluster, user, .. } = &self.selection;
         serde_json::json!([cluster, user.exec, user.auth_provider, self.environment]).to_string()
     }
-
-    /// The same for tasks that reach one server with the same credentials.
-    pub fn digest(&self) -> [u8; 32] {
-        let Selection { cluster, user, .. } = &self.selection;
-        let described = serde_json::json!([self.server.as_str(), cluster, user, self.environment]);
-        openssl::sha::sha256(described.to_string().as_bytes())
-    }
 }
 
 fn impersonation(Selection { user, .. }: &Selection) -> Result<HeaderMap> {

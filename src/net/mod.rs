@@ -1,59 +1,57 @@
 //! HTTP over OpenSSL, directly or through a proxy. It knows nothing of Kubernetes.
 
 mod connector;
-mod dialer;
-mod lasting;
 mod proxy;
 mod tls;
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
-use http::{Request, Response, Uri, header};
+use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper_util::client::legacy;
+use hyper_util::rt::TokioExecutor;
 use url::Url;
 
-pub use lasting::{LONGEST_REST, close_doubtful_connections, run, shared_client};
 pub use proxy::{Proxy, basic_authorization, credentials_in, is_loopback};
-pub use tls::{Tls, warm_up};
+pub use tls::Tls;
 
 use crate::limits;
 use connector::Connector;
-use dialer::Dialer;
 
 pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));
 
 /// The API server sends one for each warning, until their texts come to 4,096 characters.
 const MOST_HEADERS: usize = 1024;
+/// A load balancer may silently drop a connection that has been idle for longer.
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
+
+/// Runs `work` to its end, and then closes every connection that it opened. So a write that was given up cannot
+/// reach the server later.
+pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A credential plugin or name lookup that hangs must not hold the result back.
+    runtime.shutdown_background();
+    result
+}
 
 #[derive(Clone)]
 pub struct Client {
-    inner: legacy::Client<Dialer, Full<Bytes>>,
-    dialer: Dialer,
+    inner: legacy::Client<Connector, Full<Bytes>>,
     proxy: Option<Proxy>,
 }
 
 impl Client {
     pub fn new(tls: &Tls, proxy: Option<Proxy>) -> Result<Self> {
-        let dialer = Dialer::new(Connector::new(tls, proxy.clone())?);
-        let inner = legacy::Client::builder(lasting::Executor)
+        let connector = Connector::new(tls, proxy.clone())?;
+        let inner = legacy::Client::builder(TokioExecutor::new())
             .http1_max_headers(MOST_HEADERS)
-            .pool_idle_timeout(lasting::LONGEST_REST)
-            .build(dialer.clone());
-        Ok(Self { inner, dialer, proxy })
-    }
-
-    /// Sees to it that there are this many connections to `server`. The future must be run.
-    pub fn open_ahead(&self, server: &Url, count: usize) -> impl Future<Output = ()> + use<> {
-        lasting::note_use();
-        let target = printable(server).parse::<Uri>().ok();
-        let opening = target.map(|target| self.dialer.open_ahead(&target, count));
-        async {
-            if let Some(opening) = opening {
-                opening.await;
-            }
-        }
+            .pool_idle_timeout(LONGEST_IDLE)
+            .build(connector);
+        Ok(Self { inner, proxy })
     }
 
     pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, legacy::Error> {
@@ -63,7 +61,7 @@ impl Client {
         if let Some(authorization) = proxy.and_then(|proxy| proxy.headers.get(header::PROXY_AUTHORIZATION)) {
             request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
         }
-        lasting::counted(self.inner.request(request)).await
+        self.inner.request(request).await
     }
 }
 

@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::environment::Environment;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Proxy {
     /// Without credentials.
     pub uri: Uri,

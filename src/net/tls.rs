@@ -1,7 +1,6 @@
 //! TLS with OpenSSL, which takes what kubectl takes: X.509 v1 certificates, and any certificate as trust anchor.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use openssl::pkey::PKey;
@@ -11,7 +10,7 @@ use openssl::x509::verify::{X509CheckFlags, X509VerifyFlags};
 
 use crate::environment::Environment;
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Tls {
     /// PEM certificates to trust in place of the system's.
     pub roots: Option<Vec<u8>>,
@@ -42,15 +41,6 @@ impl Tls {
     fn loose_roots(&self) -> impl Iterator<Item = PathBuf> {
         let folders = self.root_folders.iter().flat_map(std::env::split_paths);
         folders.flat_map(std::fs::read_dir).flatten().flatten().map(|file| file.path())
-    }
-
-    /// When each file of the system's that counts was written. A playbook may add a root as it goes.
-    pub(super) fn system_roots_changed(&self) -> Vec<Option<SystemTime>> {
-        if self.roots.is_some() || self.is_unverified {
-            return Vec::new();
-        }
-        let files = self.bundle().into_iter().chain(self.loose_roots());
-        files.map(|file| file.metadata().and_then(|metadata| metadata.modified()).ok()).collect()
     }
 
     pub fn context(&self) -> Result<SslContext> {
@@ -99,11 +89,6 @@ impl Tls {
         }
         Ok(context.build())
     }
-}
-
-/// Has OpenSSL fill its tables of algorithms. That is a fifth of the work of a small task.
-pub fn warm_up() {
-    let _ = SslContext::builder(SslMethod::tls_client());
 }
 
 fn certificates(pem: &[u8]) -> Option<Vec<X509>> {

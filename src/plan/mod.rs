@@ -215,8 +215,6 @@ impl<'a> Planner<'a> {
             each(steps, READS_AT_ONCE, async |step| {
                 self.decide_update(step, dry_runs).await;
                 self.note_config(step);
-                // A dry run goes out only once its connection gets a turn, and can then travel while others are proved.
-                tokio::task::yield_now().await;
             })
             .await;
         }

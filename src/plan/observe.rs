@@ -1,23 +1,16 @@
 //! Reads the live state: by list where that saves round trips, otherwise one object at a time.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::{Change, Observed, Planner, READS_AT_ONCE, Step, each};
 use crate::failure::{Failure, Stage};
-use crate::manifest::Document;
 use crate::object::Object;
 
 /// Fewer objects of one kind and namespace than this are fetched singly.
 const WORTH_A_LIST: usize = 8;
 /// A page in the making is large, so only a few are read at once.
 const LISTS_AT_ONCE: usize = 4;
-
-/// About how many requests will be in flight when these are first read.
-pub(super) fn first_reads(documents: &[Document]) -> usize {
-    let kinds: HashSet<&str> = documents.iter().map(|document| document.object.kind()).collect();
-    kinds.len().min(LISTS_AT_ONCE)
-}
 
 impl Planner<'_> {
     pub(super) async fn observe(&self, steps: Vec<&mut Step>) {

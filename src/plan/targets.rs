@@ -6,9 +6,7 @@ use std::rc::Rc;
 use anyhow::Context;
 use serde_json::Value;
 
-use super::{
-    Change, Goal, Observed, Plan, Planner, Skip, Step, Target, chart, declare, hooks, manager, observe,
-};
+use super::{Change, Goal, Observed, Plan, Planner, Skip, Step, Target, chart, declare, hooks, manager};
 use crate::cluster::{ApiError, Cluster, Lookup, ResourceType};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::rules::Rules;
@@ -90,7 +88,6 @@ impl Planner<'_> {
         let definitions = definitions(&documents);
         let versions: BTreeSet<&str> =
             documents.iter().map(|document| document.object["apiVersion"].as_str().unwrap_or("v1")).collect();
-        self.cluster.expect_at_once(observe::first_reads(&documents));
         self.cluster.discover(versions).await;
         for document in &mut documents {
             self.identify(&mut document.object, &definitions).await;

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::json;
 
 use super::args::Args;
 use super::explain;
@@ -25,29 +24,28 @@ pub struct Session {
     vaulted: Mutex<HashSet<String>>,
     /// The text of every template read so far.
     sources: Mutex<Vec<String>>,
-    /// Answers that the host gave ahead of their questions, such as for a loop over `hostvars`.
-    foreseen: Mutex<HashMap<String, Wire>>,
 }
 
 impl Session {
     pub fn new(host: Arc<dyn Host>, scope: Scope) -> Arc<Self> {
-        let (variables, vaulted, sources, foreseen) = Default::default();
-        Arc::new(Self { host, scope, is_condition: false, variables, vaulted, sources, foreseen })
+        Arc::new(Self::empty(host, scope))
     }
 
-    /// With these variables, and a host that has nothing.
+    /// A session for a condition, which has only these variables and cannot ask Ansible.
     pub fn for_condition(variables: HashMap<String, Value>) -> Arc<Self> {
-        let (host, (scope, vaulted, sources, foreseen)) =
-            (Arc::new(Standalone::default()), Default::default());
-        Arc::new(Self {
+        let empty = Self::empty(Arc::new(Standalone::default()), Scope::default());
+        Arc::new(Self { is_condition: true, variables: variables.into(), ..empty })
+    }
+
+    fn empty(host: Arc<dyn Host>, scope: Scope) -> Self {
+        Self {
             host,
             scope,
-            is_condition: true,
-            variables: variables.into(),
-            vaulted,
-            sources,
-            foreseen,
-        })
+            is_condition: false,
+            variables: Mutex::default(),
+            vaulted: Mutex::default(),
+            sources: Mutex::default(),
+        }
     }
 
     pub fn ask<T>(&self, question: impl FnOnce(&dyn Host) -> anyhow::Result<T>) -> Result<T> {
@@ -83,26 +81,12 @@ impl Session {
     pub fn evaluate(self: &Arc<Self>, what: &str, expression: &str, operands: &[&Value]) -> Result {
         let arguments: Vec<Wire> =
             operands.iter().map(|operand| wire::encode(operand)).collect::<Result<_>>()?;
-        let answer = match self.recall(expression, &arguments) {
-            Some(answer) => answer,
-            None => self.ask(|host| host.evaluate(what, expression, arguments))?,
-        };
+        let answer = self.ask(|host| host.evaluate(what, expression, arguments))?;
         let answer = wire::decode(answer, self, 0)?.force()?;
         // Ansible's answer may have been made of the operands' own parts.
         operands.iter().for_each(|operand| operand.entangle_parts());
         answer.entangle();
         Ok(answer)
-    }
-
-    pub fn foresee(&self, answers: Vec<(Wire, Wire)>) {
-        self.foreseen
-            .lock()
-            .extend(answers.into_iter().map(|(question, answer)| (question.to_string(), answer)));
-    }
-
-    fn recall(&self, expression: &str, arguments: &[Wire]) -> Option<Wire> {
-        let foreseen = Some(self.foreseen.lock()).filter(|foreseen| !foreseen.is_empty())?;
-        foreseen.get(&json!([expression, arguments]).to_string()).cloned()
     }
 
     /// Has Ansible make a call. In `callee`, `_0` stands for `subject`.

@@ -22,11 +22,6 @@ enum Tagged {
     Table(Table),
     /// A table of one row, which is the value.
     Large(Table),
-    /// An answer, with the questions that are likely to follow and their answers.
-    Foreseeing {
-        answer: Json,
-        others: Vec<(Json, Json)>,
-    },
     Tuple(Vec<Json>),
     Markup(String),
     /// A string from the Vault, which Ansible's `to_yaml` writes as its ciphertext.
@@ -70,10 +65,6 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
     Ok(match tagged {
         Tagged::Table(table) => Value::list(table.into_rows(session, generation)?),
         Tagged::Large(table) => table.into_rows(session, generation)?.pop().ok_or_else(malformed)?,
-        Tagged::Foreseeing { answer, others } => {
-            session.foresee(others);
-            decode(answer, session, generation)?
-        }
         Tagged::Tuple(items) => Value::tuple(all(items)?),
         Tagged::Markup(text) => Value::Markup(text.into()),
         Tagged::Vaulted(text) => {

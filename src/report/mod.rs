@@ -24,7 +24,7 @@ use serde_json::Value;
 pub use diff::Diff;
 pub use info::{Findings, InfoResult};
 pub use notice::Notice;
-pub use result::{PeerEntry, PeerObjects, PeerResult, Resource, TaskResult};
+pub use result::{Resource, TaskResult};
 
 use crate::cluster::Memento;
 use crate::execute::{Entry, Journal, Observer};
@@ -133,18 +133,6 @@ impl<'a> Reporter<'a> {
             sink,
             announced: RefCell::default(),
         }
-    }
-
-    pub async fn telling_pauses<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        std::future::poll_fn(|context| {
-            let progress = work.as_mut().poll(context);
-            if progress.is_pending() {
-                (self.sink)(Notice::Pause);
-            }
-            progress
-        })
-        .await
     }
 
     pub fn remember(&self, memento: Option<Memento>) {

@@ -14,6 +14,4 @@ pub enum Notice {
     Line { topic: &'static str, text: String },
     /// For the next process of the same task.
     Memento(Memento),
-    /// The task now waits, for the server or the clock. Whoever has held notices back must pass them on.
-    Pause,
 }

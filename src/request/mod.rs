@@ -17,7 +17,7 @@ pub use chart::Chart;
 pub use options::*;
 pub use pass::{Pass, SetPass};
 pub use query::{ClusterInfo, Query};
-pub use spec::{boolean, warm_up};
+pub use spec::boolean;
 pub use waiting::Waiting;
 
 use crate::cluster::{Access, Connection, Memory};

@@ -20,18 +20,12 @@ pub static TEMPLATE: LazyLock<Value> = LazyLock::new(|| options(TEMPLATE_SOURCE)
 pub static INFO: LazyLock<Value> = LazyLock::new(|| options(INFO_SOURCE));
 pub static LOOKUP: LazyLock<Value> = LazyLock::new(|| options(LOOKUP_SOURCE));
 
-/// Reads the modules' options before they are needed.
-pub fn warm_up() {
-    LazyLock::force(&TEMPLATE);
-    LazyLock::force(&INFO);
-}
-
 /// The `options` of a plugin's documentation, with those for connecting, which all have.
 fn options(plugin: &str) -> Value {
     let mut options = Map::new();
     for source in [plugin, CONNECTION_SOURCE] {
         let text = documentation(source).expect("the plugin has documentation");
-        let mut documents = yaml::read(&without_prose(text)).expect("the documentation is YAML").documents;
+        let mut documents = yaml::read(text).expect("the documentation is YAML").documents;
         if let Some(Value::Object(own)) = documents.pop().map(|mut all| all["options"].take()) {
             options.extend(own);
         }
@@ -41,26 +35,6 @@ fn options(plugin: &str) -> Value {
 
 fn documentation(source: &str) -> Option<&str> {
     source.split("DOCUMENTATION = r\"\"\"").nth(1)?.split("\"\"\"").next()
-}
-
-/// Parsing the descriptions would be a quarter of the work of a small task.
-fn without_prose(documentation: &str) -> String {
-    let (mut kept, mut prose_at) = (String::new(), None);
-    for line in documentation.split_inclusive('\n') {
-        let content = line.trim_start_matches(' ');
-        let indent = line.len() - content.len();
-        if prose_at.is_some_and(|start| indent > start || content == "\n") {
-            continue;
-        }
-        let is_prose = ["description:", "notes:", "attributes:", "seealso:", "version_added:"]
-            .iter()
-            .any(|key| content.starts_with(key));
-        prose_at = is_prose.then_some(indent);
-        if !is_prose {
-            kept += line;
-        }
-    }
-    kept
 }
 
 /// Whether `given` is the name or an alias of an option.
@@ -204,28 +178,4 @@ fn check_choice(text: &str, choices: &Value, name: &str) -> Result<()> {
         bail!("The option '{name}' must be one of {}, not '{text}'.{hint}", choices.join(", "));
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn options_lose_nothing_but_their_prose() {
-        fn drop_prose(options: &mut Value) {
-            for option in
-                options.as_object_mut().unwrap().values_mut().map(|one| one.as_object_mut().unwrap())
-            {
-                option.retain(|key, _| key != "description" && key != "version_added");
-                option.get_mut("suboptions").map(drop_prose);
-            }
-        }
-        for source in [TEMPLATE_SOURCE, INFO_SOURCE, LOOKUP_SOURCE, CONNECTION_SOURCE] {
-            let read = |text: &str| yaml::read(text).unwrap().documents[0]["options"].clone();
-            let text = documentation(source).unwrap();
-            let mut whole = read(text);
-            drop_prose(&mut whole);
-            assert_eq!(read(&without_prose(text)), whole);
-        }
-    }
 }

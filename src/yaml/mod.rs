@@ -1,7 +1,6 @@
 //! YAML as PyYAML and kubectl both understand it.
 
 mod excerpt;
-mod halves;
 pub mod outline;
 mod read;
 mod scalar;

@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
-use super::{excerpt::excerpt, halves, scalar};
+use super::{excerpt::excerpt, scalar};
 use crate::limits;
 
 /// The documents of one text.
@@ -82,7 +82,7 @@ pub enum Dialect {
 pub const TYPED_KEY: char = '\0';
 
 pub fn read(text: &str) -> Result<Stream, Error> {
-    halves::read(text).map_or_else(|| read_as(text, Dialect::Manifest), Ok)
+    read_as(text, Dialect::Manifest)
 }
 
 pub fn read_as(text: &str, dialect: Dialect) -> Result<Stream, Error> {

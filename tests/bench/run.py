@@ -78,9 +78,13 @@ class Bench:
         arguments = {"template": str(TEMPLATE), "namespace": namespace, "kubeconfig": kubeconfig, **options}
         return {tool: arguments, "vars": {"apps": apps, "revision": revision}}
 
+    def play(self, tasks, *flags, **options):
+        """Every task registers its result, as real tasks do."""
+        return self.ansible.play([{**task, "register": "result"} for task in tasks], *flags, **options).results
+
     def median(self, tasks, **play):
         """The first task only prepares."""
-        results = self.ansible.play(tasks, **play).results
+        results = self.play(tasks, **play)
         assert not any(result["failed"] for result in results), results
         return statistics.median(result["seconds"] for result in results[1:])
 
@@ -99,7 +103,7 @@ class Bench:
             where = self.namespace() if change == "all" else homes[tool]
             revision = number if change == "one" else 0
             tasks.append(self.task(tool, where, apps, is_far, revision, **(options if tool == MODULE else {})))
-        results = self.ansible.play(first + tasks).results[len(first) :]
+        results = self.play(first + tasks)[len(first) :]
         assert not any(result["failed"] for result in results), results
         ours, *peers = (
             statistics.median(result["seconds"] for turn, result in zip(turns, results, strict=True) if turn == tool)
@@ -142,7 +146,7 @@ class Bench:
             # In turns, so that the machine's moods reach both alike.
             tasks += [{MODULE: {**options, "renderer": name}} for name in ("native", "ansible")] * (3 * RUNS)
             tasks += [{"debug": {"msg": f"{{{{ lookup('template', '{number}.j2') | length }}}}"}}] * RUNS
-        results = self.ansible.play(tasks, "-e@rows.json", inventory="hosts", play={"hosts": "h1"}).results
+        results = self.play(tasks, "-e@rows.json", inventory="hosts", play={"hosts": "h1"})
         assert not any(result["failed"] for result in results), results
         seconds = iter(result["seconds"] for result in results)
         for shape in SHAPES:
@@ -157,7 +161,7 @@ class Bench:
         for apps in (100, 1000):
             namespace = self.namespace()
             task = self.task(MODULE, namespace, apps)
-            created = self.ansible.play([task]).results[0]["seconds"]
+            created = self.play([task])[0]["seconds"]
             unchanged, checked = (self.median([{**task, "check_mode": mode}] * (RUNS + 1)) for mode in (False, True))
             peaks, processor_times = zip(
                 *(self.footprint(apps, where) for where in (self.namespace(), namespace)), strict=True
@@ -198,7 +202,7 @@ class Bench:
             namespace = self.namespace()
             options = {"definition": list(itertools.chain(*apps)), "namespace": namespace, "wait": True}
             with kubelet.running(self.plane, namespace):
-                (result,) = self.ansible.play([{MODULE: {**options, "concurrency": concurrency}}]).results
+                (result,) = self.play([{MODULE: {**options, "concurrency": concurrency}}])
             assert not result["failed"], result
             times.append(result["seconds"])
         print(
@@ -223,7 +227,7 @@ class Bench:
         for work, module, peer, options, keywords in rows:
             # In turns, so that the machine's moods reach both alike.
             pair = [{module: options, **keywords}, {"debug": {}, **keywords}]
-            results = self.ansible.play(pair * (RUNS + 1 if keywords else 21)).results[2:]
+            results = self.play(pair * (RUNS + 1 if keywords else 21))[2:]
             assert not any(result["failed"] for result in results), results
             ours, floor = (statistics.median(result["seconds"] for result in results[start::2]) for start in (0, 1))
             theirs = self.median([{f"kubernetes.core.{peer}": options, **keywords}] * (2 if keywords else RUNS + 1))

@@ -83,29 +83,6 @@ def test_the_tarball_serves_both_names_and_a_standalone_role(k8s, user):
     assert k8s.names("configmaps") == ["app", "one"]
 
 
-@pytest.mark.parametrize(
-    ("compiler", "variables", "is_taken"),
-    [
-        ("", {}, True),
-        ("", {"OPENSSL_NO_VENDOR": "0"}, False),
-        ('case $1 in -print-file-name=*) echo "${1#*=}" && exit;; esac', {}, False),
-        ("case $1 in -o) exit 1;; esac", {}, False),
-    ],
-    ids=["usable", "declined", "no static libraries", "they do not link"],
-)
-def test_a_build_takes_the_systems_openssl_only_where_that_works(offline, compiler, variables, is_taken):
-    stand_ins = {
-        "cargo": "echo static=$OPENSSL_STATIC. $OPENSSL_SRC_PERL >&2; exit 1",
-        "cc": f'{compiler}\nexec /usr/bin/cc "$@"',
-    }
-    for name, script in stand_ins.items():
-        write_files(offline.folder, {f"bin/{name}": f"#!/bin/sh\n{script}\n"})
-        (offline.folder / "bin" / name).chmod(0o755)
-    environment = {"PATH": f"{offline.folder}/bin:/usr/bin:/bin", "K8S_TEMPLATE_BINARY": None, **variables}
-    (result,) = offline.play([{MODULE: {"definition": m.config_map("a")}}], env=environment).results
-    assert f"static={'1' if is_taken else ''}. {tools.ROOT}/collection/configure-openssl" in result["msg"]
-
-
 def test_a_git_install_finds_or_builds_its_binary(k8s, user):
     subprocess.run(["git", "clone", "--quiet", tools.ROOT, user.home / "repository"], check=True)
     user.run("ansible-galaxy", "collection", "install", f"git+file://{user.home}/repository")
@@ -121,8 +98,7 @@ def test_a_git_install_finds_or_builds_its_binary(k8s, user):
     (user.home / "stale/k8s-template").chmod(0o755)
     path = f"{user.home}/stale:{user.environment['PATH']}:{Path(shutil.which('cargo')).parent}"
     # The build is the same but for the optimiser, which would triple its time.
-    quick = "opt-level = 0\ncodegen-units = 16\n"
-    user.write({"cargo/config.toml": f"[profile.release]\n{quick}[profile.release.package.k8s-template]\n{quick}"})
+    user.write({"cargo/config.toml": '[profile.release]\nopt-level = 0\nlto = "off"\n'})
     hosts = ",".join(f"h{number}" for number in range(20))
     assert user.play(hosts, PATH=path).count("Building k8s-template") == 1
     assert "Building" not in user.play("again,") and len(k8s.names("configmaps")) == 23

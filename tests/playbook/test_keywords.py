@@ -125,11 +125,3 @@ def test_a_playbook_that_is_killed_leaves_no_worker_running(k8s, ansible):
     playbook.kill()
     playbook.communicate(timeout=30)
     eventually(lambda: not is_running(worker) and not is_running(binary))
-
-
-def test_an_ansible_that_lacks_what_we_rely_on_is_said_to(offline):
-    sabotage = "from ansible.plugins.action import ActionBase\nfrom ansible.plugins.callback import CallbackBase\n"
-    sabotage += "del ActionBase._fixup_perms2\nclass CallbackModule(CallbackBase):\n    CALLBACK_VERSION = 2.0"
-    write_files(offline.folder, {"callback_plugins/later.py": sabotage})
-    (result,) = offline.play([{MODULE: {"definition": m.config_map(), "state": "rendered"}}]).results
-    assert "lacks _fixup_perms2" in result["msg"]

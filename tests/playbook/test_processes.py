@@ -16,9 +16,6 @@ from harness.playbooks import INFO, LOOKUP, MODULE, write_files
 from harness.sandbox import actions
 from harness.servers import FaultyProxy, Relay
 
-# Before it, workers share the playbook's terminal, and no process serves several of them.
-HAS_RESIDENT = tools.ANSIBLE not in ("2.16", "2.17", "2.18")
-
 
 class Starts:
     """A binary that notes each of its processes."""
@@ -51,10 +48,10 @@ def found(run):
     return [len(result["resources"]) for result in run.results if "api_found" in result]
 
 
-def test_a_loop_has_one_process_and_connection(k8s, ansible, proxy, starts):
+def test_a_loop_has_one_process_and_one_discovery(k8s, ansible, proxy, starts):
     (result,) = ansible.play([{**read(k8s, host=proxy.url), "loop": [1, 2, 3]}], env=starts.env).results
     assert [len(item["resources"]) for item in result["results"]] == [1, 1, 1]
-    assert (len(starts.of("plugin", "resident")), proxy.connections) == (1, 1)
+    assert (len(starts.of("plugin")), proxy.requests.count("GET /api/v1")) == (1, 1)
     eventually(lambda: not is_running(*starts.of("plugin")))
 
 
@@ -67,31 +64,18 @@ def test_a_loop_goes_on_when_its_idle_process_has_died(k8s, ansible, starts):
 
 
 @pytest.mark.smoke
-def test_later_tasks_share_a_process_and_connection_which_end_with_the_playbook(k8s, ansible, proxy, starts):
-    assert found(ansible.play([read(k8s, host=proxy.url)] * 5, env=starts.env)) == [1] * 5
-    expected = [1, 1, 2] if HAS_RESIDENT else [5, 0, 5]
-    assert [len(starts.of("plugin")), len(starts.of("resident")), proxy.connections] == expected
-    assert not any(map(is_running, starts.of("resident")))
-
-
-def test_later_tasks_discover_anew_only_what_may_differ(k8s, ansible, proxy):
-    k8s.apply([m.crd(k8s.group)])
-    widgets = {INFO: {"api_version": f"{k8s.group}/v1", "kind": "Widget", "host": proxy.url}}
-    stranger = read(k8s, host=proxy.url, impersonate_user="stranger", impersonate_groups=["system:masters"])
-    tasks = [read(k8s, host=proxy.url)] * 4 + [widgets] * 2 + [stranger]
-    assert found(ansible.play(tasks)) == [1, 1, 1, 1, 0, 0, 1]
-    assert proxy.requests.count(f"GET /apis/{k8s.group}/v1") == 2
-    assert proxy.requests.count("GET /api/v1") == (3 if HAS_RESIDENT else 5)
-
-
-def test_tasks_go_on_when_the_resident_has_died(k8s, ansible, starts):
-    tasks = [read(k8s), read(k8s), {"shell": starts.killing("resident")}, read(k8s), read(k8s)]
-    assert found(ansible.play(tasks, env=starts.env)) == [1] * 4
-    assert len(starts.of("plugin")) == (3 if HAS_RESIDENT else 4)
+def test_no_process_outlives_its_task(k8s, ansible, starts):
+    survivors = {
+        "shell": f"sleep 1; for p in $(cut -d' ' -f2 {starts.file}); do ! test -e /proc/$p/exe || exit 1; done"
+    }
+    run = ansible.play([read(k8s)] * 3 + [survivors], env=starts.env)
+    assert found(run) == [1] * 3
+    assert len(starts.of("plugin")) == 3
+    assert not run.results[-1]["failed"]
 
 
 def test_a_task_does_not_get_the_connection_of_another_identity(k8s, ansible):
-    certificate, key = k8s.plane.authority.administrator("resident")
+    certificate, key = k8s.plane.authority.administrator("known")
     anonymous = {"kubeconfig": k8s.write([k8s.plane.config({"token": ""})], "anonymous")}
     known = {**anonymous, "client_cert": str(certificate), "client_key": str(key)}
     distrusting = {**known, "ca_cert": str(k8s.plane.authority.administrator("other")[0])}
@@ -107,12 +91,7 @@ def test_a_root_that_the_playbook_adds_is_trusted_at_once(k8s, ansible):
     assert [result["failed"] for result in ansible.play([task, task, add, task]).results] == [True, True, False, False]
 
 
-def test_a_binary_that_is_replaced_serves_no_later_task(k8s, ansible, starts):
-    ansible.play([read(k8s), read(k8s), {"shell": f"echo >>{k8s.folder}/noting"}, read(k8s)], env=starts.env)
-    assert len(starts.of("plugin")) == (2 if HAS_RESIDENT else 3)
-
-
-def test_no_later_task_sends_the_rest_of_a_write_that_was_given_up(k8s, ansible):
+def test_no_later_item_sends_the_rest_of_a_write_that_was_given_up(k8s, ansible):
     has_given_up, is_whole = k8s.folder / "given-up", []
 
     class Clogged(Relay):
@@ -126,11 +105,14 @@ def test_no_later_task_sends_the_rest_of_a_write_that_was_given_up(k8s, ansible)
     # More than the sockets' buffers take.
     large = k8s.write([m.config_map(data={"a": "a" * 12_000_000})])
     with FaultyProxy(k8s.plane, Clogged) as proxy:
-        write = {MODULE: {"template": large, "namespace": k8s.name, "host": proxy.url, "request_timeout": 3}}
-        never = read(k8s, host=proxy.url, name="none", wait=True, wait_timeout=3)
-        run = ansible.play([read(k8s), write, {"command": f"touch {has_given_up}"}, never])
-        assert actions(run.results[1]) == ["unknown"]
-        assert eventually(lambda: is_whole) == [False]
+        options = {"namespace": k8s.name, "host": proxy.url, "request_timeout": 3}
+        # The second item lets the proxy read on, and keeps the process busy for a while.
+        second = f"{{{{ lookup('pipe', 'touch {has_given_up}; sleep 3; echo small.yaml') }}}}"
+        k8s.write([], "small.yaml")
+        task = {MODULE: {"template": "{{ second if item else large }}", **options}, "loop": [0, 1]}
+        (result,) = ansible.play([{**task, "vars": {"large": large, "second": second}}]).results
+        assert actions(result["results"][0]) == ["unknown"]
+        assert eventually(lambda: is_whole)[0] is False
 
 
 def test_a_task_has_the_folder_of_its_own_playbook(k8s, ansible):
@@ -143,7 +125,7 @@ def test_a_task_has_the_folder_of_its_own_playbook(k8s, ansible):
     assert names == ["a", "b"]
 
 
-def test_a_busy_resident_holds_up_no_lookup_and_no_other_host(k8s, ansible):
+def test_a_task_that_waits_holds_up_no_lookup_and_no_other_host(k8s, ansible):
     uid = f"{{{{ q('{LOOKUP}', kind='Namespace', resource_name='{k8s.name}')[0].metadata.uid }}}}"
     own = m.config_map("{{ inventory_hostname }}", {"uid": uid})
     write_files(k8s.folder, {"own.j2": yaml.safe_dump(own, default_style='"', width=999)})
@@ -177,7 +159,7 @@ def test_every_ending_of_a_later_task_ends_the_binary(k8s, ansible, proxy, start
     slow = {MODULE: {**options, "host": proxy.url, "request_timeout": 600}, "timeout": 12 * (ending == "timeout")}
     playbook = ansible.start(ansible.write([read(k8s), slow, read(k8s)]), env=starts.env, start_new_session=True)
     eventually(lambda: len(proxy.writes()) == 2)
-    binary = starts.of("plugin", "resident")[-1]
+    binary = starts.of("plugin")[-1]
     children = map(int, subprocess.check_output(["pgrep", "-P", str(playbook.pid)]).split())
     (worker,) = (child for child in children if child != binary and is_running(child))
     if ending == "interrupt":
@@ -193,13 +175,3 @@ def test_every_ending_of_a_later_task_ends_the_binary(k8s, ansible, proxy, start
     if ending == "killed binary":
         assert actions(run.results[1]) == ["created", "unknown", "skipped"]
         assert "ended without a result" in run.results[1]["msg"]
-
-
-def test_an_idle_resident_ends_with_a_playbook_that_is_killed(k8s, ansible, starts):
-    pause = {"shell": f"touch {k8s.folder}/idle; sleep 2"}
-    playbook = ansible.start(ansible.write([read(k8s), read(k8s), pause]), env=starts.env)
-    eventually((k8s.folder / "idle").exists)
-    playbook.kill()
-    ansible.finish(playbook)
-    assert len(starts.of("resident")) == HAS_RESIDENT
-    eventually(lambda: not any(map(is_running, starts.of("plugin", "resident"))))

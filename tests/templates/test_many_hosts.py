@@ -1,4 +1,4 @@
-"""Long loops, whose questions the plugin answers ahead or all at once."""
+"""Long loops over hosts and lists."""
 
 import pytest
 
@@ -121,18 +121,8 @@ def test_a_long_list_through_a_filter_or_test_of_ansibles(fleet):
     assert rendered[0].endswith(f"-node{HOSTS}!") and rendered[1] == f"xhttp://ahttp://a{HOSTS}"
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        loop("hostvars[h].get('only', h)"),
-        loop("hostvars[h].label"),
-        loop("hostvars[h].wide.k5.n | first"),
-        loop("'own' in v", over="v in hostvars.values()"),
-        "x{{ groups.web | map('center', 9) | reject('url') | join }}",
-    ],
-    ids=["get", "templated", "wide", "values", "list"],
-)
-def test_there_are_fewer_questions_than_hosts(fleet, text):
+def test_a_long_list_goes_through_a_filter_of_ansibles_in_few_questions(fleet):
+    text = "x{{ groups.web | map('center', 9) | reject('url') | join }}"
     write_files(fleet.folder, {"noting": f'#!/bin/sh\n{tools.BINARY} "$@" | tee said\n'})
     (fleet.folder / "noting").chmod(0o700)
     fleet.environment["K8S_TEMPLATE_BINARY"] = str(fleet.folder / "noting")
