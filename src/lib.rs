@@ -4,6 +4,7 @@
 
 mod ansible;
 mod atomic_file;
+mod backoff;
 mod chart;
 mod cli;
 mod cluster;

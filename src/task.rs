@@ -156,7 +156,8 @@ async fn work_on_cluster(
     conclusion: &mut Conclusion,
 ) -> Result<()> {
     let Request { options, invocation, .. } = request;
-    let access = invocation.access(&options.connection, options.request_timeout);
+    let network: Arc<dyn net::Network> = Arc::new(net::Tcp);
+    let access = invocation.access(&options.connection, &network);
     let writer = Writer::connect(access, &reporter.secrets).await?;
     let progress = |id: &_, detail: &str| reporter.waiting(id, detail, &[]);
     let mut planner = Planner::new(writer.cluster(), request, release, &progress);

@@ -45,6 +45,10 @@ pub fn yaml(text: &str) -> Value {
     crate::yaml::read(text).unwrap().documents.remove(0)
 }
 
+pub fn typed<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    serde_json::from_value(yaml(text)).unwrap()
+}
+
 /// A path from `spec.containers[app].image`, where `[app]` is the item of that name. A key with dots goes last,
 /// after a colon: `metadata.labels:example.com/key`.
 pub fn field(text: &str) -> Path {

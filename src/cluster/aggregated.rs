@@ -2,13 +2,14 @@
 //!
 //! https://kubernetes.io/docs/concepts/overview/kubernetes-api/#aggregated-discovery
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    APIGroup, APIGroupList, APIResource, APIResourceList, GroupVersionForDiscovery,
+};
+use kube::core::discovery::v2::{APIGroupDiscoveryList, APIResourceDiscovery, GroupVersionKind};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::object::Object;
-
-/// A server that has no such answer gives the plain list of groups.
-pub const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 pub struct Unfolded {
     /// What `/apis` gives.
@@ -19,48 +20,61 @@ pub struct Unfolded {
 
 /// `answer` is to `/apis`, in either form.
 pub fn unfold(answer: Value) -> Unfolded {
-    if answer.kind() != "APIGroupDiscoveryList" {
-        return Unfolded { groups: answer, resources: Vec::new() };
-    }
-    let (mut groups, mut resources) = (Vec::new(), Vec::new());
-    for group in answer.items("/items") {
+    let aggregated = match APIGroupDiscoveryList::deserialize(&answer) {
+        Ok(aggregated) if answer.kind() == "APIGroupDiscoveryList" => aggregated,
+        _ => return Unfolded { groups: answer, resources: Vec::new() },
+    };
+    let mut groups = Vec::new();
+    let mut resources = Vec::new();
+    for group in aggregated.items {
+        let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
         let mut versions = Vec::new();
-        for version in group.items("/versions") {
-            let api_version = format!("{}/{}", group.name(), version.text("/version"));
-            versions.push(json!({"groupVersion": api_version, "version": version["version"]}));
-            if version["freshness"] != "Stale" {
-                resources
-                    .push((api_version.clone(), resource_list(&api_version, version.items("/resources"))));
+        for served in group.versions {
+            let version = served.version.unwrap_or_default();
+            let group_version = format!("{name}/{version}");
+            if served.freshness.as_deref() != Some("Stale") {
+                let list = APIResourceList {
+                    group_version: group_version.clone(),
+                    resources: served.resources.into_iter().flat_map(with_subresources).collect(),
+                };
+                resources.push((group_version.clone(), json!(list)));
             }
+            versions.push(GroupVersionForDiscovery { group_version, version });
         }
-        groups
-            .push(json!({"name": group.name(), "versions": versions, "preferredVersion": versions.first()}));
+        groups.push(APIGroup {
+            name,
+            preferred_version: versions.first().cloned(),
+            versions,
+            ..Default::default()
+        });
     }
-    Unfolded { groups: json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups}), resources }
+    Unfolded { groups: json!(APIGroupList { groups }), resources }
 }
 
-fn resource_list(api_version: &str, resources: &[Value]) -> Value {
-    let mut entries = Vec::new();
-    for resource in resources {
-        let plural = resource.text("/resource");
-        let entry = |name: &str, part: &Value| {
-            json!({
-                "name": name,
-                "singularName": part.text("/singularResource"),
-                "namespaced": resource["scope"] == "Namespaced",
-                "kind": part.text("/responseKind/kind"),
-                "verbs": part.items("/verbs"),
-                "shortNames": part.items("/shortNames"),
-            })
-        };
-        entries.push(entry(plural, resource));
-        for part in resource.items("/subresources") {
-            entries.push(entry(&format!("{plural}/{}", part.text("/subresource")), part));
-        }
-    }
+/// The entries that a group version's own document has for one resource.
+fn with_subresources(resource: APIResourceDiscovery) -> Vec<APIResource> {
+    let kind_in = |response: Option<GroupVersionKind>| response.and_then(|it| it.kind).unwrap_or_default();
+    let plural = resource.resource.unwrap_or_default();
+    let namespaced = resource.scope.as_deref() == Some("Namespaced");
+    let mut entries = vec![APIResource {
+        name: plural.clone(),
+        singular_name: resource.singular_resource.unwrap_or_default(),
+        short_names: Some(resource.short_names),
+        kind: kind_in(resource.response_kind),
+        verbs: resource.verbs,
+        namespaced,
+        ..Default::default()
+    }];
+    entries.extend(resource.subresources.into_iter().map(|part| APIResource {
+        name: format!("{plural}/{}", part.subresource.unwrap_or_default()),
+        kind: kind_in(part.response_kind),
+        verbs: part.verbs,
+        namespaced,
+        ..Default::default()
+    }));
     // A resource without a kind is only there to hold its subresources.
-    entries.retain(|entry| !entry.kind().is_empty());
-    json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": entries})
+    entries.retain(|entry| !entry.kind.is_empty());
+    entries
 }
 
 #[cfg(test)]
@@ -92,7 +106,7 @@ mod tests {
             - {name: carts/status, namespaced: true, kind: Cart}
             - {name: tills, singularName: '', namespaced: false, kind: Till, verbs: [create]}",
         );
-        assert_eq!(listed_in(api_version, list), listed_in("shop.test/v2", &own));
+        assert_eq!(listed_in(api_version, list).unwrap(), listed_in("shop.test/v2", &own).unwrap());
         assert_eq!(list.items("/resources")[3]["name"], "doors/open");
     }
 

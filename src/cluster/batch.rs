@@ -1,22 +1,23 @@
 //! Reads that are asked for in one process and may be made in another, on the task's host.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use http::{Request, header};
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::aggregated::{self, Unfolded};
-use super::client::{Access, Call, Cluster, Retry};
-use super::discovery::api_path;
+use super::client::{Access, Cluster};
+use super::discovery::{api_path, group_versions, segment};
 use super::error::ErrorKind;
-use super::read::segment;
+use super::retry::Retry;
 use super::{ApiError, Connection, Memento, Memory, sealed};
 use crate::environment::Environment;
-use crate::net;
-use crate::object::Object;
+use crate::net::{self, Network};
 use crate::secrets::Secrets;
 
 /// In a path, it stands for the task's namespace, which only the host's kubeconfig may know.
@@ -29,7 +30,6 @@ pub struct Batch {
     pub connection: Connection,
     pub environment: Environment,
     pub memory: Option<Memory>,
-    pub timeout_seconds: u64,
     pub namespace: Option<String>,
     /// `/apis` brings the kinds of each group version along.
     pub paths: Vec<String>,
@@ -64,11 +64,14 @@ impl Answer {
 impl Batch {
     pub fn read(&self, secrets: &Secrets) -> Result<Readings> {
         net::run(async {
-            let (connection, environment, memory) =
-                (&self.connection, &self.environment, self.memory.as_ref());
-            let timeout = Duration::from_secs(self.timeout_seconds);
-            let cluster =
-                Cluster::connect(Access { connection, environment, memory, timeout }, secrets).await?;
+            let network: Arc<dyn Network> = Arc::new(net::Tcp);
+            let access = Access {
+                connection: &self.connection,
+                environment: &self.environment,
+                memory: self.memory.as_ref(),
+                network: &network,
+            };
+            let cluster = Cluster::connect(access, secrets).await?;
             let namespace = self.namespace.as_deref().unwrap_or(cluster.default_namespace()).to_owned();
             let mut answers = cluster.answers(&self.paths, &namespace, Retry::Freely).await?;
             if let Some(groups) = answers.remove(GROUPS) {
@@ -86,8 +89,7 @@ impl Cluster<'_> {
         let Unfolded { groups: body, resources } = aggregated::unfold(groups.body);
         let known = resources.into_iter().map(|(version, list)| (api_path(&version), Answer::found(list)));
         let mut answers: BTreeMap<String, Answer> = known.collect();
-        let versions = body.items("/groups").iter().flat_map(|group| group.items("/versions"));
-        let paths = versions.map(|version| api_path(version.text("/groupVersion")));
+        let paths = group_versions(&body)?.into_iter().map(|version| api_path(&version));
         let missing: Vec<String> = paths.filter(|path| !answers.contains_key(path)).collect();
         answers.extend(self.answers(&missing, "", Retry::Briefly).await?);
         answers.insert(GROUPS.into(), Answer { code: groups.code, body });
@@ -101,11 +103,13 @@ impl Cluster<'_> {
         retry: Retry,
     ) -> Result<BTreeMap<String, Answer>, ApiError> {
         let read = async |path: &String| {
-            let mut call = Call { retry, ..Call::get(path.replace(OWN_NAMESPACE, &segment(namespace))) };
+            let mut request = Request::get(path.replace(OWN_NAMESPACE, &segment(namespace)));
             if path == GROUPS {
-                call.accept = aggregated::ACCEPT;
+                // A server that cannot aggregate gives the plain list of groups.
+                request = request.header(header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
             }
-            let answer = match self.call(&call).await {
+            let answer = match self.call(request.body(Vec::new()).map_err(ApiError::malformed)?, retry).await
+            {
                 Ok(reply) => Answer::found(reply.body),
                 Err(error) => match error.kind {
                     ErrorKind::Status { code, .. } | ErrorKind::BadGateway(Some(code @ 503))

@@ -22,6 +22,7 @@ pub struct Connection {
     pub persist_config: Option<bool>,
     pub impersonate_user: Option<String>,
     pub impersonate_groups: Option<Vec<String>>,
+    pub request_timeout: u64,
     /// Then, as in kubectl, any kubeconfig beats the account of the Pod that it runs in.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_command_line: bool,

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 use jiff::Timestamp;
+use kube::config::{AuthInfo, ExecConfig};
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::entries::{ExecPlugin, UserEntry};
 use super::oidc;
 use super::settings::{Settings, pem};
 use crate::object::Object;
@@ -53,13 +54,13 @@ pub fn can_refresh(settings: &Settings) -> bool {
 }
 
 /// The chain and key that the kubeconfig or the options give.
-pub fn own_certificate(user: &UserEntry) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+fn own_certificate(user: &AuthInfo) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
     let chain = pem(
         "client certificate",
         user.client_certificate_data.as_deref(),
         user.client_certificate.as_deref(),
     )?;
-    let key = pem("client key", user.client_key_data.as_deref(), user.client_key.as_deref())?;
+    let key = pem("client key", exposed(&user.client_key_data), user.client_key.as_deref())?;
     if chain.is_some() != key.is_some() {
         bail!("a client certificate and its key must be given together");
     }
@@ -74,7 +75,7 @@ pub async fn obtain(
 ) -> Result<Credentials> {
     let user = &settings.selection.user;
     let (mut identity, mut issued) = (own_certificate(user)?, None);
-    let given = user.token.clone().filter(|token| !token.is_empty());
+    let given = exposed(&user.token).filter(|token| !token.is_empty()).map(str::to_owned);
     let token = match (&user.token_file, &user.exec, &user.auth_provider) {
         (Some(file), ..) => {
             let read = std::fs::read_to_string(file)
@@ -119,7 +120,7 @@ pub async fn obtain(
         }
         _ => None,
     };
-    let authorization = match (token, &user.username, &user.password) {
+    let authorization = match (token, &user.username, exposed(&user.password)) {
         (Some(token), ..) => {
             secrets.learn_credential(token.trim());
             Some(
@@ -137,15 +138,29 @@ pub async fn obtain(
     Ok(Credentials { authorization, identity, issued })
 }
 
+fn exposed(secret: &Option<SecretString>) -> Option<&str> {
+    secret.as_ref().map(ExposeSecret::expose_secret)
+}
+
+/// The names and values of the environment variables that the kubeconfig gives a plugin.
+fn variables(exec: &ExecConfig) -> impl Iterator<Item = (&str, &str)> {
+    exec.env.iter().flatten().filter_map(|variable| {
+        Some((variable.get("name")?.as_str(), variable.get("value").map_or("", String::as_str)))
+    })
+}
+
 /// Runs an exec credential plugin, and returns the `status` of its answer.
-async fn run_plugin(exec: &ExecPlugin, settings: &Settings, timeout: Duration) -> Result<Value> {
+async fn run_plugin(exec: &ExecConfig, settings: &Settings, timeout: Duration) -> Result<Value> {
     let program = exec.command.clone().context("the kubeconfig's exec plugin has no command")?;
     let mut info =
         json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
     if exec.provide_cluster_info {
         let cluster = &settings.selection.cluster;
-        let extension =
-            cluster.extensions.iter().find(|named| named.name == "client.authentication.k8s.io/exec");
+        let extension = cluster
+            .extensions
+            .iter()
+            .flatten()
+            .find(|named| named.name == "client.authentication.k8s.io/exec");
         info["spec"]["cluster"] = json!({
             "server": cluster.server,
             "tls-server-name": cluster.tls_server_name,
@@ -156,9 +171,8 @@ async fn run_plugin(exec: &ExecPlugin, settings: &Settings, timeout: Duration) -
         });
     }
     let mut command = settings.environment.command(&program);
-    command.args(&exec.args).env("KUBERNETES_EXEC_INFO", info.to_string());
-    let variables = exec.env.iter().filter(|variable| !variable.name.is_empty());
-    command.envs(variables.map(|variable| (&variable.name, &variable.value)));
+    command.args(exec.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", info.to_string());
+    command.envs(variables(exec));
     // So that what it starts can be ended with it. On a terminal it may have to ask for a code, which takes ours.
     if !std::io::stdin().is_terminal() {
         command.process_group(0);
@@ -174,7 +188,7 @@ async fn run_plugin(exec: &ExecPlugin, settings: &Settings, timeout: Duration) -
     if !output.status.success() {
         let mut said = String::from_utf8_lossy(&output.stderr).trim().chars().take(600).collect::<String>();
         // Its variables are often keys, and it may have echoed them.
-        for value in exec.env.iter().map(|variable| &variable.value).filter(|value| value.len() > 7) {
+        for value in variables(exec).map(|(_, value)| value).filter(|value| value.len() > 7) {
             said = said.replace(value, "***");
         }
         bail!("the credential plugin {program} failed ({}): {said}", output.status);

@@ -10,12 +10,16 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::client::{Call, Cluster, Retry};
+use super::client::Cluster;
 use super::error::{ApiError, ErrorKind};
 use super::memory::Kinds;
 use super::resource_type::{self, ResourceType, choose};
+use super::retry::Retry;
 use crate::object::Object;
 use crate::object::identity::{group_of, is_built_in};
 use crate::suggest::nearest;
@@ -55,7 +59,7 @@ impl Catalog {
         if answer.kind() == "APIResourceList" {
             let api_version = answer.text("/groupVersion");
             let served = resource_type::listed_in(api_version, answer);
-            self.served.borrow_mut().insert(api_version.to_owned(), Ok(served));
+            self.served.borrow_mut().insert(api_version.to_owned(), served);
         }
     }
 
@@ -92,8 +96,22 @@ impl Catalog {
     }
 }
 
+/// Escapes one segment of a path.
+pub(super) fn segment(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// Every group version in the answer to `/apis`, each group's preferred version first.
+pub(super) fn group_versions(document: &Value) -> Result<Vec<String>, ApiError> {
+    let groups: Option<Vec<APIGroup>> = Deserialize::deserialize(&document["groups"])
+        .map_err(|_| ApiError::new(ErrorKind::BadGateway(None), "the list of API groups is malformed"))?;
+    let versions = groups.into_iter().flatten().flat_map(|group| group.versions);
+    Ok(versions.map(|version| version.group_version).collect())
+}
+
 pub fn api_path(api_version: &str) -> String {
-    let segments: Vec<_> = api_version.split('/').map(super::read::segment).collect();
+    let segments: Vec<_> = api_version.split('/').map(segment).collect();
     format!("/{}/{}", if segments.len() > 1 { "apis" } else { "api" }, segments.join("/"))
 }
 
@@ -103,12 +121,9 @@ impl Cluster<'_> {
             return served.clone();
         }
         let is_extension = !is_built_in(group_of(api_version));
-        let call = Call {
-            retry: if is_extension { Retry::Briefly } else { Retry::Freely },
-            ..Call::get(api_path(api_version))
-        };
-        let served = match self.call(&call).await {
-            Ok(reply) => Ok(resource_type::listed_in(api_version, &reply.body)),
+        let retry = if is_extension { Retry::Briefly } else { Retry::Freely };
+        let served = match self.get_path(&api_path(api_version), retry).await {
+            Ok(reply) => resource_type::listed_in(api_version, &reply.body),
             Err(error) if error.is_not_found() && api_version != "v1" => Ok(Vec::new()),
             Err(error) => Err(error),
         };
@@ -145,11 +160,7 @@ impl Cluster<'_> {
     }
 
     async fn versions(&self) -> Result<&Vec<String>, ApiError> {
-        let fetch = async || {
-            let groups = self.call(&Call::get("/apis".into())).await?.body;
-            let versions = groups.items("/groups").iter().flat_map(|group| group.items("/versions"));
-            Ok(versions.map(|version| version.text("/groupVersion").to_owned()).collect())
-        };
+        let fetch = async || group_versions(&self.get_path("/apis", Retry::Freely).await?.body);
         self.catalog.versions.get_or_try_init(fetch).await
     }
 
@@ -186,9 +197,8 @@ impl Cluster<'_> {
         name: &str,
     ) -> Result<Option<Rc<ResourceType>>, ApiError> {
         let the_only_one = |all: Vec<Rc<ResourceType>>| {
-            let fits = |resource: &&Rc<ResourceType>| {
-                resource.answers_to(name) && resource.api_version.rsplit('/').next() == Some(version)
-            };
+            let fits =
+                |resource: &&Rc<ResourceType>| resource.answers_to(name) && resource.version() == version;
             let groups: BTreeSet<&str> = all.iter().filter(fits).map(|resource| resource.group()).collect();
             choose(all.iter().filter(fits), name).filter(|_| groups.len() == 1)
         };
@@ -221,7 +231,7 @@ impl Cluster<'_> {
     }
 
     pub async fn version(&self) -> Result<Value, ApiError> {
-        Ok(self.call(&Call::get("/version".into())).await?.body)
+        Ok(self.get_path("/version", Retry::Freely).await?.body)
     }
 
     /// A sentence on what the user may have meant by an unknown kind, or nothing.

@@ -2,10 +2,8 @@
 
 use std::sync::LazyLock;
 
+use kube::core::Status;
 use regex::Regex;
-use serde_json::Value;
-
-use crate::object::Object;
 
 /// What became of a write that did not succeed, from the most certain to the least.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -30,6 +28,8 @@ pub enum ErrorKind {
     Timeout,
     Unreachable,
     ConnectionLost,
+    /// The answer is larger than we read.
+    TooLarge,
     /// New credentials could not be had.
     Unauthorized,
     /// The request could not be formed.
@@ -72,19 +72,22 @@ impl ApiError {
         Self { kind, message: message.into(), causes: Vec::new(), write: WriteState::NotStored }
     }
 
-    /// For an answer that is no `Status`.
-    pub fn from_code(code: u16, message: &str) -> Self {
-        Self::from_status(code, &serde_json::json!({"message": message}))
+    pub(super) fn malformed(cause: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::BadRequest, format!("the request cannot be formed: {cause}"))
     }
 
-    pub fn from_status(code: u16, status: &Value) -> Self {
-        let message = status.text("/message");
+    /// For an answer that is no `Status`.
+    pub fn from_code(code: u16, message: &str) -> Self {
+        Self::from_status(code, &Status::failure(message, ""))
+    }
+
+    pub fn from_status(code: u16, status: &Status) -> Self {
+        let message = &status.message;
         let mut causes = schema_causes(message);
         if causes.is_empty() && matches!(code, 409 | 422) {
-            for cause in status.items("/details/causes") {
-                let field = cause.text("/field").trim_start_matches('.');
-                let complaint = Some(cause.text("/message")).filter(|complaint| !complaint.is_empty());
-                causes.extend(complaint.map(|complaint| Cause::new(field, shortened(complaint))));
+            let listed = status.details.iter().flat_map(|details| &details.causes);
+            for cause in listed.filter(|cause| !cause.message.is_empty()) {
+                causes.push(Cause::new(cause.field.trim_start_matches('.'), shortened(&cause.message)));
             }
         }
         let spell = |Cause { field, complaint, .. }: &Cause| match field.as_str() {
@@ -96,7 +99,7 @@ impl ApiError {
         } else {
             causes.iter().map(spell).collect::<Vec<_>>().join("; ")
         };
-        let reason = match status.text("/reason") {
+        let reason = match status.reason.as_str() {
             // The server calls a field that breaks the schema its own internal error.
             "" if code == 500 && !causes.is_empty() => "Invalid",
             "" => http::StatusCode::from_u16(code)
@@ -105,7 +108,8 @@ impl ApiError {
                 .unwrap_or_default(),
             reason => reason,
         };
-        let (reason, resource) = (reason.replace(' ', ""), status.text("/details/kind").to_owned());
+        let reason = reason.replace(' ', "");
+        let resource = status.details.as_ref().map(|details| details.kind.clone()).unwrap_or_default();
         Self { causes, ..Self::new(ErrorKind::Status { code, reason, resource }, message) }
     }
 
@@ -126,6 +130,7 @@ impl ApiError {
             ErrorKind::Timeout => "Timeout",
             ErrorKind::Unreachable => "Unreachable",
             ErrorKind::ConnectionLost => "ConnectionLost",
+            ErrorKind::TooLarge => "ResponseTooLarge",
             ErrorKind::Unauthorized => "Unauthorized",
             ErrorKind::BadRequest => "BadRequest",
         }
@@ -148,6 +153,11 @@ impl ApiError {
         self.is(404) && self.has_reason("NotFound")
     }
 
+    /// Whether the request makes no sense, by our own check or by the server's.
+    pub fn is_bad_request(&self) -> bool {
+        self.is(400) || self.kind == ErrorKind::BadRequest
+    }
+
     pub fn may_be_stored(&self) -> bool {
         self.write > WriteState::NotStored
     }
@@ -166,7 +176,7 @@ impl ApiError {
     pub fn is_outage(&self) -> bool {
         match self.kind {
             ErrorKind::Status { code, .. } => matches!(code, 429 | 503 | 504),
-            ErrorKind::Unauthorized | ErrorKind::BadRequest => false,
+            ErrorKind::TooLarge | ErrorKind::Unauthorized | ErrorKind::BadRequest => false,
             _ => true,
         }
     }
@@ -188,6 +198,15 @@ impl ApiError {
 
     pub fn has_unknown_field(&self) -> bool {
         self.causes.iter().any(|cause| cause.is_unknown_field)
+    }
+}
+
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        match error {
+            kube::core::request::Error::Validation(problem) => Self::malformed(problem),
+            other => Self::malformed(other),
+        }
     }
 }
 

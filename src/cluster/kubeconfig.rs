@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use kube::config::{AuthInfo, Cluster};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::entries::{ClusterEntry, UserEntry};
 use crate::environment::Environment;
 use crate::object::{Object, pods::each_string};
 use crate::suggest::did_you_mean;
@@ -27,8 +27,8 @@ pub const DEFAULT: &str = "~/.kube/config";
 /// What one context selects.
 #[derive(Default)]
 pub struct Selection {
-    pub cluster: ClusterEntry,
-    pub user: UserEntry,
+    pub cluster: Cluster,
+    pub user: AuthInfo,
     pub user_name: String,
     pub namespace: Option<String>,
     /// The files that it came from.
@@ -88,6 +88,10 @@ impl Merged {
         };
         let mut content = if entry[what].is_null() { json!({}) } else { entry[what].clone() };
         drop_unset(&mut content);
+        // kubectl accepts an extension without content, and kube's type does not.
+        if let Some(Value::Array(extensions)) = content.get_mut("extensions") {
+            extensions.retain(|named| !named["extension"].is_null());
+        }
         serde_path_to_error::deserialize(content).map_err(|error| {
             let field = error.path();
             anyhow!("the kubeconfig {file} is not valid: in the {what} '{name}', '{field}' is incomplete or has the wrong type")

@@ -3,30 +3,37 @@
 //! It knows nothing of requests, plans or reports.
 
 mod aggregated;
+mod attempt;
 pub mod batch;
 mod client;
+mod collection;
 mod connection;
 mod credentials;
 mod discovery;
-mod entries;
 mod error;
 pub mod kubeconfig;
 mod memory;
 mod oidc;
 mod operator;
 mod read;
+mod request_log;
 mod resource_type;
+mod retry;
 mod sealed;
+mod service;
+mod session;
 mod settings;
+mod subresources;
 mod watch;
 mod write;
 
 pub use client::{Access, Cluster};
+pub use collection::{Collection, Selectors};
 pub use connection::Connection;
 pub use discovery::{Lookup, api_path};
 pub use error::{ApiError, WriteState};
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 pub use memory::{Memento, Memory};
-pub use read::Collection;
 pub use resource_type::ResourceType;
 pub use watch::{Change, Watch};
-pub use write::{DeleteOptions, NO_VERSION, Preconditions, Stored, Validation, Verb, WriteRequest, Writer};
+pub use write::{NO_VERSION, Stored, Validation, Verb, WriteRequest, Writer};

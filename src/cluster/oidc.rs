@@ -2,7 +2,7 @@
 //!
 //! A provider may take each refresh token only once. So new tokens are saved, and forks take turns.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 
@@ -15,11 +15,11 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 use super::credentials::Earlier;
 use super::kubeconfig;
 use super::settings::{Settings, pem};
-use crate::net::{self, Client, Proxy, Tls};
+use crate::net::{self, Client, Proxy, Tls, Transport};
 use crate::object::Object;
 use crate::{atomic_file, text};
 
-type Config = BTreeMap<String, String>;
+type Config = HashMap<String, String>;
 
 /// As a kubeconfig has them, and as a provider does.
 const TOKENS: [(&str, &str); 2] = [("id-token", "id_token"), ("refresh-token", "refresh_token")];
@@ -107,11 +107,11 @@ async fn refresh(config: &Config, refresh_token: &str, settings: &Settings) -> R
     let client = Client::new(&Tls { roots, ..Tls::system(&settings.environment) }, proxy)?;
     let ask = async |request: http::request::Builder, body: String| {
         let response = client.send(request.body(body.into())?).await;
-        let response = response.map_err(|error| anyhow!("{issuer}: {}", net::root_cause(&error)))?;
+        let response = response.map_err(|error| anyhow!("{issuer}: {}", error))?;
         if !response.status().is_success() {
             bail!("{issuer} answered {}. Log in again", response.status());
         }
-        serde_json::from_slice::<Value>(&net::body(response).await?)
+        serde_json::from_slice::<Value>(&net::read_body(response).await?)
             .ok()
             .with_context(|| format!("{issuer} sent no JSON"))
     };

@@ -4,11 +4,13 @@
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use http::Method;
+use kube::core::params::{Patch, PatchParams};
 use serde_json::Value;
 
-use super::client::{Call, Cluster, Reply};
-use super::{ApiError, Collection, Stored, Verb, WriteRequest};
+use super::attempt::Reply;
+use super::client::Cluster;
+use super::retry::Retry;
+use super::{ApiError, Collection, Selectors, Stored, Verb, WriteRequest};
 use crate::object::fields::{self, Path};
 use crate::object::managers::{self, Entry};
 use crate::object::{self, Live, Object};
@@ -113,20 +115,20 @@ impl Cluster<'_> {
         name: &str,
         cached: Reply,
     ) -> Result<Option<Reply>, ApiError> {
-        let call = Call {
-            method: Method::PATCH,
-            content_type: "application/merge-patch+json",
-            body: "{}".into(),
-            ..Call::get(collection.path(Some(name), &[("dryRun", "All")])?)
-        };
-        match self.call(&call).await {
+        let nothing = Patch::Merge(serde_json::Map::new());
+        let request = collection.requests()?.patch(name, &PatchParams::default().dry_run(), &nothing)?;
+        match self.call(request, Retry::Freely).await {
             Ok(now) if now.body.resource_version() != cached.body.resource_version() => Ok(Some(now)),
             Err(error) if error.is_not_found() => Ok(None),
             Ok(_) => Ok(Some(cached)),
             Err(error) if error.is_outage() => Err(error),
             // A right is missing, or a webhook objects. A list gets past the cache too, at a higher price.
             Err(_) => {
-                let now = self.list(collection, &[]).await?.into_iter().find(|object| object.name() == name);
+                let now = self
+                    .list(collection, Selectors::NONE)
+                    .await?
+                    .into_iter()
+                    .find(|object| object.name() == name);
                 Ok(now.map(|body| Reply { body, ..cached }))
             }
         }

@@ -3,51 +3,23 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use k8s_openapi::{NamespaceResourceScope, Resource};
+use kube::core::params::{GetParams, ListParams};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::ResourceType;
-use super::client::{Call, Cluster, Reply};
-use super::discovery::api_path;
+use super::attempt::Reply;
+use super::client::Cluster;
 use super::error::{ApiError, ErrorKind};
 use super::operator::PAST_THE_CACHE;
+use super::retry::Retry;
+use super::{Collection, ResourceType, Selectors};
 use crate::object::{Live, Object};
 
-pub fn segment(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
-/// The objects of one kind, in one namespace if the kind has them.
-#[derive(Clone, Copy)]
-pub struct Collection<'a> {
-    pub resource: &'a ResourceType,
-    pub namespace: &'a str,
-}
-
-impl Collection<'_> {
-    /// Parameters with an empty value are left out.
-    pub(super) fn path(&self, name: Option<&str>, query: &[(&str, &str)]) -> Result<String, ApiError> {
-        // Without either, the request would address far more than was meant.
-        if name == Some("") || self.resource.is_namespaced && self.namespace.is_empty() {
-            return Err(ApiError::new(ErrorKind::BadRequest, "the object has no name or no namespace"));
-        }
-        let mut path = api_path(&self.resource.api_version);
-        if self.resource.is_namespaced {
-            path += &format!("/namespaces/{}", segment(self.namespace));
-        }
-        path.extend(
-            [Some(self.resource.plural.as_str()), name]
-                .into_iter()
-                .flatten()
-                .map(|part| format!("/{}", segment(part))),
-        );
-        let mut parameters = url::form_urlencoded::Serializer::new(String::new());
-        let parameters =
-            parameters.extend_pairs(query.iter().filter(|(_, value)| !value.is_empty())).finish();
-        Ok(if parameters.is_empty() { path } else { format!("{path}?{parameters}") })
-    }
-}
+/// How many objects a list asks for at a time, as in kubectl.
+pub const PAGE_SIZE: usize = 500;
+/// No object is much larger than 3 MiB, so a page of this many always fits into an answer.
+const SMALL_PAGE_SIZE: usize = 50;
 
 pub struct Page {
     pub items: Vec<Value>,
@@ -62,7 +34,7 @@ pub struct Page {
 
 impl Cluster<'_> {
     pub async fn get(&self, collection: Collection<'_>, name: &str) -> Result<Option<Reply>, ApiError> {
-        match self.call(&Call::get(collection.path(Some(name), &[])?)).await {
+        match self.call(collection.requests()?.get(name, &GetParams::default())?, Retry::Freely).await {
             Err(error) if error.is_not_found() => Ok(None),
             Ok(reply) if reply.is_cached => self.confirm(collection, name, reply).await,
             reply => reply.map(Some),
@@ -75,7 +47,7 @@ impl Cluster<'_> {
 
     /// After a write whose answer was lost: the object or its absence, if the server answers soon.
     pub async fn fetch_quickly(&self, collection: Collection<'_>, name: &str) -> Option<Option<Rc<Live>>> {
-        let patience = self.timeout.min(Duration::from_secs(5));
+        let patience = self.timeout().min(Duration::from_secs(5));
         tokio::time::timeout(patience, self.fetch(collection, name)).await.ok()?.ok()
     }
 
@@ -89,20 +61,20 @@ impl Cluster<'_> {
     pub async fn page(
         &self,
         collection: Collection<'_>,
-        filter: &[(&str, &str)],
+        selectors: Selectors<'_>,
         limit: usize,
         from: &str,
     ) -> Result<Page, ApiError> {
-        let limit = limit.to_string();
-        let query = [filter, &[("limit", &limit), ("continue", from)]].concat();
-        let mut reply = self.call(&Call::get(collection.path(None, &query)?)).await?;
+        let mut params = ListParams {
+            limit: u32::try_from(limit).ok(),
+            continue_token: Some(from.to_owned()),
+            ..selectors.for_list()
+        };
+        let mut reply = self.call(collection.requests()?.list(&params)?, Retry::Freely).await?;
         if reply.is_cached {
-            let (labels, mut query): (Vec<_>, Vec<_>) =
-                query.into_iter().partition(|(key, _)| *key == "labelSelector");
-            let labels = labels.iter().map(|(_, selector)| *selector).filter(|selector| !selector.is_empty());
-            let labels = Vec::from_iter(labels.chain([PAST_THE_CACHE])).join(",");
-            query.push(("labelSelector", &labels));
-            reply = self.call(&Call::get(collection.path(None, &query)?)).await?;
+            let labels = params.label_selector.iter().map(String::as_str).chain([PAST_THE_CACHE]);
+            params.label_selector = Some(Vec::from_iter(labels).join(","));
+            reply = self.call(collection.requests()?.list(&params)?, Retry::Freely).await?;
         }
         let Reply { mut body, warnings, is_cached, .. } = reply;
         let items = match body.get_mut("items").map(Value::take) {
@@ -134,40 +106,30 @@ impl Cluster<'_> {
         })
     }
 
-    /// The last lines of a container's log, or of that of its previous run.
-    pub async fn log(
-        &self,
-        namespace: &str,
-        pod: &str,
-        container: &str,
-        is_previous: bool,
-        lines: usize,
-    ) -> Result<String, ApiError> {
-        const MOST_BYTES: usize = 64 << 10;
-        let path = format!(
-            "/api/v1/namespaces/{}/pods/{}/log?container={}&previous={is_previous}&tailLines={lines}&limitBytes={MOST_BYTES}",
-            segment(namespace),
-            segment(pod),
-            segment(container)
-        );
-        let bytes = crate::net::body(self.open(&Call::get(path)).await?).await;
-        let mut bytes = bytes.map_err(|error| ApiError::new(ErrorKind::ConnectionLost, error.to_string()))?;
-        // Half a line may end in half a Secret, which would not be found and masked.
-        if bytes.len() >= MOST_BYTES {
-            bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').unwrap_or_default());
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    /// The matching objects of a built-in kind, in their typed form.
+    pub async fn list_of<K>(&self, namespace: &str, selectors: Selectors<'_>) -> Result<Vec<K>, ApiError>
+    where
+        K: Resource<Scope = NamespaceResourceScope> + DeserializeOwned,
+    {
+        let objects = self.list(ResourceType::of::<K>().within(namespace), selectors).await?;
+        let typed: Result<Vec<K>, _> = objects.iter().map(K::deserialize).collect();
+        typed.map_err(|_| {
+            ApiError::new(ErrorKind::BadGateway(None), format!("a listed {} is malformed", K::KIND))
+        })
     }
 
-    /// Every object that matches `filter`, a `labelSelector` or `fieldSelector`.
+    /// Every object that matches.
     pub async fn list(
         &self,
         collection: Collection<'_>,
-        filter: &[(&str, &str)],
+        selectors: Selectors<'_>,
     ) -> Result<Vec<Value>, ApiError> {
-        let (mut items, mut from, mut restarts) = (Vec::new(), String::new(), 0..3);
+        let mut items = Vec::new();
+        let mut from = String::new();
+        let mut page_size = PAGE_SIZE;
+        let mut restarts = 0..3;
         loop {
-            match self.page(collection, filter, 500, &from).await {
+            match self.page(collection, selectors, page_size, &from).await {
                 Ok(page) => {
                     items.extend(page.items);
                     if page.next.is_empty() {
@@ -175,8 +137,13 @@ impl Cluster<'_> {
                     }
                     from = page.next;
                 }
+                Err(error) if error.kind == ErrorKind::TooLarge && page_size == PAGE_SIZE => {
+                    page_size = SMALL_PAGE_SIZE
+                }
+                // The server has forgotten the version that the earlier pages were of.
                 Err(error) if error.is(410) && restarts.next().is_some() => {
-                    (items, from) = Default::default()
+                    items.clear();
+                    from.clear();
                 }
                 Err(error) => return Err(error),
             }

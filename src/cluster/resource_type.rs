@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use k8s_openapi::{NamespaceResourceScope, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::read::Collection;
-use crate::object::Object;
+use super::Collection;
+use super::error::{ApiError, ErrorKind};
 use crate::object::identity::group_of;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,11 @@ impl ResourceType {
         }
     }
 
+    /// A built-in kind that has namespaces.
+    pub fn of<K: Resource<Scope = NamespaceResourceScope>>() -> Self {
+        Self::known(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT, true)
+    }
+
     pub fn within<'a>(&'a self, namespace: &'a str) -> Collection<'a> {
         Collection { resource: self, namespace }
     }
@@ -49,27 +56,37 @@ impl ResourceType {
         group_of(&self.api_version)
     }
 
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
     pub(super) fn answers_to(&self, name: &str) -> bool {
         self.kind == name || self.plural == name || self.other_names.iter().any(|other| other == name)
     }
 }
 
-/// From the discovery document of one group version.
-pub fn listed_in(api_version: &str, list: &Value) -> Vec<Rc<ResourceType>> {
-    let entries = list.items("/resources");
-    let describe = |entry: &Value| {
-        let plural = entry.text("/name");
-        let names = entry.items("/shortNames").iter().chain([&entry["singularName"]]);
+/// The kinds in the discovery document of one group version.
+pub fn listed_in(api_version: &str, document: &Value) -> Result<Vec<Rc<ResourceType>>, ApiError> {
+    // Only the list is read, because aggregated APIs differ in what they write around it.
+    let entries: Option<Vec<APIResource>> =
+        Deserialize::deserialize(&document["resources"]).map_err(|_| {
+            ApiError::new(
+                ErrorKind::BadGateway(None),
+                format!("the list of kinds in {api_version} is malformed"),
+            )
+        })?;
+    let entries = entries.unwrap_or_default();
+    let describe = |entry: &APIResource| {
+        let status = format!("{}/status", entry.name);
+        let other_names = entry.short_names.iter().flatten().chain([&entry.singular_name]);
         Rc::new(ResourceType {
-            has_status: entries
-                .iter()
-                .any(|other| other.text("/name").strip_suffix("/status") == Some(plural)),
-            is_readable: entry.items("/verbs").iter().any(|verb| verb == "get"),
-            other_names: names.filter_map(Value::as_str).map(str::to_owned).collect(),
-            ..ResourceType::known(api_version, entry.kind(), plural, entry["namespaced"] == true)
+            has_status: entries.iter().any(|other| other.name == status),
+            is_readable: entry.verbs.iter().any(|verb| verb == "get"),
+            other_names: other_names.filter(|name| !name.is_empty()).cloned().collect(),
+            ..ResourceType::known(api_version, &entry.kind, &entry.name, entry.namespaced)
         })
     };
-    entries.iter().filter(|entry| !entry.text("/name").contains('/')).map(describe).collect()
+    Ok(entries.iter().filter(|entry| !entry.name.contains('/')).map(describe).collect())
 }
 
 /// Several resources may serve one kind, as OpenShift's `processedtemplates` and `templates` do. kubectl takes the
@@ -100,7 +117,11 @@ mod tests {
         ] {
             let list =
                 format!("{{resources: [{}, {}]}}", resource(first.0, first.1), resource(second.0, second.1));
-            assert_eq!(choose(&listed_in("v1", &yaml(&list)), name).unwrap().plural, expected, "{list}");
+            assert_eq!(
+                choose(&listed_in("v1", &yaml(&list)).unwrap(), name).unwrap().plural,
+                expected,
+                "{list}"
+            );
         }
     }
 }

@@ -132,15 +132,15 @@ fn override_with(selection: &mut Selection, options: &Connection, environment: &
     }
     if let Some(token) = &options.api_key {
         (user.token, user.token_file, user.exec, user.auth_provider) =
-            (Some(token.clone()), None, None, None);
+            (Some(token.as_str().into()), None, None, None);
     }
     // A token beats them, wherever it comes from.
     if let Some((name, password)) = options.username.clone().zip(options.password.clone()) {
-        (user.username, user.password) = (Some(name), Some(password));
+        (user.username, user.password) = (Some(name), Some(password.into()));
     }
-    user.as_user = options.impersonate_user.clone().or(user.as_user.take());
+    user.impersonate = options.impersonate_user.clone().or(user.impersonate.take());
     if let Some(groups) = &options.impersonate_groups {
-        user.as_groups = groups.clone();
+        user.impersonate_groups = Some(groups.clone());
     }
 }
 
@@ -171,7 +171,7 @@ impl Settings {
         let mut selection = base(&options, environment)?;
         override_with(&mut selection, &options, environment);
         let Selection { cluster, user, .. } = &selection;
-        if user.as_user.is_none() && !user.as_groups.is_empty() {
+        if user.impersonate.is_none() && user.impersonate_groups.iter().flatten().next().is_some() {
             bail!("impersonate_groups needs impersonate_user");
         }
         let server = cluster.server.as_deref().context("the kubeconfig's cluster has no server")?;
@@ -212,7 +212,7 @@ impl Settings {
         };
         let headers =
             impersonation(&selection).context("a name to impersonate cannot be sent in a header")?;
-        let wants_compression = !cluster.disable_compression && !net::is_loopback(&server);
+        let wants_compression = cluster.disable_compression != Some(true) && !net::is_loopback(&server);
         Ok(Self {
             server,
             selection,
@@ -228,16 +228,23 @@ impl Settings {
     /// Where two are equal, they lead to the same server, and their credential plugin gives the same user.
     pub fn identity(&self) -> String {
         let Selection { cluster, user, .. } = &self.selection;
-        serde_json::json!([cluster, user.exec, user.auth_provider, self.environment]).to_string()
+        let mut parts = serde_json::json!([cluster, user.exec, user.auth_provider, self.environment]);
+        // kube keeps some of these in hash maps, whose order differs between processes.
+        parts.sort_all_objects();
+        parts.to_string()
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.selection.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
     }
 }
 
 fn impersonation(Selection { user, .. }: &Selection) -> Result<HeaderMap> {
     let mut wanted: Vec<(String, &String)> = Vec::new();
-    wanted.extend(user.as_user.iter().map(|name| ("user".into(), name)));
-    wanted.extend(user.as_uid.iter().map(|uid| ("uid".into(), uid)));
-    wanted.extend(user.as_groups.iter().map(|group| ("group".into(), group)));
-    for (key, values) in &user.as_user_extra {
+    wanted.extend(user.impersonate.iter().map(|name| ("user".into(), name)));
+    wanted.extend(user.impersonate_uid.iter().map(|uid| ("uid".into(), uid)));
+    wanted.extend(user.impersonate_groups.iter().flatten().map(|group| ("group".into(), group)));
+    for (key, values) in user.impersonate_user_extra.iter().flatten() {
         wanted.extend(
             values
                 .iter()

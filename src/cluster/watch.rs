@@ -1,13 +1,14 @@
 //! Watches objects.
 
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use kube::client::Body;
+use kube::core::WatchEvent;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::client::{Call, Cluster};
+use super::client::Cluster;
 use super::error::ApiError;
-use super::read::Collection;
-use crate::object::Object;
+use super::{Collection, Selectors};
 
 pub enum Change {
     Updated(Value),
@@ -15,7 +16,7 @@ pub enum Change {
 }
 
 pub struct Watch {
-    body: Incoming,
+    body: Body,
     buffer: Vec<u8>,
 }
 
@@ -28,23 +29,32 @@ impl Cluster<'_> {
             return self.watch_all(collection).await;
         }
         let escaped = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        self.watch_with(collection, &[("fieldSelector", &format!("metadata.name={escaped}"))]).await
+        self.watch_with(collection, Selectors::fields(&format!("metadata.name={escaped}"))).await
     }
 
     /// Changes from now on, without the objects that are there already, which may be very many.
     pub async fn watch_all(&self, collection: Collection<'_>) -> Result<Watch, ApiError> {
-        let now = self.page(collection, &[], 1, "").await?.version;
-        self.watch_with(collection, &[("resourceVersion", &now)]).await
+        let now = self.page(collection, Selectors::NONE, 1, "").await?.version;
+        self.watch_since(collection, Selectors::NONE, &now).await
     }
 
-    /// With only selectors as its `query`, it starts with the objects that match now.
+    /// The objects that match now, then their changes.
     pub async fn watch_with(
         &self,
         collection: Collection<'_>,
-        query: &[(&str, &str)],
+        selectors: Selectors<'_>,
     ) -> Result<Watch, ApiError> {
-        let query = [&[("watch", "true")], query].concat();
-        let response = self.open(&Call::get(collection.path(None, &query)?)).await?;
+        self.watch_since(collection, selectors, "").await
+    }
+
+    async fn watch_since(
+        &self,
+        collection: Collection<'_>,
+        selectors: Selectors<'_>,
+        version: &str,
+    ) -> Result<Watch, ApiError> {
+        let response =
+            self.client.stream(collection.requests()?.watch(&selectors.for_watch(), version)?).await?;
         Ok(Watch { body: response.into_body(), buffer: Vec::new() })
     }
 }
@@ -57,11 +67,10 @@ impl Watch {
                 self.buffer.extend(self.body.frame().await?.ok()?.into_data().unwrap_or_default());
                 continue;
             };
-            let mut event = crate::json::parse(&self.buffer.drain(..=end).collect::<Vec<_>>()).ok()?;
-            let object = event.get_mut("object")?.take();
-            return match event.text("/type") {
-                "ADDED" | "MODIFIED" => Some(Change::Updated(object)),
-                "DELETED" => Some(Change::Deleted(object)),
+            let line: Vec<u8> = self.buffer.drain(..=end).collect();
+            return match WatchEvent::deserialize(crate::json::parse(&line).ok()?).ok()? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(Change::Updated(object)),
+                WatchEvent::Deleted(object) => Some(Change::Deleted(object)),
                 _ => None,
             };
         }

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use http::Method;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use http::{HeaderValue, Request, header};
+use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams};
+use serde_json::Value;
 
-use super::client::{Access, Call, Cluster, Retry};
-use super::{ApiError, Collection, ResourceType};
+use super::client::{Access, Cluster};
+use super::retry::Retry;
+use super::{ApiError, Collection, DeleteOptions, ResourceType};
 use crate::json;
 use crate::object::{Live, Object, project};
 use crate::secrets::Secrets;
@@ -49,26 +50,6 @@ pub struct WriteRequest<'a> {
     pub body: &'a Value,
     pub manager: &'a str,
     pub validation: Validation,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct DeleteOptions {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub grace_period_seconds: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub preconditions: Option<Preconditions>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub propagation_policy: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Preconditions {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resource_version: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub uid: Option<String>,
 }
 
 /// The server's answer to a write.
@@ -140,46 +121,19 @@ impl Cluster<'_> {
         request: WriteRequest<'_>,
         is_dry_run: bool,
     ) -> Result<Stored, ApiError> {
-        let WriteRequest { collection, name, verb, .. } = request;
-        let (method, content_type) = match verb {
-            Verb::Apply { .. } => (Method::PATCH, "application/apply-patch+yaml"),
-            Verb::Create => (Method::POST, "application/json"),
-            Verb::Replace => (Method::PUT, "application/json"),
-            Verb::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json"),
-            Verb::MergePatch => (Method::PATCH, "application/merge-patch+json"),
-            Verb::JsonPatch => (Method::PATCH, "application/json-patch+json"),
-        };
-        let validation = match request.validation {
-            Validation::Strict => "Strict",
-            Validation::Warn => "Warn",
-            Validation::Ignore => "Ignore",
-        };
-        let query = [
-            ("fieldManager", request.manager),
-            ("fieldValidation", validation),
-            ("force", if verb == (Verb::Apply { force: true }) { "true" } else { "" }),
-            ("dryRun", if is_dry_run { "All" } else { "" }),
-        ];
         let retry = match is_dry_run {
             true => Retry::Freely,
-            false if name.is_empty() && collection.resource.is_readable => Retry::OnlyIfNotDone,
+            false if request.name.is_empty() && request.collection.resource.is_readable => {
+                Retry::OnlyIfNotDone
+            }
             false => Retry::Idempotent,
         };
-        // The server reads an apply as YAML, which forbids or folds some characters that JSON leaves bare.
-        let body = json::escape(&request.body.to_string(), |c| {
-            matches!(c, '\x7f'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-        });
-        let requests =
-            ResourceType::known(&collection.resource.api_version, "ProjectRequest", "projectrequests", false);
-        let collection = if project::is_request(request.body) { requests.within("") } else { collection };
-        let path = collection.path(Some(name).filter(|_| verb != Verb::Create), &query)?;
-        let reply =
-            self.call(&Call { method, content_type, body: body.into(), retry, ..Call::get(path) }).await?;
-        let is_new = reply.code == 201 || verb == Verb::Create;
+        let reply = self.call(request.to_http(is_dry_run)?, retry).await?;
+        let is_new = reply.code == 201 || request.verb == Verb::Create;
         Ok(Stored { live: self.received(reply.body), is_new, warnings: reply.warnings })
     }
 
-    /// Dependents go in the background unless the options say otherwise.
+    /// Dependents are deleted in the background unless the options say otherwise.
     async fn delete(
         &self,
         collection: Collection<'_>,
@@ -187,15 +141,72 @@ impl Cluster<'_> {
         options: &DeleteOptions,
         is_dry_run: bool,
     ) -> Result<Rc<Live>, ApiError> {
-        let mut body = json!(options);
-        body["propagationPolicy"] = options.propagation_policy.as_deref().unwrap_or("Background").into();
+        let mut options = options.clone();
+        options.propagation_policy.get_or_insert_with(|| "Background".into());
+        let mut request = collection.requests()?.delete(name, &DeleteParams::default())?;
         if is_dry_run {
-            body["dryRun"] = json!(["All"]);
+            options.dry_run = Some(vec!["All".into()]);
+            // With a body, the server ignores the query. This is for whoever reads the audit log.
+            add_parameter(&mut request, "dryRun=All")?;
         }
-        // With a body, the server ignores the query. The query is there for whoever reads the audit log.
-        let path = collection.path(Some(name), &[("dryRun", if is_dry_run { "All" } else { "" })])?;
+        *request.body_mut() = serde_json::to_vec(&options).map_err(ApiError::malformed)?;
         let retry = if is_dry_run { Retry::Freely } else { Retry::Idempotent };
-        let call = Call { method: Method::DELETE, body: body.to_string().into(), retry, ..Call::get(path) };
-        Ok(self.received(self.call(&call).await?.body))
+        Ok(self.received(self.call(request, retry).await?.body))
     }
+}
+
+impl WriteRequest<'_> {
+    /// kube builds the path and the query. The body is ours, as kube would not escape it for a YAML reader.
+    fn to_http(self, dry_run: bool) -> Result<Request<Vec<u8>>, ApiError> {
+        let Self { collection, name, verb, .. } = self;
+        let requests = if project::is_request(self.body) {
+            let api_version = &collection.resource.api_version;
+            ResourceType::known(api_version, "ProjectRequest", "projectrequests", false)
+                .within("")
+                .requests()?
+        } else {
+            collection.requests()?
+        };
+        let field_manager = (!self.manager.is_empty()).then(|| self.manager.to_owned());
+        let post = PostParams { dry_run, field_manager: field_manager.clone() };
+        let force = verb == Verb::Apply { force: true };
+        let patch = PatchParams { dry_run, force, field_manager, field_validation: None };
+        let mut request = match verb {
+            Verb::Create => requests.create(&post, Vec::new())?,
+            Verb::Replace => requests.replace(name, &post, Vec::new())?,
+            Verb::Apply { .. } => requests.patch(name, &patch, &Patch::Apply(()))?,
+            Verb::StrategicPatch => requests.patch(name, &patch, &Patch::Strategic(()))?,
+            Verb::MergePatch | Verb::JsonPatch => requests.patch(name, &patch, &Patch::Merge(()))?,
+        };
+        // kube's own variant for a JSON patch takes only a parsed patch.
+        if verb == Verb::JsonPatch {
+            request
+                .headers_mut()
+                .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+        }
+        // kube has this parameter for a patch, but not for a creation or a replacement.
+        add_parameter(&mut request, self.validation.parameter())?;
+        // The server reads an apply as YAML, which forbids or folds some characters that JSON leaves bare.
+        let body = json::escape(&self.body.to_string(), |c| {
+            matches!(c, '\x7f'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+        });
+        *request.body_mut() = body.into();
+        Ok(request)
+    }
+}
+
+impl Validation {
+    fn parameter(self) -> &'static str {
+        match self {
+            Self::Strict => "fieldValidation=Strict",
+            Self::Warn => "fieldValidation=Warn",
+            Self::Ignore => "fieldValidation=Ignore",
+        }
+    }
+}
+
+/// kube's paths for writes always end in a query, which may be empty.
+fn add_parameter(request: &mut Request<Vec<u8>>, parameter: &str) -> Result<(), ApiError> {
+    *request.uri_mut() = format!("{}&{parameter}", request.uri()).parse().map_err(ApiError::malformed)?;
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cluster::{ApiError, Cluster, Lookup, ResourceType};
+use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
 use crate::failure::{Code, Failure};
 use crate::host::Host;
 use crate::report::{Findings, InfoResult, Reporter};
@@ -33,7 +33,8 @@ pub fn prepare(mut query: Query, site: Site, host: &dyn Host) -> Result<Query> {
 pub fn finish(query: &Query, reporter: &Reporter) -> InfoResult {
     let mut findings = Findings { warnings: query.warnings.clone(), ..Findings::default() };
     let connected = net::run(async {
-        let access = query.invocation.access(&query.connection, query.request_timeout);
+        let network: std::sync::Arc<dyn net::Network> = std::sync::Arc::new(net::Tcp);
+        let access = query.invocation.access(&query.connection, &network);
         let cluster = Cluster::connect(access, &reporter.secrets).await?;
         findings.warnings.extend_from_slice(cluster.warnings());
         findings.failure = Reading { query, cluster: &cluster, reporter }.answer(&mut findings).await.err();
@@ -75,7 +76,7 @@ impl Reading<'_> {
         if let Some(resource) = self.resource(findings).await? {
             findings.is_served = true;
             match self.search(&resource, findings).await {
-                Err(failure) if failure.http_status() == Some(400) && !self.query.is_strict => {
+                Err(failure) if failure.is_api(ApiError::is_bad_request) && !self.query.is_strict => {
                     self.find_nothing(failure, findings)?
                 }
                 searched => searched?,
@@ -129,7 +130,7 @@ impl Reading<'_> {
                 .as_deref()
                 .map_or(everywhere.within(""), |namespace| resource.within(namespace)),
             name: name.as_deref(),
-            selectors: [("labelSelector", &labels), ("fieldSelector", &fields)],
+            selectors: Selectors { labels: &labels, fields: &fields },
         };
         if waiting.wait {
             return self.wait(&search, resource, findings).await;

@@ -1,24 +1,27 @@
 //! HTTP over OpenSSL, directly or through a proxy. It knows nothing of Kubernetes.
 
+mod body;
 mod connector;
 mod proxy;
 mod tls;
+mod transport;
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Request, Response, header};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy;
 use hyper_util::rt::TokioExecutor;
 use url::Url;
 
+pub use body::{BodyError, read_body};
 pub use proxy::{Proxy, basic_authorization, credentials_in, is_loopback};
 pub use tls::Tls;
+pub use transport::{Network, ResponseBody, SendError, Tcp, Transport};
 
-use crate::limits;
 use connector::Connector;
 
 pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));
@@ -53,31 +56,28 @@ impl Client {
             .build(connector);
         Ok(Self { inner, proxy })
     }
+}
 
-    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, legacy::Error> {
+impl Transport for Client {
+    fn send(
+        &self,
+        mut request: Request<Bytes>,
+    ) -> BoxFuture<'static, Result<Response<ResponseBody>, SendError>> {
         request.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT));
         // Plain HTTP goes to a proxy as it is, with no tunnel to carry the proxy's password.
         let proxy = self.proxy.as_ref().filter(|proxy| proxy.forwards(request.uri()));
         if let Some(authorization) = proxy.and_then(|proxy| proxy.headers.get(header::PROXY_AUTHORIZATION)) {
             request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
         }
-        self.inner.request(request).await
-    }
-}
-
-/// A response's whole body, unpacked.
-pub async fn body(response: Response<Incoming>) -> Result<Vec<u8>> {
-    let is_packed =
-        response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-    let bytes = Limited::new(response.into_body(), limits::TEXT_BYTES)
-        .collect()
-        .await
-        .map_err(|error| anyhow!(error))?
-        .to_bytes();
-    if is_packed {
-        crate::text::read_bounded(flate2::read::GzDecoder::new(&*bytes))
-    } else {
-        Ok(bytes.into())
+        let response = self.inner.request(request.map(Full::new));
+        Box::pin(async {
+            match response.await {
+                Ok(response) => Ok(response.map(|body| body.map_err(Into::into).boxed_unsync())),
+                Err(error) => {
+                    Err(SendError { may_have_arrived: !error.is_connect(), cause: root_cause(&error) })
+                }
+            }
+        })
     }
 }
 

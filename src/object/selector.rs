@@ -1,74 +1,15 @@
 //! Label selectors, as `kubectl -l` takes them.
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+pub use kube::core::Selector;
+use kube::core::{Expression, SelectorExt};
 use regex::Regex;
+use serde::Deserialize;
 use serde_json::Value;
-
-use super::Object;
-
-/// All of its requirements must hold, so an empty one selects everything.
-#[derive(Clone, Debug, Default)]
-pub struct Selector(Vec<Requirement>);
-
-#[derive(Clone, Debug)]
-struct Requirement {
-    key: String,
-    /// Nothing where any value will do.
-    values: Option<BTreeSet<String>>,
-    is_negated: bool,
-}
-
-impl Requirement {
-    fn of_key(key: &str, is_negated: bool) -> Self {
-        Self { key: key.into(), values: None, is_negated }
-    }
-
-    fn of_values<'v>(key: &str, values: impl IntoIterator<Item = &'v str>, is_negated: bool) -> Self {
-        Self { values: Some(values.into_iter().map(Into::into).collect()), ..Self::of_key(key, is_negated) }
-    }
-
-    /// An item of `matchExpressions`.
-    fn of_expression(expression: &Value) -> Option<Self> {
-        let key = expression["key"].as_str()?;
-        let values = || Some(expression["values"].as_array()?.iter().filter_map(Value::as_str));
-        match expression.text("/operator") {
-            "In" => Some(Self::of_values(key, values()?, false)),
-            "NotIn" => Some(Self::of_values(key, values()?, true)),
-            "Exists" => Some(Self::of_key(key, false)),
-            "DoesNotExist" => Some(Self::of_key(key, true)),
-            _ => None,
-        }
-    }
-
-    fn holds_for(&self, labels: &Value) -> bool {
-        let is_wanted = |value| self.values.as_ref().is_none_or(|values| values.contains(value));
-        labels[&self.key].as_str().is_some_and(is_wanted) != self.is_negated
-    }
-
-    fn spelt(&self) -> String {
-        let key = &self.key;
-        let values = self.values.as_ref().map(|values| Vec::from_iter(values.iter().map(String::as_str)));
-        match (values.as_deref(), self.is_negated) {
-            (None, false) => key.clone(),
-            (None, true) => format!("!{key}"),
-            (Some([value]), false) => format!("{key}={value}"),
-            (Some([value]), true) => format!("{key}!={value}"),
-            (Some(values), false) => format!("{key} in ({})", values.join(",")),
-            (Some(values), true) => format!("{key} notin ({})", values.join(",")),
-        }
-    }
-}
-
-/// As the API's `labelSelector` takes it.
-impl fmt::Display for Selector {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&Vec::from_iter(self.0.iter().map(Requirement::spelt)).join(","))
-    }
-}
 
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?x-u) ^\s* (?:
@@ -95,16 +36,19 @@ pub fn parse(selectors: &[String]) -> Result<Selector> {
             );
         };
         let part = |name| found.name(name).map_or("", |part| part.as_str());
-        let key = part("key");
+        let key = part("key").to_owned();
+        let set = || part("set").split(',').map(|value| value.trim().to_owned()).collect();
         requirements.push(match (part("op"), part("set_op")) {
-            _ if key.is_empty() => Requirement::of_key(part("absent"), true),
-            ("", "") => Requirement::of_key(key, false),
-            ("", op) => Requirement::of_values(key, part("set").split(',').map(str::trim), op == "notin"),
-            (op, _) => Requirement::of_values(key, [part("value")], op == "!="),
+            _ if key.is_empty() => Expression::DoesNotExist(part("absent").into()),
+            ("", "") => Expression::Exists(key),
+            ("", "in") => Expression::In(key, set()),
+            ("", _) => Expression::NotIn(key, set()),
+            ("!=", _) => Expression::NotEqual(key, part("value").into()),
+            _ => Expression::Equal(key, part("value").into()),
         });
         rest = found[0].ends_with(',').then(|| &text[found[0].len()..]);
     }
-    Ok(Selector(requirements))
+    Ok(Selector::from_iter(requirements))
 }
 
 /// What a workload selects its Pods by. Nothing if that would be every Pod.
@@ -112,12 +56,12 @@ pub fn of_workload(object: &Value) -> Option<Selector> {
     let written = &object["spec"]["selector"];
     // A Service or a ReplicationController has its labels right there.
     let is_plain = written.as_object()?.values().all(Value::is_string);
-    let labels = if is_plain { written } else { &written["matchLabels"] };
-    let labels = labels.as_object().into_iter().flatten();
-    let by_label = labels.map(|(key, value)| Some(Requirement::of_values(key, [value.as_str()?], false)));
-    let by_expression = written.items("/matchExpressions").iter().map(Requirement::of_expression);
-    let requirements: Vec<Requirement> = by_label.chain(by_expression).collect::<Option<_>>()?;
-    (!requirements.is_empty()).then_some(Selector(requirements))
+    let selector = if is_plain {
+        Selector::from_iter(BTreeMap::<String, String>::deserialize(written).ok()?)
+    } else {
+        LabelSelector::deserialize(written).ok()?.try_into().ok()?
+    };
+    (!selector.selects_all()).then_some(selector)
 }
 
 pub fn matches(selector: &Selector, object: &Value) -> bool {
@@ -125,7 +69,9 @@ pub fn matches(selector: &Selector, object: &Value) -> bool {
 }
 
 pub fn matches_map(selector: &Selector, labels: &Value) -> bool {
-    selector.0.iter().all(|requirement| requirement.holds_for(labels))
+    let entries = labels.as_object().into_iter().flatten();
+    let texts = entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
+    selector.selects_all() || selector.matches(&texts.collect())
 }
 
 #[cfg(test)]
@@ -155,7 +101,7 @@ mod tests {
             ("{matchExpressions: [{key: a, operator: DoesNotExist}]}", Some("!a")),
             ("{matchExpressions: [{key: a, operator: In, values: [c, b]}]}", Some("a in (b,c)")),
             ("{matchExpressions: [{key: a, operator: NotIn, values: [b, c]}]}", Some("a notin (b,c)")),
-            ("{matchExpressions: [{key: a, operator: NotIn, values: [b]}]}", Some("a!=b")),
+            ("{matchExpressions: [{key: a, operator: NotIn, values: [b]}]}", Some("a notin (b)")),
             ("{matchLabels: {app: web}, matchExpressions: [{key: a, operator: Near}]}", None),
             ("{matchExpressions: [{key: a, operator: In}]}", None),
             ("{matchLabels: {app: 1}}", None),

@@ -8,6 +8,7 @@ use tokio::sync::Mutex;
 
 use super::declare::replicas::Autoscaler;
 use super::{Change, Goal, Planner, Step};
+use crate::cluster::Selectors;
 use crate::cluster::{ApiError, ResourceType};
 use crate::object::identity::{group_of, is_built_in};
 use crate::object::managers::Entry;
@@ -119,13 +120,16 @@ impl Planner<'_> {
         namespace: &str,
         listed: &mut HashMap<String, Listed>,
     ) -> Result<Listed, ApiError> {
-        let list =
-            async |resource: &ResourceType| match self.cluster.list(resource.within(namespace), &[]).await {
-                Ok(items) => Ok(Some(Rc::new(items))),
-                Err(error) if error.is(404) => Ok(Some(Rc::default())),
-                Err(error) if error.is(403) => Ok(None),
-                Err(error) => Err(error),
-            };
+        let list = async |resource: &ResourceType| match self
+            .cluster
+            .list(resource.within(namespace), Selectors::NONE)
+            .await
+        {
+            Ok(items) => Ok(Some(Rc::new(items))),
+            Err(error) if error.is(404) => Ok(Some(Rc::default())),
+            Err(error) if error.is(403) => Ok(None),
+            Err(error) => Err(error),
+        };
         if let Some(known) = listed.get(namespace) {
             return Ok(known.clone());
         }

@@ -41,8 +41,10 @@ impl Patience {
     pub async fn outlasts(&self, failure: &Failure, options: &Options, tell: &dyn Fn(&str)) -> bool {
         let Some(obstacle) = failure.api.as_deref().and_then(obstacle) else { return false };
         let (bound, what) = match obstacle {
-            Obstacle::Webhook => (options.request_timeout, "for a webhook that does not answer yet"),
-            Obstacle::Quota => (options.request_timeout, "for a quota that is being counted"),
+            Obstacle::Webhook => {
+                (options.connection.request_timeout, "for a webhook that does not answer yet")
+            }
+            Obstacle::Quota => (options.connection.request_timeout, "for a quota that is being counted"),
             Obstacle::Terminating => {
                 (options.waiting.wait_timeout, "for its Namespace or CRD, which is being deleted")
             }

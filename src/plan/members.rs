@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::apply_set::{self, ApplySet, Extent, PART_OF, Record};
 use super::claims::Claims;
 use super::{DryRuns, Goal, Planner, READS_AT_ONCE, SetPlan, Step, manager, membership};
+use crate::cluster::Selectors;
 use crate::cluster::{ApiError, Lookup, ResourceType, Validation};
 use crate::failure::{Code, Failure};
 use crate::object::{Id, Object};
@@ -163,9 +164,9 @@ impl Planner<'_> {
         namespaces: &BTreeSet<&str>,
         selector: &str,
     ) -> Result<Vec<Value>, ApiError> {
-        let filter = [("labelSelector", selector)];
+        let filter = Selectors::labels(selector);
         if !resource.is_namespaced || namespaces.len() > FEW_NAMESPACES {
-            match self.cluster.list(resource.across_namespaces().within(""), &filter).await {
+            match self.cluster.list(resource.across_namespaces().within(""), filter).await {
                 Err(error) if error.is(403) && resource.is_namespaced => {}
                 Err(error) => return Err(error),
                 Ok(mut all) => {
@@ -175,7 +176,7 @@ impl Planner<'_> {
             }
         }
         let lists =
-            stream::iter(namespaces).map(|namespace| self.cluster.list(resource.within(namespace), &filter));
+            stream::iter(namespaces).map(|namespace| self.cluster.list(resource.within(namespace), filter));
         lists.buffered(FEW_NAMESPACES).try_concat().await
     }
 

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use super::{Change, Observed, Planner, READS_AT_ONCE, Step, each};
+use crate::cluster::Selectors;
 use crate::failure::{Failure, Stage};
 use crate::object::Object;
 
@@ -49,7 +50,7 @@ impl Planner<'_> {
         let mut from = String::new();
         while budget > 0 && !unread.is_empty() {
             // Whatever goes wrong here, single reads will get past it or report it.
-            let page = self.cluster.page(collection, &[], budget.min(250), &from).await;
+            let page = self.cluster.page(collection, Selectors::NONE, budget.min(250), &from).await;
             let Some(page) = page.ok().filter(|page| !page.is_cached) else { break };
             budget = budget.saturating_sub(page.items.len().max(1));
             for object in page.items {

@@ -12,6 +12,7 @@ use super::release::{self, Removes};
 use super::{
     Change, DryRuns, Goal, Observed, Planner, READS_AT_ONCE, SetPlan, Skip, Step, approval, each, membership,
 };
+use crate::cluster::Selectors;
 use crate::cluster::{Lookup, ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::{Part, hashed};
@@ -253,7 +254,7 @@ impl Planner<'_> {
                 && kinds.insert((resource.group().to_owned(), resource.kind.clone()))
         });
         let lists = stream::iter(&resources).map(async |resource| {
-            match self.cluster.list(resource.within(&namespace), &[]).await {
+            match self.cluster.list(resource.within(&namespace), Selectors::NONE).await {
                 Ok(objects) => {
                     let mut inside =
                         objects.into_iter().filter(|object| !object.is_terminating()).map(Live::new);
@@ -288,7 +289,7 @@ impl Planner<'_> {
                 (ResourceType::known("v1", "Pod", "pods", true), true),
                 (ResourceType::known("batch/v1", "Job", "jobs", true), false),
             ] {
-                let users = match self.cluster.list(resource.within(namespace), &[]).await {
+                let users = match self.cluster.list(resource.within(namespace), Selectors::NONE).await {
                     Err(error) if error.is(403) && !is_required => Vec::new(),
                     Err(error) => {
                         return Err(Failure::from(error)

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use k8s_openapi::api::core::v1::Event;
 use serde_json::Value;
 
 use super::{Change, Observed, Planner, Step, Target};
-use crate::cluster::ResourceType;
+use crate::cluster::Selectors;
 use crate::failure::Failure;
 use crate::manifest::rules::{Rules, Run};
 use crate::object::marks::SPEC_DIGEST;
@@ -151,9 +152,9 @@ impl Planner<'_> {
             return None;
         }
         let Some(uid) = &last.unfinished else { return Some(self.has_run(step, last.clone())) };
-        let events = ResourceType::known("v1", "Event", "events", true);
-        let filter = [("fieldSelector", &*format!("involvedObject.uid={uid}"))];
-        let events = match self.cluster.list(events.within(&id.namespace), &filter).await {
+        let about_it = format!("involvedObject.uid={uid}");
+        let events: Vec<Event> = match self.cluster.list_of(&id.namespace, Selectors::fields(&about_it)).await
+        {
             Ok(events) => events,
             Err(error) if error.is(403) => Vec::new(),
             Err(error) => {
@@ -162,7 +163,9 @@ impl Planner<'_> {
                 ));
             }
         };
-        let tell_of = |reasons: &[&str]| events.iter().any(|event| reasons.contains(&event.text("/reason")));
+        let tell_of = |reasons: &[&str]| {
+            events.iter().any(|event| reasons.contains(&event.reason.as_deref().unwrap_or_default()))
+        };
         if tell_of(&["Completed"]) {
             return Some(self.has_run(step, LastRun { unfinished: None, ..last.clone() }));
         }

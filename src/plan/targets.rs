@@ -7,6 +7,7 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{Change, Goal, Observed, Plan, Planner, Skip, Step, Target, chart, declare, hooks, manager};
+use crate::cluster::Selectors;
 use crate::cluster::{ApiError, Cluster, Lookup, ResourceType};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::rules::Rules;
@@ -304,9 +305,13 @@ impl Planner<'_> {
                 _ if !id.name.is_empty() || !step.is_open() => {}
                 (_, State::Present) if needs_no_name => {}
                 (Some(resource), State::Absent) if !has_prefix && selects => {
-                    let filter = [("labelSelector", &*options.label_selectors.join(","))];
-                    for found in
-                        self.cluster.list(resource.within(&id.namespace), &filter).await?.into_iter().rev()
+                    let labels = options.label_selectors.join(",");
+                    for found in self
+                        .cluster
+                        .list(resource.within(&id.namespace), Selectors::labels(&labels))
+                        .await?
+                        .into_iter()
+                        .rev()
                     {
                         let live = self.cluster.received(found);
                         // Several documents may select one object.

@@ -7,7 +7,7 @@ mod query;
 mod spec;
 mod waiting;
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ pub use waiting::Waiting;
 
 use crate::cluster::{Access, Connection, Memory};
 use crate::environment::Environment;
+use crate::net::Network;
 use crate::object::selector;
 
 /// How the task is run, as opposed to what it asks for.
@@ -42,9 +43,8 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn access<'a>(&'a self, connection: &'a Connection, request_timeout: u64) -> Access<'a> {
-        let (environment, memory) = (&self.environment, self.memory.as_ref());
-        Access { connection, environment, memory, timeout: Duration::from_secs(request_timeout) }
+    pub fn access<'a>(&'a self, connection: &'a Connection, network: &'a Arc<dyn Network>) -> Access<'a> {
+        Access { connection, environment: &self.environment, memory: self.memory.as_ref(), network }
     }
 }
 
@@ -216,7 +216,7 @@ fn check_combinations(options: &Options) -> Result<()> {
         );
     }
     for (option, value) in
-        [("concurrency", options.concurrency as u64), ("request_timeout", options.request_timeout)]
+        [("concurrency", options.concurrency as u64), ("request_timeout", options.connection.request_timeout)]
     {
         if value == 0 {
             bail!("The option '{option}' must be at least 1.");

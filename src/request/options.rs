@@ -56,7 +56,6 @@ pub struct Options {
     pub wait_at: WaitAt,
     pub kind_timeout: u64,
     pub concurrency: usize,
-    pub request_timeout: u64,
     #[serde(flatten)]
     pub connection: Connection,
 }

@@ -24,7 +24,6 @@ pub struct Query {
     #[serde(default)]
     pub hidden_fields: Vec<String>,
     pub cluster_info: Option<ClusterInfo>,
-    pub request_timeout: u64,
     #[serde(flatten)]
     pub waiting: Waiting,
     #[serde(flatten)]
@@ -92,7 +91,7 @@ impl Query {
         if query.kind.is_empty() && query.cluster_info.is_none() {
             bail!("There is nothing to look for. Set the option 'kind'.");
         }
-        if query.request_timeout == 0 {
+        if query.connection.request_timeout == 0 {
             bail!("The option 'request_timeout' must be at least 1.");
         }
         if query.api_version.is_empty() {

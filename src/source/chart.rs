@@ -156,7 +156,6 @@ impl Loader<'_> {
             connection: options.connection.clone(),
             environment: self.request.invocation.environment.clone(),
             memory: Some(memory.clone()),
-            timeout_seconds: options.request_timeout,
             namespace: options.namespace.clone(),
             paths,
         };

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use http::{Request, header};
-use http_body_util::Full;
 use url::Url;
 
 use crate::environment::Environment;
-use crate::net::{Client, Proxy, Tls, basic_authorization, body, credentials_in, printable, root_cause, run};
+use crate::net::{
+    Client, Proxy, Tls, Transport, basic_authorization, credentials_in, printable, read_body, run,
+};
 
 /// Fetches a manifest, following redirects. Returns the URL in printable form, and the content.
 pub fn download(url: &str, environment: &Environment, seconds: u64) -> Result<(String, Vec<u8>)> {
@@ -29,11 +30,10 @@ pub fn download(url: &str, environment: &Environment, seconds: u64) -> Result<(S
             }
             let client =
                 Client::new(&Tls::system(environment), Proxy::from_environment(&url, environment, None)?)?;
-            let response =
-                client.send(get.body(Full::default())?).await.map_err(|error| anyhow!(root_cause(&error)))?;
+            let response = client.send(get.body(Default::default())?).await?;
             match response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection()) {
                 Some(location) => url = url.join(location.to_str()?)?,
-                None if response.status().is_success() => return body(response).await,
+                None if response.status().is_success() => return Ok(read_body(response).await?),
                 None => bail!("the server answered {}", response.status()),
             }
             if label.starts_with("https") && url.scheme() != "https" {

@@ -111,7 +111,7 @@ impl Loader<'_> {
             let (label, bytes) = download::download(
                 src,
                 &self.request.invocation.environment,
-                self.request.options.request_timeout,
+                self.request.options.connection.request_timeout,
             )?;
             let text = decode(bytes).with_context(|| label.clone())?;
             return self.add(&text, &label, label.rsplit('/').next().unwrap_or_default());

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Subject, Waiter};
 use crate::cluster::ResourceType;
+use crate::cluster::Selectors;
 use crate::object::Object;
 use crate::object::readiness::has_no_status;
 
@@ -81,7 +82,7 @@ impl Waiter<'_> {
             false => StatusSupport::None,
         };
         if support == StatusSupport::Declared
-            && let Ok(others) = self.cluster.page(collection, &[], 5, "").await
+            && let Ok(others) = self.cluster.page(collection, Selectors::NONE, 5, "").await
             && !others.items.iter().all(has_no_status)
         {
             support = StatusSupport::Proven;

@@ -6,6 +6,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::{NamespaceResourceScope, Resource};
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -14,23 +18,43 @@ use super::causes::Cause;
 use super::output;
 use super::troubles::{self, Class, Trouble};
 use super::{Waiter, revision};
-use crate::cluster::ResourceType;
+use crate::backoff::Backoff;
+use crate::cluster::{ApiError, ResourceType, Selectors};
 use crate::object::{self, Id, Object, references, selector};
 
 /// With more waits than this, they share one list of each namespace.
 const MOST_OWN_LISTS: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a controller may take to write an event.
+const EVENT_LAG: Duration = Duration::from_secs(2);
 const LOG_LINES: usize = 10;
 
-/// Lists that several waits can use, by their plural, namespace and filter.
+/// Lists that several waits can use.
+///
+/// Pods and ReplicaSets are kept as the server sent them, and typed where their status is read. A type would drop
+/// the fields of a newer server, and those may tell two revisions apart or name a Secret that must be masked.
 #[derive(Default)]
-pub struct Lists(RefCell<HashMap<[String; 3], Rc<Mutex<Listed>>>>);
+pub struct Lists {
+    events: Shared<Event>,
+    pods: Shared<Value>,
+    replica_sets: Shared<Value>,
+}
+
+/// The lists of one kind, by their namespace and label selector.
+#[derive(Default)]
+struct Shared<T>(RefCell<HashMap<[String; 2], SharedList<T>>>);
+
+type SharedList<T> = Rc<Mutex<Listed<T>>>;
 
 #[derive(Default)]
-struct Listed {
+struct Listed<T> {
     at: Option<Instant>,
-    objects: Rc<Vec<Value>>,
+    objects: Rc<Vec<T>>,
     is_forbidden: bool,
+}
+
+fn typed_pods<'p>(pods: impl IntoIterator<Item = &'p Value>) -> Vec<Pod> {
+    pods.into_iter().filter_map(|pod| Pod::deserialize(pod).ok()).collect()
 }
 
 /// One look.
@@ -53,92 +77,91 @@ impl<'a> Inspection<'a> {
 
     /// Warnings from before `since` do not count.
     pub async fn troubles(&mut self, object: &Value, since: Option<Timestamp>) -> Vec<Trouble> {
-        let events = self
-            .list(
-                ResourceType::known("v1", "Event", "events", true),
-                "events",
-                ("fieldSelector", "type=Warning"),
-            )
-            .await;
+        let Waiter { cluster, lists, .. } = self.waiter;
+        let warnings = cluster.list_of(self.namespace, Selectors::fields("type=Warning"));
+        let events = self.list(&lists.events, "events", "", warnings).await;
         let owner = match (object.group(), object.kind()) {
-            ("", "Pod") => {
-                self.pods = vec![object.clone()];
-                return troubles::of_pod(object, &events);
-            }
+            ("", "Pod") => return self.troubles_of_pods(&[object], &events),
             ("apps", "Deployment") => {
-                let sets = self
-                    .selected_by(
-                        object,
-                        ResourceType::known("apps/v1", "ReplicaSet", "replicasets", true),
-                        "ReplicaSets",
-                    )
-                    .await;
+                let labels = self.selector_of(object);
+                let sets = self.list_raw::<ReplicaSet>(&lists.replica_sets, "ReplicaSets", &labels).await;
                 let Some(set) = revision::new_replica_set(object, &sets) else { return Vec::new() };
                 set.clone()
             }
             ("apps", _) | ("batch", "Job") | ("", "ReplicationController") => object.clone(),
             _ => return Vec::from_iter(troubles::of_owner(object, &[], &events, since)),
         };
-        let pods = self.selected_by(object, ResourceType::known("v1", "Pod", "pods", true), "Pods").await;
+        let pods = self.list_raw::<Pod>(&lists.pods, "Pods", &self.selector_of(object)).await;
         let pods = revision::new_pods(&owner, &pods);
+        let mut found = self.troubles_of_pods(&pods, &events);
+        found.extend(troubles::of_owner(&owner, &typed_pods(pods), &events, since));
+        found
+    }
+
+    /// Remembers each Pod that has a trouble, for [`Self::complete`].
+    fn troubles_of_pods(&mut self, pods: &[&Value], events: &[Event]) -> Vec<Trouble> {
         let mut found = Vec::new();
-        for pod in &pods {
-            let troubles = troubles::of_pod(pod, &events);
-            self.pods.extend(troubles.first().map(|_| Value::clone(pod)));
+        for &pod in pods {
+            let troubles =
+                Pod::deserialize(pod).map(|pod| troubles::of_pod(&pod, events)).unwrap_or_default();
+            if !troubles.is_empty() {
+                self.pods.push(pod.clone());
+            }
             found.extend(troubles);
         }
-        found.extend(troubles::of_owner(&owner, &pods, &events, since));
         found
     }
 
     /// The Pods of every revision. A list of the `whole_namespace` can serve many workloads.
-    pub async fn pods(&mut self, object: &Value, whole_namespace: bool) -> Vec<Value> {
+    pub async fn pods(&mut self, object: &Value, whole_namespace: bool) -> Vec<Pod> {
         if object.is("", "Pod") {
-            return vec![object.clone()];
+            return typed_pods([object]);
         }
-        let resource = ResourceType::known("v1", "Pod", "pods", true);
-        let pods = match whole_namespace {
-            true => self.list(resource, "Pods", ("labelSelector", "")).await,
-            false => self.selected_by(object, resource, "Pods").await,
-        };
-        let selector = selector::of_workload(object);
-        let is_selected =
-            |pod: &&Value| selector.as_ref().is_some_and(|selector| selector::matches(selector, pod));
-        pods.iter().filter(is_selected).cloned().collect()
+        let labels = if whole_namespace { String::new() } else { self.selector_of(object) };
+        let pods = self.list_raw::<Pod>(&self.waiter.lists.pods, "Pods", &labels).await;
+        let Some(selector) = selector::of_workload(object) else { return Vec::new() };
+        typed_pods(pods.iter().filter(|pod| selector::matches(&selector, pod)))
     }
 
-    async fn selected_by(
-        &mut self,
-        workload: &Value,
-        resource: ResourceType,
-        label: &'static str,
-    ) -> Rc<Vec<Value>> {
-        let selector = selector::of_workload(workload).filter(|_| self.waiter.active.get() <= MOST_OWN_LISTS);
-        self.list(
-            resource,
-            label,
-            ("labelSelector", &selector.map(|selector| selector.to_string()).unwrap_or_default()),
-        )
-        .await
+    /// It is empty where so many waits are going on that they should share one list.
+    fn selector_of(&self, workload: &Value) -> String {
+        match selector::of_workload(workload) {
+            Some(selector) if self.waiter.active.get() <= MOST_OWN_LISTS => selector.to_string(),
+            _ => String::new(),
+        }
     }
 
-    async fn list(
+    async fn list_raw<K: Resource<Scope = NamespaceResourceScope>>(
         &mut self,
-        resource: ResourceType,
-        label: &'static str,
-        filter: (&str, &str),
+        shared: &Shared<Value>,
+        what: &'static str,
+        labels: &str,
     ) -> Rc<Vec<Value>> {
-        let key = [&resource.plural, self.namespace, filter.1].map(str::to_owned);
-        let shared = self.waiter.lists.0.borrow_mut().entry(key).or_default().clone();
-        let mut listed = shared.lock().await;
+        let resource = ResourceType::of::<K>();
+        let read = self.waiter.cluster.list(resource.within(self.namespace), Selectors::labels(labels));
+        self.list(shared, what, labels, read).await
+    }
+
+    /// Awaits `read` only if no other wait has a list that is fresh enough.
+    async fn list<T: Default>(
+        &mut self,
+        shared: &Shared<T>,
+        what: &'static str,
+        labels: &str,
+        read: impl Future<Output = Result<Vec<T>, ApiError>>,
+    ) -> Rc<Vec<T>> {
+        let key = [self.namespace, labels].map(str::to_owned);
+        let list = shared.0.borrow_mut().entry(key).or_default().clone();
+        let mut listed = list.lock().await;
         if !listed.is_forbidden && listed.at.is_none_or(|at| at < self.fresh_since) {
-            let answer =
-                timeout(PATIENCE, self.waiter.cluster.list(resource.within(self.namespace), &[filter])).await;
+            let answer = timeout(PATIENCE, read).await;
             let is_forbidden = matches!(&answer, Ok(Err(error)) if error.is(403));
             let objects = Rc::new(answer.ok().and_then(Result::ok).unwrap_or_default());
             *listed = Listed { at: Some(Instant::now()), objects, is_forbidden };
         }
-        self.unseen.extend(listed.is_forbidden.then_some(label));
+        if listed.is_forbidden {
+            self.unseen.insert(what);
+        }
         listed.objects.clone()
     }
 
@@ -194,20 +217,16 @@ impl Waiter<'_> {
 
     /// Controllers write their events a moment after the fact.
     async fn gets_event(&self, object: &Value, reason: &str) -> bool {
-        let events = ResourceType::known("v1", "Event", "events", true);
         let about_it = format!("involvedObject.uid={},reason={reason}", object.uid());
-        for _ in 0..10 {
-            match timeout(
-                PATIENCE,
-                self.cluster.list(events.within(object.namespace()), &[("fieldSelector", &about_it)]),
-            )
-            .await
-            {
-                Ok(Ok(found)) if found.is_empty() => tokio::time::sleep(Duration::from_millis(200)).await,
-                answer => return matches!(answer, Ok(Ok(_))),
+        let mut backoff = Backoff::within(EVENT_LAG);
+        loop {
+            let events = self.cluster.list_of::<Event>(object.namespace(), Selectors::fields(&about_it));
+            match timeout(PATIENCE, events).await {
+                Ok(Ok(found)) if !found.is_empty() => return true,
+                Ok(Ok(_)) if backoff.pause().await => {}
+                _ => return false,
             }
         }
-        false
     }
 
     /// Whether this is a claim that will not be bound before a Pod uses it.

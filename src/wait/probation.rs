@@ -6,9 +6,11 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodSpec};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::troubles::{has_probe, time_at};
+use super::troubles::has_probe;
 use crate::object::Object;
 
 /// The kubelet looks at its containers once a second.
@@ -19,36 +21,47 @@ const YOUNG: SignedDuration = SignedDuration::from_secs(10);
 
 /// Whether nothing in a workload's own spec keeps a container from being ready the moment that it starts.
 pub fn may_be_needed(object: &Value) -> bool {
-    let pod = if object.is("", "Pod") { object } else { &object["spec"]["template"] };
-    let lacks_probe = |container: &Value| !has_probe(pod, container.text("/name"));
     let is_workload =
         object.group() == "apps" || object.is("", "Pod") || object.is("", "ReplicationController");
-    is_workload
-        && object["spec"]["minReadySeconds"].as_i64().unwrap_or(0) == 0
-        && pod.items("/spec/containers").iter().any(lacks_probe)
+    if !is_workload || object["spec"]["minReadySeconds"].as_i64().unwrap_or(0) != 0 {
+        return false;
+    }
+    let pod = if object.is("", "Pod") { object } else { &object["spec"]["template"] };
+    PodSpec::deserialize(&pod["spec"])
+        .is_ok_and(|spec| spec.containers.iter().any(|it| !has_probe(&spec, &it.name)))
 }
 
-pub fn of(pods: &[Value], now: Timestamp) -> Duration {
-    let of_container = |pod: &Value, status: &Value| {
-        let has_ended = !status["state"]["running"].is_object() && pod["status"]["phase"] == "Running";
-        let is_young = time_at(status, "/state/running/startedAt")
-            .is_some_and(|start| now.duration_since(start) < YOUNG);
-        match status["restartCount"].as_i64().unwrap_or(0) {
-            _ if has_probe(pod, status.text("/name")) || !is_young && !has_ended => Duration::ZERO,
-            0 => AFTER_A_START,
-            _ => AFTER_A_RESTART,
+/// How long the least proven container of these Pods must still stay ready.
+pub fn of(pods: &[Pod], now: Timestamp) -> Duration {
+    let mut longest = Duration::ZERO;
+    for pod in pods {
+        let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { continue };
+        let is_pod_running = status.phase.as_deref() == Some("Running");
+        for container in status.container_statuses.iter().flatten() {
+            if !has_probe(spec, &container.name) {
+                longest = longest.max(of_container(container, is_pod_running, now));
+            }
         }
+    }
+    longest
+}
+
+fn of_container(status: &ContainerStatus, is_pod_running: bool, now: Timestamp) -> Duration {
+    let is_unproven = match status.state.as_ref().and_then(|state| state.running.as_ref()) {
+        Some(running) => running.started_at.as_ref().is_some_and(|start| now.duration_since(start.0) < YOUNG),
+        None => is_pod_running,
     };
-    let all = pods.iter().flat_map(|pod| {
-        pod.items("/status/containerStatuses").iter().map(move |status| of_container(pod, status))
-    });
-    all.max().unwrap_or_default()
+    match status.restart_count {
+        _ if !is_unproven => Duration::ZERO,
+        0 => AFTER_A_START,
+        _ => AFTER_A_RESTART,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::yaml;
+    use crate::testing::typed;
 
     #[test]
     fn only_a_young_container_without_a_probe_has_to_prove_itself() {
@@ -62,7 +75,7 @@ mod tests {
             ("", old, 1, 0),
             ("readinessProbe: {}", young, 1, 0),
         ] {
-            let pod = yaml(&format!(
+            let pod = typed(&format!(
                 "{{spec: {{containers: [{{name: app, {container}}}]}},
                   status: {{phase: Running, containerStatuses: [{{name: app, restartCount: {restarts}, state: {{{state}}}}}]}}}}"
             ));

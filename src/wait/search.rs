@@ -7,13 +7,13 @@ use tokio::time::{sleep_until, timeout_at};
 
 use super::Waiter;
 use super::follow::{REREAD_AFTER, SHORTEST_PAUSE};
-use crate::cluster::{ApiError, Cluster, Collection, Watch};
+use crate::cluster::{ApiError, Cluster, Collection, Selectors, Watch};
 
 pub struct Search<'a> {
     pub collection: Collection<'a>,
     /// With a name, the selectors do not count.
     pub name: Option<&'a str>,
-    pub selectors: [(&'a str, &'a str); 2],
+    pub selectors: Selectors<'a>,
 }
 
 impl Search<'_> {
@@ -23,7 +23,7 @@ impl Search<'_> {
             Some(name) => {
                 Ok(Vec::from_iter(cluster.get(self.collection, name).await?.map(|reply| reply.body)))
             }
-            None => match cluster.list(self.collection, &self.selectors).await {
+            None => match cluster.list(self.collection, self.selectors).await {
                 Err(error) if error.is_not_found() => Ok(Vec::new()),
                 listed => listed,
             },
@@ -33,7 +33,7 @@ impl Search<'_> {
     async fn watch(&self, cluster: &Cluster<'_>) -> Result<Watch, ApiError> {
         match self.name {
             Some(name) => cluster.watch(self.collection, name).await,
-            None => cluster.watch_with(self.collection, &self.selectors).await,
+            None => cluster.watch_with(self.collection, self.selectors).await,
         }
     }
 }

@@ -1,10 +1,13 @@
 //! What keeps a Pod from running, or from being made, by its status and its events.
 
 use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::ReplicaSetCondition;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Event, Pod, PodSpec, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::object::Object;
-use crate::object::pods::CONTAINER_LISTS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -44,21 +47,29 @@ pub fn time_at(value: &Value, pointer: &str) -> Option<Timestamp> {
     value.text(pointer).parse().ok()
 }
 
-fn last_time(event: &Value) -> Option<Timestamp> {
-    ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"]
-        .into_iter()
-        .find_map(|field| time_at(event, field))
+fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default()
+}
+
+fn time(field: &Option<Time>) -> Option<Timestamp> {
+    field.as_ref().map(|time| time.0)
+}
+
+fn last_time(event: &Event) -> Option<Timestamp> {
+    let in_series = event.series.as_ref().and_then(|series| series.last_observed_time.as_ref());
+    let first = event.event_time.as_ref();
+    in_series.map(|time| time.0).or(time(&event.last_timestamp)).or(first.map(|time| time.0))
 }
 
 impl Trouble {
-    /// `source` is a condition, state or event.
-    fn new(class: Class, source: &Value) -> Self {
+    /// The reason and the message are those of a condition, a container's state or an event.
+    fn new(class: Class, reason: &Option<String>, message: &Option<String>) -> Self {
         Self {
             class,
             pod: None,
             container: None,
-            reason: source.text("/reason").into(),
-            message: source.text("/message").trim().replace('\n', " "),
+            reason: text(reason).into(),
+            message: text(message).trim().replace('\n', " "),
             without_output: None,
             started: None,
             exits: 0,
@@ -77,183 +88,189 @@ impl Trouble {
     }
 }
 
-/// The latest of `events` that is about `object`, and that `is_wanted`.
-fn latest<'e>(events: &'e [Value], object: &Value, is_wanted: impl Fn(&Value) -> bool) -> Option<&'e Value> {
-    let is_about = |event: &&Value| {
-        let about = &event["involvedObject"];
-        about["kind"] == object["kind"]
-            && about["name"] == object.name()
-            && [object.uid(), ""].contains(&about.text("/uid"))
+/// The events about one object. An event without a uid counts for any object of that kind and name.
+fn events_about<'e>(events: &'e [Event], kind: &str, name: &str, uid: &str) -> Vec<&'e Event> {
+    let is_about_it = |event: &&Event| {
+        let about = &event.involved_object;
+        text(&about.kind) == kind && text(&about.name) == name && [uid, ""].contains(&text(&about.uid))
     };
-    events.iter().filter(is_about).filter(|event| is_wanted(event)).max_by_key(|event| last_time(event))
+    events.iter().filter(is_about_it).collect()
+}
+
+fn latest<'e>(events: &[&'e Event], is_wanted: impl Fn(&Event) -> bool) -> Option<&'e Event> {
+    events.iter().copied().filter(|event| is_wanted(event)).max_by_key(|event| last_time(event))
 }
 
 /// `events` are the warnings of the Pod's namespace.
-pub fn of_pod(pod: &Value, events: &[Value]) -> Vec<Trouble> {
-    let statuses =
-        pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+pub fn of_pod(pod: &Pod, events: &[Event]) -> Vec<Trouble> {
+    let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Vec::new() };
+    let events = events_about(events, "Pod", text(&pod.metadata.name), text(&pod.metadata.uid));
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let mut troubles: Vec<Trouble> =
-        statuses.filter_map(|status| of_container(pod, status, events)).collect();
+        containers.filter_map(|status| of_container(spec, status, &events)).collect();
     if troubles.is_empty() {
-        troubles.extend(of_whole_pod(pod, events));
+        troubles.extend(of_whole_pod(spec, status, &events));
     }
-    let since = time_at(pod, "/metadata/creationTimestamp");
-    troubles.into_iter().map(|trouble| Trouble { pod: Some(pod.name().into()), since, ..trouble }).collect()
+    for trouble in &mut troubles {
+        trouble.pod.clone_from(&pod.metadata.name);
+        trouble.since = time(&pod.metadata.creation_timestamp);
+    }
+    troubles
 }
 
-fn of_whole_pod(pod: &Value, events: &[Value]) -> Option<Trouble> {
-    let condition =
-        |name: &str| pod.items("/status/conditions").iter().find(|condition| condition["type"] == name);
-    if let Some(unscheduled) = condition("PodScheduled").filter(|condition| condition["status"] == "False") {
-        let mut trouble = Trouble::new(Class::Other, unscheduled);
-        let claims = pod
-            .items("/spec/volumes")
+fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option<Trouble> {
+    let condition = |name: &str, value: &str| {
+        status
+            .conditions
             .iter()
-            .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+            .flatten()
+            .find(|condition| condition.type_ == name && condition.status == value)
+    };
+    if let Some(unscheduled) = condition("PodScheduled", "False") {
+        let mut trouble = Trouble::new(Class::Other, &unscheduled.reason, &unscheduled.message);
         if trouble.message.contains("unbound") {
-            trouble.message =
-                format!("it waits for the claim {}: {}", Vec::from_iter(claims).join(", "), trouble.message);
+            let claims =
+                spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+            let names: Vec<&str> = claims.map(|claim| claim.claim_name.as_str()).collect();
+            trouble.message = format!("it waits for the claim {}: {}", names.join(", "), trouble.message);
         }
         return Some(trouble);
     }
     // Events outlast what they tell of, so they count only until the Pod's sandbox and volumes are there.
-    let has_started =
-        condition("PodReadyToStartContainers").is_some_and(|condition| condition["status"] == "True");
-    match pod.text("/status/phase") {
-        "Failed" => {
-            Some(Trouble::new(Class::Other, &pod["status"])).filter(|trouble| !trouble.reason.is_empty())
+    let has_started = condition("PodReadyToStartContainers", "True").is_some();
+    match text(&status.phase) {
+        "Failed" if !text(&status.reason).is_empty() => {
+            Some(Trouble::new(Class::Other, &status.reason, &status.message))
         }
         "Pending" if !has_started => {
-            let event = latest(events, pod, |event| event["reason"] != "FailedScheduling")?;
+            let event = latest(events, |event| text(&event.reason) != "FailedScheduling")?;
             let is_missing =
-                ["\" not found", "non-existent"].iter().any(|words| event.text("/message").contains(words));
-            Some(Trouble::new(
-                if event["reason"] == "FailedMount" && is_missing { Class::Config } else { Class::Other },
-                event,
-            ))
+                ["\" not found", "non-existent"].iter().any(|words| text(&event.message).contains(words));
+            let class =
+                if text(&event.reason) == "FailedMount" && is_missing { Class::Config } else { Class::Other };
+            Some(Trouble::new(class, &event.reason, &event.message))
         }
         _ => None,
     }
 }
 
-fn of_container(pod: &Value, status: &Value, events: &[Value]) -> Option<Trouble> {
-    let (name, state) = (status.text("/name"), &status["state"]);
-    let has_succeeded = state["terminated"]["exitCode"] == 0 && pod["spec"]["restartPolicy"] != "Always";
-    if status["ready"] == true || has_succeeded {
+fn of_container(spec: &PodSpec, status: &ContainerStatus, events: &[&Event]) -> Option<Trouble> {
+    let state = status.state.clone().unwrap_or_default();
+    let has_succeeded = state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
+        && text(&spec.restart_policy) != "Always";
+    if status.ready || has_succeeded {
         return None;
     }
-    let is_this_probe = |event: &Value| {
-        event["reason"] == "Unhealthy"
-            && event.text("/involvedObject/fieldPath").ends_with(&format!("{{{name}}}"))
-    };
-    let probe = latest(events, pod, is_this_probe);
-    let end =
-        [&state["terminated"], &status["lastState"]["terminated"]].into_iter().find(|end| end.is_object());
-    let trouble = match (state["waiting"].text("/reason"), end) {
-        ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull", _) => {
-            let trouble = Trouble::new(Class::Image, &state["waiting"]);
+    let place = format!("{{{}}}", status.name);
+    let failed_probe = latest(events, |event| {
+        text(&event.reason) == "Unhealthy" && text(&event.involved_object.field_path).ends_with(&place)
+    });
+    let last_end = status.last_state.as_ref().and_then(|last| last.terminated.as_ref());
+    let waiting = state.waiting.unwrap_or_default();
+    let while_waiting = |class| Trouble::new(class, &waiting.reason, &waiting.message);
+    let trouble = match (text(&waiting.reason), state.terminated.as_ref().or(last_end), &state.running) {
+        ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull", ..) => {
+            let trouble = while_waiting(Class::Image);
             Trouble {
-                message: format!("the image {} cannot be pulled: {}", status.text("/image"), trouble.message),
+                message: format!("the image {} cannot be pulled: {}", status.image, trouble.message),
                 ..trouble
             }
         }
-        ("CreateContainerConfigError" | "CreateContainerError", _) => {
-            Trouble::new(Class::Config, &state["waiting"])
+        ("CreateContainerConfigError" | "CreateContainerError", ..) => while_waiting(Class::Config),
+        (_, Some(end), _) => of_exit(status, end, failed_probe),
+        ("", None, Some(running)) if has_probe(spec, &status.name) => {
+            Trouble { started: time(&running.started_at), ..of_probe(failed_probe) }
         }
-        (_, Some(end)) => of_exit(status, end, probe),
-        ("", None) if state["running"].is_object() && has_probe(pod, name) => of_probe(state, probe),
-        ("" | "ContainerCreating" | "PodInitializing", None) => return None,
-        _ => Trouble::new(Class::Other, &state["waiting"]),
+        ("" | "ContainerCreating" | "PodInitializing", None, _) => return None,
+        _ => while_waiting(Class::Other),
     };
-    Some(Trouble { container: Some(name.into()), ..trouble })
+    Some(Trouble { container: Some(status.name.clone()), ..trouble })
 }
 
-pub fn has_probe(pod: &Value, name: &str) -> bool {
-    let mut containers = CONTAINER_LISTS.iter().flat_map(|list| pod["spec"][list].items(""));
-    containers
-        .any(|it| it["name"] == name && (it["readinessProbe"].is_object() || it["startupProbe"].is_object()))
+/// Whether a probe decides when the container is ready.
+pub fn has_probe(spec: &PodSpec, name: &str) -> bool {
+    let mut containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+    containers.any(|it| it.name == name && (it.readiness_probe.is_some() || it.startup_probe.is_some()))
 }
 
-fn of_probe(state: &Value, failure: Option<&Value>) -> Trouble {
-    let plain = "it runs, but its probe has not passed".to_owned();
-    let trouble = match failure {
-        Some(event) => Trouble { without_output: Some(plain), ..Trouble::new(Class::Probe, event) },
-        None => Trouble { reason: "NotReady".into(), message: plain, ..Trouble::new(Class::Probe, state) },
-    };
-    Trouble { started: time_at(state, "/running/startedAt"), ..trouble }
+fn of_probe(failure: Option<&Event>) -> Trouble {
+    let plain = Some("it runs, but its probe has not passed".to_owned());
+    match failure {
+        Some(event) => {
+            Trouble { without_output: plain, ..Trouble::new(Class::Probe, &event.reason, &event.message) }
+        }
+        None => Trouble::new(Class::Probe, &Some("NotReady".into()), &plain),
+    }
 }
 
-fn of_exit(status: &Value, end: &Value, probe: Option<&Value>) -> Trouble {
-    let (code, is_running_again) =
-        (end["exitCode"].as_i64().unwrap_or_default(), status["state"]["running"].is_object());
-    let exits = status["restartCount"].as_i64().unwrap_or_default() + i64::from(!is_running_again);
+fn of_exit(
+    status: &ContainerStatus,
+    end: &ContainerStateTerminated,
+    failed_probe: Option<&Event>,
+) -> Trouble {
+    let state = status.state.as_ref();
+    let is_running_again = state.is_some_and(|state| state.running.is_some());
+    let exits = i64::from(status.restart_count) + i64::from(!is_running_again);
     let times = if exits > 1 { format!(", {exits} times") } else { String::new() };
-    let killer =
-        probe.map(|event| event.text("/message").trim()).filter(|message| !message.starts_with("Readiness"));
-    let (reason, why) = match (end.text("/reason"), killer) {
-        ("OOMKilled", _) => ("OOMKilled", ": it ran out of memory".to_owned()),
+    let killer = failed_probe
+        .map(|event| text(&event.message).trim())
+        .filter(|message| !message.starts_with("Readiness"));
+    let (reason, why) = match text(&end.reason) {
+        "OOMKilled" => ("OOMKilled", ": it ran out of memory".to_owned()),
         // Any other termination message is the container's own output, which may hold anything.
-        (reason @ ("StartError" | "ContainerCannotRun"), _) => {
-            (reason, format!(": {}", end.text("/message")))
-        }
-        (reason, killer) => {
-            let reason = status["state"]["waiting"]["reason"].as_str().unwrap_or(reason);
-            (reason, killer.map(|message| format!(". {message}")).unwrap_or_default())
+        reason @ ("StartError" | "ContainerCannotRun") => (reason, format!(": {}", text(&end.message))),
+        reason => {
+            let backing_off = state.and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+            (backing_off.unwrap_or(reason), killer.map(|message| format!(". {message}")).unwrap_or_default())
         }
     };
-    let plain = format!("ended with exit code {code}{times}");
-    // One that could not be started has no time for that.
-    let started = time_at(end, "/startedAt").filter(|time| *time > Timestamp::UNIX_EPOCH);
+    let plain = format!("ended with exit code {}{times}", end.exit_code);
+    // A container that could not be started has no start time.
+    let started = time(&end.started_at).filter(|time| *time > Timestamp::UNIX_EPOCH);
     Trouble {
         reason: reason.into(),
         message: format!("{plain}{why}").replace('\n', " "),
         without_output: (reason != "OOMKilled").then_some(plain),
-        started: started.or(time_at(end, "/finishedAt")),
+        started: started.or(time(&end.finished_at)),
         exits,
         is_running_again,
-        ..Trouble::new(Class::Exit(code), end)
+        ..Trouble::new(Class::Exit(end.exit_code.into()), &None, &None)
     }
 }
 
-/// What an object's own conditions and warnings say, as of Pods that it could not make. `pods` are those that it
-/// has made. A warning from before `since` may be about what the task has just mended.
-pub fn of_owner(
-    owner: &Value,
-    pods: &[&Value],
-    events: &[Value],
-    since: Option<Timestamp>,
-) -> Option<Trouble> {
+/// What an object's own conditions and warnings say, for example about Pods that it could not make. `pods` are those
+/// that it has made. A warning from before `since` may be about what the task has just mended.
+pub fn of_owner(owner: &Value, pods: &[Pod], events: &[Event], since: Option<Timestamp>) -> Option<Trouble> {
     if matches!(owner.kind(), "ReplicaSet" | "ReplicationController") {
-        let is_failure =
-            |condition: &&Value| condition["type"] == "ReplicaFailure" && condition["status"] == "True";
-        let failure = owner.items("/status/conditions").iter().find(is_failure)?;
-        return Some(Trouble {
-            since: time_at(failure, "/lastTransitionTime"),
-            ..Trouble::new(Class::Refused, failure)
-        });
+        let conditions = Vec::<ReplicaSetCondition>::deserialize(&owner["status"]["conditions"]).ok()?;
+        let failure =
+            conditions.iter().find(|it| text(&it.type_) == "ReplicaFailure" && text(&it.status) == "True")?;
+        let trouble = Trouble::new(Class::Refused, &failure.reason, &failure.message);
+        return Some(Trouble { since: time(&failure.last_transition_time), ..trouble });
     }
-    let newest_pod = pods.iter().filter_map(|pod| time_at(pod, "/metadata/creationTimestamp")).max();
+    let newest_pod = pods.iter().filter_map(|pod| time(&pod.metadata.creation_timestamp)).max();
     // That a Job has given up is the verdict, and no cause of it.
-    let is_verdict = |event: &Value| {
-        owner.kind() == "Job" && matches!(event.text("/reason"), "BackoffLimitExceeded" | "DeadlineExceeded")
+    let is_verdict = |event: &Event| {
+        owner.kind() == "Job" && matches!(text(&event.reason), "BackoffLimitExceeded" | "DeadlineExceeded")
     };
     let is_news =
-        |event: &Value| last_time(event) >= since && (newest_pod.is_none() || last_time(event) > newest_pod);
-    let event = latest(events, owner, |event| !is_verdict(event) && is_news(event))?;
-    let class = if event["reason"] == "FailedCreate" { Class::Refused } else { Class::Other };
-    Some(Trouble { since: last_time(event), ..Trouble::new(class, event) })
+        |event: &Event| last_time(event) >= since && (newest_pod.is_none() || last_time(event) > newest_pod);
+    let events = events_about(events, owner.kind(), owner.name(), owner.uid());
+    let event = latest(&events, |event| !is_verdict(event) && is_news(event))?;
+    let class = if text(&event.reason) == "FailedCreate" { Class::Refused } else { Class::Other };
+    Some(Trouble { since: last_time(event), ..Trouble::new(class, &event.reason, &event.message) })
 }
 
 #[cfg(test)]
 mod tests {
     use super::Class::*;
     use super::*;
-    use crate::testing::yaml;
+    use crate::testing::{typed, yaml};
 
-    fn event(kind: &str, text: &str, second: u8) -> Value {
+    fn event(kind: &str, text: &str, second: u8) -> Event {
         let (reason, message) = text.split_once(' ').unwrap();
         let about = format!("{{kind: {kind}, name: it, fieldPath: 'spec.containers{{app}}'}}");
-        yaml(&format!(
+        typed(&format!(
             "{{involvedObject: {about}, reason: {reason}, message: '{message}', lastTimestamp: '2026-01-01T00:00:0{second}Z'}}"
         ))
     }
@@ -317,7 +334,7 @@ mod tests {
             let spec = "{restartPolicy: Always, containers: [{name: app, readinessProbe: {}}],
                 volumes: [{persistentVolumeClaim: {claimName: data}}]}";
             let pod =
-                yaml(&format!("{{kind: Pod, metadata: {{name: it}}, spec: {spec}, status: {{{status}}}}}"));
+                typed(&format!("{{kind: Pod, metadata: {{name: it}}, spec: {spec}, status: {{{status}}}}}"));
             let events = Vec::from_iter((!warning.is_empty()).then(|| event("Pod", warning, 0)));
             let found =
                 of_pod(&pod, &events).pop().map(|it| (it.class, format!("{}: {}", it.reason, it.message)));
@@ -340,8 +357,8 @@ mod tests {
             [(None, 0, true), (Some(4), 0, true), (Some(6), 0, false), (None, 6, false)]
         {
             let pod =
-                pod_made.map(|second| serde_json::json!({"metadata": {"creationTimestamp": time(second)}}));
-            let found = of_owner(&job, &Vec::from_iter(&pod), &events, time(since).parse().ok());
+                pod_made.map(|second| typed(&format!("metadata: {{creationTimestamp: '{}'}}", time(second))));
+            let found = of_owner(&job, &Vec::from_iter(pod), &events, time(since).parse().ok());
             assert_eq!(
                 found.map(|trouble| trouble.class),
                 expected.then_some(Refused),

@@ -6,7 +6,7 @@ from harness import tools
 
 # A module may import only those that come before it.
 ORDER = """
-    limits suggest json random shutdown atomic_file text yaml environment net object secrets cluster failure manifest
+    limits backoff suggest json random shutdown atomic_file text yaml environment net object secrets cluster failure manifest
     request host render chart source plan ledger wait execute report dest task info ansible migrate cli
 """.split()
 

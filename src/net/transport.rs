@@ -1,0 +1,50 @@
+//! The boundary between a client and the network. Tests put a fake cluster behind it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use tower::BoxError;
+
+use super::{Client, Proxy, Tls};
+
+pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
+
+/// Sends one HTTP request once. It neither retries nor follows redirects.
+pub trait Transport: Send + Sync {
+    fn send(&self, request: Request<Bytes>) -> BoxFuture<'static, Result<Response<ResponseBody>, SendError>>;
+}
+
+/// Why a request got no response.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct SendError {
+    /// `false` if no connection was made, so that the server has certainly not seen the request.
+    pub may_have_arrived: bool,
+    pub cause: String,
+}
+
+impl SendError {
+    /// Whether either side has refused the other's certificate, which another attempt would not change. OpenSSL
+    /// reports the server's refusal only as text.
+    pub fn is_about_certificate(&self) -> bool {
+        self.cause.contains("certificate")
+    }
+}
+
+/// Makes a transport. That happens again whenever credentials are renewed, since they may include a certificate.
+pub trait Network: Send + Sync {
+    fn transport(&self, tls: &Tls, proxy: Option<Proxy>) -> Result<Arc<dyn Transport>>;
+}
+
+/// Real TCP connections.
+pub struct Tcp;
+
+impl Network for Tcp {
+    fn transport(&self, tls: &Tls, proxy: Option<Proxy>) -> Result<Arc<dyn Transport>> {
+        Ok(Arc::new(Client::new(tls, proxy)?))
+    }
+}
