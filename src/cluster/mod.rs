@@ -11,6 +11,8 @@ mod connection;
 mod credentials;
 mod discovery;
 mod error;
+#[cfg(test)]
+pub mod fake;
 pub mod kubeconfig;
 mod memory;
 mod oidc;
@@ -24,6 +26,8 @@ mod service;
 mod session;
 mod settings;
 mod subresources;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod write;
 

@@ -85,4 +85,4 @@ def test_strangers_are_not_listed(k8s, proxy):
         k8s.apply(documents)
         proxy.requests.clear()
         assert not k8s.apply(documents)["changed"]
-        assert proxy.count(r"configmaps\?") == proxy.count(r"configmaps\?limit=40$") == lists
+        assert proxy.count(r"configmaps\?") == proxy.count(r"configmaps\?&limit=40$") == lists
