@@ -2,7 +2,7 @@
 
 use crate::cluster::ApiError;
 
-/// What kind of failure it is. Results spell it as `reason`.
+/// What kind of failure it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Code {
     /// A request failed, and its error says it all.
@@ -63,11 +63,30 @@ impl Failure {
         self.api.as_deref().is_some_and(is_so)
     }
 
-    pub fn reason(&self) -> String {
-        match &self.api {
-            Some(error) if self.code != Code::ServiceUnavailable => error.reason().to_owned(),
-            _ => format!("{:?}", self.code),
+    /// The value of `reason` in a result. Playbooks test for these words, so they must not change.
+    pub fn reason(&self) -> &str {
+        match (self.code, &self.api) {
+            (Code::ServiceUnavailable, _) => "ServiceUnavailable",
+            (_, Some(error)) => error.reason(),
+            (Code::Api, None) => "Api",
+            (Code::Invalid, None) => "Invalid",
+            (Code::UnknownKind, None) => "UnknownKind",
+            (Code::Immutable, None) => "Immutable",
+            (Code::DeletionRefused, None) => "DeletionRefused",
+            (Code::Forbidden, None) => "Forbidden",
+            (Code::NotApproved, None) => "NotApproved",
+            (Code::NotServed, None) => "NotServed",
+            (Code::Timeout, None) => "Timeout",
+            (Code::Failed, None) => "Failed",
+            (Code::NotFound, None) => "NotFound",
         }
+    }
+}
+
+/// Errors without a type of their own are about the task's input.
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(Code::Invalid, format!("{error:#}"))
     }
 }
 

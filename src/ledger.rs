@@ -10,21 +10,21 @@ use anyhow::{Context, Result};
 
 use crate::manifest::Document;
 use crate::object::Id;
-use crate::plan::manager::{self, digest};
-use crate::plan::passes;
-use crate::request::{Method, Request, State};
+use crate::plan::manager::digest;
+use crate::plan::{Method, Options, passes};
+use crate::state::State;
 
 /// Marks each document whose object another pass has declared with other fields.
-pub fn compare_with_other_passes(request: &Request, documents: &mut [Document]) -> Result<()> {
+pub fn compare_with_other_passes(options: &Options, documents: &mut [Document]) -> Result<()> {
     let applies =
-        request.method == Method::Apply && matches!(request.options.state, State::Present | State::Patched);
-    let Some(pass) = request.invocation.pass.as_ref().filter(|_| applies) else { return Ok(()) };
+        options.writing.method == Method::Apply && matches!(options.state, State::Present | State::Patched);
+    let Some(pass) = options.pass.as_ref().filter(|_| applies) else { return Ok(()) };
     let describe = |document: &Document| {
         let mut id = Id::of(&document.object);
         if id.namespace.is_empty() && !crate::plan::targets::looks_cluster_scoped(&document.object) {
-            id.namespace = request.options.namespace.clone().unwrap_or_default();
+            id.namespace = options.namespace.clone().unwrap_or_default();
         }
-        let manager = manager::name(request, document.file_name.as_deref());
+        let manager = options.naming.manager(document.file_name.as_deref());
         // Passes whose own values name their fields are told apart by those.
         let names = passes::naming_values(&manager, pass, &id, &document.object);
         (

@@ -5,11 +5,12 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, ResourceType};
+use crate::modules::template::{Arguments, Template};
+use crate::modules::{self};
 use crate::object::Live;
 use crate::object::fields::{self, Path};
 use crate::object::managers::{self, Entry};
-use crate::plan::{Goal, Step};
-use crate::request::Request;
+use crate::plan::{self, Goal, Step};
 
 pub fn seeded() -> ProptestConfig {
     ProptestConfig {
@@ -94,13 +95,19 @@ pub fn refusal(code: u16, reason: &str, message: &str) -> ApiError {
     ApiError::from_status(code, &serde_json::from_value(status).unwrap())
 }
 
-/// A request with these options, for a template.
-pub fn request(options: &str) -> Request {
-    let mut arguments = yaml(options).as_object().unwrap().clone();
-    if !arguments.contains_key("definition") {
-        arguments.insert("template".into(), "app.yaml".into());
+/// The arguments of a task with these options, for a template.
+pub fn arguments(options: &str) -> Arguments {
+    let mut given = yaml(options).as_object().unwrap().clone();
+    if !given.contains_key("definition") {
+        given.insert("template".into(), "app.yaml".into());
     }
-    Request::new(arguments, Default::default()).unwrap()
+    let (mut arguments, _) = modules::parse::<Template>(given, Default::default()).unwrap();
+    arguments.waiting.settle().unwrap();
+    arguments
+}
+
+pub fn plan_options(options: &str) -> plan::Options {
+    arguments(options).for_planning(&Default::default(), &Default::default())
 }
 
 /// An open step for an object.

@@ -1,11 +1,11 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Hands a query to the binary."""
+"""Ansible needs an action plugin of each module's name."""
 
 from __future__ import annotations
 
-from ..plugin_utils.action import BinaryAction
+from ..plugin_utils.action import ModuleAction
 
 
-class ActionModule(BinaryAction):
-    PLUGIN = "info"
+class ActionModule(ModuleAction):
+    MODULE = "k8s_info"

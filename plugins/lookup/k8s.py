@@ -85,7 +85,7 @@ class LookupModule(LookupBase):
             options["resource_definition"] = self._first_document(src, variables or {})
         progress = Progress(no_log=True, variables={})
         invocation = {"memory": progress.memory.for_binary()}
-        start = {"plugin": "lookup", "arguments": options, "site": "this_process", "invocation": invocation}
+        start = {"module": "k8s", "arguments": options, "site": "this_process", "invocation": invocation}
         try:
             conversation.hold(start, progress)
         except AnsibleActionFail as error:

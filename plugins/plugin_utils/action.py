@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What the action plugins of both modules do."""
+"""The action class of all modules. It has the binary prepare the task here, and run it on the task's host."""
 
 from __future__ import annotations
 
@@ -11,26 +11,20 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 from . import compat, conversation, orphan, remote
-from .files import Files
+from .files import Answers
 from .progress import Progress
 
 
-class BinaryAction(ActionBase):
+class ModuleAction(ActionBase):
     _supports_check_mode = True
     _supports_async = True
 
-    # As in src/ansible/job.rs.
-    PLUGIN = ""
-
-    def answers(self, variables: dict[str, Any]) -> Files:
-        return Files(self)
-
-    def invocation(self, variables: dict[str, Any], environment: dict[str, str]) -> dict[str, Any]:
-        return {"check_mode": bool(self._task.check_mode), "diff": bool(self._task.diff), "environment": environment}
-
-    def aborted(self, progress: Progress) -> dict[str, Any]:
-        """What is known when the binary has given no result."""
-        return {"changed": False}
+    # The module's name in the binary.
+    MODULE = ""
+    # A module that renders templates needs answers to more questions.
+    ANSWERS = Answers
+    # Whether its result always has 'resources' and 'summary', even if the binary has died.
+    LISTS_RESOURCES = False
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -39,13 +33,14 @@ class BinaryAction(ActionBase):
         try:
             compat.check(self)
             with orphan.ending_with_the_playbook():
-                start = self._start(variables, progress)
-                with self.answers(variables) as answers:
+                start = self._start(progress)
+                with self.ANSWERS(self, variables) as answers:
                     job = conversation.hold(start, progress, answers, self._loader.get_basedir())
                 if job is not None:
                     remote.carry_out(self, job, progress)
         except AnsibleActionFail as error:
-            return {**self.aborted(progress), "failed": True, "msg": error.message}
+            so_far = progress.result_so_far() if self.LISTS_RESOURCES else {"changed": False}
+            return {**so_far, "failed": True, "msg": error.message}
         # Ansible shows warnings even under no_log.
         if self._task.no_log or not progress.result.get("warnings"):
             progress.result.pop("warnings", None)
@@ -59,17 +54,23 @@ class BinaryAction(ActionBase):
             [host, context.remote_addr, context.remote_user, bool(self._connection.become), context.become_user]
         )
 
-    def _start(self, variables: dict[str, Any], progress: Progress) -> dict[str, Any]:
-        invocation = self.invocation(variables, compat.environment_of(self))
+    def _start(self, progress: Progress) -> dict[str, Any]:
+        invocation = {
+            "check_mode": bool(self._task.check_mode),
+            "diff": bool(self._task.diff),
+            "is_verbose": self._display.verbosity > 0,
+            "environment": compat.environment_of(self),
+            "memory": progress.memory.for_binary(),
+        }
         if self._connection.transport != "local":
             site = "another_machine"
         else:
             site = "another_user" if self._connection.become else "this_process"
         return {
-            "plugin": self.PLUGIN,
+            "module": self.MODULE,
             "arguments": self._task.args,
             "site": site,
-            "invocation": {**invocation, "memory": progress.memory.for_binary()},
+            "invocation": invocation,
             "background": self._background() if self._task.async_val else None,
         }
 

@@ -19,19 +19,21 @@ from jinja2 import TemplateSyntaxError
 
 import ansible
 
-from . import compat, remote, tables, values
-from .files import Files
+from . import compat, passes, tables, values
+from .files import Answers
 from .lookups import LookupJournal
-from .progress import Progress
 from .vault import VaultedValues
 
 # Variables that Ansible sets, which are large and hold paths and names that errors need.
 MAGIC = re.compile(r"vars|hostvars|groups|playbook_dir|(role|inventory|template)_\w+|ansible_(?!\w*pass)\w+")
 
 
-class Answers(Files):
+class TemplateAnswers(Answers):
     def __init__(self, action: Any, variables: dict[str, Any]) -> None:
-        super().__init__(action)
+        super().__init__(action, variables)
+        self._host_variables = variables
+        own = action._task.args.get("template_vars")
+        variables = {**variables, **own} if isinstance(own, dict) else variables
         self._task_variables = self._variables = variables
         self._search_path: list[str] | None = None
         self._journal = LookupJournal()
@@ -42,7 +44,7 @@ class Answers(Files):
         self._arguments: list[Any] = []
         self._source = ""
 
-    def __enter__(self) -> Answers:
+    def __enter__(self) -> TemplateAnswers:
         for change in (self._journal.watching(), self._vaulted.watching()):
             self._changes.enter_context(change)
         return self
@@ -57,10 +59,12 @@ class Answers(Files):
     def decrypt(self, path: str) -> str:
         return base64.b64encode(self._vaulted.read_file(path)).decode()
 
-    def send(self, job: Any) -> str:
-        progress = Progress(True, {})
-        remote.carry_out(self._action, job, progress)
-        return str(progress.result.get("sealed"))
+    def placement(self) -> dict[str, Any]:
+        return {
+            "role": compat.role_of(self._action._task),
+            "is_set_named_by_role": "_k8s_template_names_sets" in self._host_variables,
+            "pass": passes.describe(self._action, self._host_variables),
+        }
 
     def begin(self, path: str, full_path: str) -> dict[str, Any]:
         search_path = [os.path.dirname(full_path)]

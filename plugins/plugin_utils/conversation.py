@@ -10,11 +10,11 @@ from typing import Any
 
 from . import binary, values
 from .child import ChildCall
-from .files import Files
+from .files import Answers
 from .progress import Progress
 
 
-def hold(start: dict[str, Any], progress: Progress, answers: Files | None = None, folder: str | None = None) -> Any:
+def hold(start: dict[str, Any], progress: Progress, answers: Answers | None = None, folder: str | None = None) -> Any:
     """Talk until the binary has a result, or hands over a job for the task's host."""
     call = ChildCall(folder)
 

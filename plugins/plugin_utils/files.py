@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Answers the binary's questions about files, through Ansible's loader. src/host/mod.rs explains them."""
+"""Answers the binary's questions that any module may ask. src/host/mod.rs explains them."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from . import compat
+from . import compat, remote
+from .progress import Progress
 
 
-class Files:
-    def __init__(self, action: Any) -> None:
+class Answers:
+    def __init__(self, action: Any, _variables: dict[str, Any]) -> None:
         self._action = action
 
-    def __enter__(self) -> Files:
+    def __enter__(self) -> Answers:
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -38,3 +39,12 @@ class Files:
 
     def decrypt(self, path: str) -> str:
         return base64.b64encode(compat.decrypted(self._action._loader, path)).decode()
+
+    def vaulted_values(self) -> list[str]:
+        """Only a module that renders templates puts variables where they could show."""
+        return []
+
+    def send(self, job: Any) -> str:
+        progress = Progress(True, {})
+        remote.carry_out(self._action, job, progress)
+        return str(progress.result.get("sealed"))

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import functools
+import multiprocessing
 import os
 from typing import Any
 
@@ -26,10 +27,10 @@ class Memory:
 
 
 def of_account(account: str) -> Memory:
-    # Each task has a process of its own, and must not inherit what the main one learnt long ago.
-    return _memory(os.getpid(), account)
+    """A worker lives for one task. The playbook's own process, where some lookups run, must remember nothing."""
+    return Memory() if multiprocessing.parent_process() is None else _of_this_task(account)
 
 
 @functools.cache
-def _memory(_process: int, _account: str) -> Memory:
+def _of_this_task(_account: str) -> Memory:
     return Memory()

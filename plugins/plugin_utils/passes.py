@@ -25,7 +25,7 @@ from .loops import CLUSTER_OPTIONS, Loop, loops_around
 CREDENTIAL = re.compile(r"(passw(or)?d|token)$", re.IGNORECASE)
 
 
-def describe(action: Any, variables: dict[str, Any], environment: dict[str, str]) -> dict[str, Any] | None:
+def describe(action: Any, variables: dict[str, Any]) -> dict[str, Any] | None:
     """Nothing for a task that runs once."""
     task, host = action._task, variables.get("inventory_hostname", "")
     loops = loops_around(task, action._templar, variables)
@@ -36,7 +36,7 @@ def describe(action: Any, variables: dict[str, Any], environment: dict[str, str]
     items = [loop.item for loop in loops]
     # What a remote host's kubeconfig leads to cannot be seen from here.
     machine = "" if action._connection.transport == "local" else task.delegate_to or host
-    cluster = [machine, environment, [task.args.get(option) for option in CLUSTER_OPTIONS]]
+    cluster = [machine, compat.environment_of(action), [task.args.get(option) for option in CLUSTER_OPTIONS]]
     ledger = f"k8s_template-{_digest([compat.place_in_play(task), cluster])}"
     return {
         "id": _digest([own_host, [loop.first_form_of_item(host) for loop in loops]]),

@@ -17,6 +17,7 @@ from . import binary, memory
 
 # Any other callback may be read by a program, so with it the lines go to standard error.
 READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
+ACTIONS = "created configured unchanged replaced deleted pruned released failed skipped rolled_back unknown"
 COLOURS = {
     "unchanged": "COLOR_OK",
     "failed": "COLOR_ERROR",
@@ -57,9 +58,13 @@ class Progress:
                 self.result = message.get("result", {})
                 yield message
 
-    def resources(self) -> list[dict[str, Any]]:
-        """What the binary last said of each resource."""
-        return [self._resources[index] for index in sorted(self._resources)]
+    def result_so_far(self) -> dict[str, Any]:
+        """What the binary last said of each resource, in the shape of a result."""
+        resources = [self._resources[index] for index in sorted(self._resources)]
+        actions = [resource["action"] for resource in resources]
+        summary = {action: actions.count(action) for action in ACTIONS.split()}
+        changed = any(resource["changed"] for resource in resources)
+        return {"changed": changed, "summary": summary, "resources": resources, "templates": [], "images": []}
 
     def _show(self, topic: str, text: str) -> None:
         if not self._is_silent:

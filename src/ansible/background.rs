@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::job::{Ending, Job};
-use super::{Handoff, PROTOCOL};
-use crate::host::{Host, Standalone};
-use crate::report::{Notice, Resource};
+use super::PROTOCOL;
+use super::handoff::{Delivery, Handoff};
+use crate::host::Standalone;
+use crate::modules::{self, Module, Task};
+use crate::report::{ModuleResult, Notice, Resource};
 use crate::{atomic_file, shutdown};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,50 +31,46 @@ pub struct Background {
 }
 
 impl Background {
-    pub fn start(self, job: Job) -> Ending {
+    /// Returns the result that tells Ansible where to look for the job.
+    pub fn start(&self, handoff: Handoff<impl Serialize>, may_change: bool) -> Result<Value> {
         let mut state = json!({
             "started": true, "finished": false, "ansible_job_id": self.id, "results_file": self.folder.join(&self.id),
         });
-        let (plugin, may_change) = (job.plugin(), matches!(job, Job::Task(_)));
-        let spawn = || {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            self.store(&state)?;
-            let mut command = Command::new(std::env::current_exe()?);
-            command.arg("background").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            // In a group of its own, it gets no signal that is meant for the task or its terminal.
-            let mut child = command.process_group(0).spawn()?;
-            let mut input = child.stdin.take().context("it takes no input")?;
-            // This process may outlive it.
-            std::thread::spawn(move || child.wait());
-            let handoff =
-                json!({"protocol": PROTOCOL, "job": Handoff { job, background: Some(self.clone()) }});
-            anyhow::Ok(input.write_all(handoff.to_string().as_bytes())?)
-        };
-        match spawn().with_context(|| format!("The async job cannot be started in {}", self.folder.display()))
-        {
-            Ok(()) => {
-                state["changed"] = may_change.into();
-                Ending::Started(state)
-            }
-            Err(error) => plugin.refusal(&error),
-        }
+        let message = json!({"protocol": PROTOCOL, "job": Delivery::Job(handoff.into())});
+        self.spawn(&state, &message)
+            .with_context(|| format!("The async job cannot be started in {}", self.folder.display()))?;
+        state["changed"] = may_change.into();
+        Ok(state)
     }
 
-    pub fn see_through(self, job: Job) {
+    fn spawn(&self, state: &Value, message: &Value) -> Result<()> {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        self.store(state)?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg("background").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        // In a group of its own, it gets no signal that is meant for the task or its terminal.
+        let mut child = command.process_group(0).spawn()?;
+        let mut input = child.stdin.take().context("it takes no input")?;
+        // This process may outlive it, and must then collect its exit status.
+        std::thread::spawn(move || child.wait());
+        Ok(input.write_all(message.to_string().as_bytes())?)
+    }
+
+    /// Runs the job within its time limit, and stores its result.
+    pub fn see_through<M: Module>(self, task: Task, job: M::Job) {
         let resources: Arc<Mutex<BTreeMap<usize, Resource>>> = Arc::default();
-        let (timer, so_far, plugin) = (self.clone(), resources.clone(), job.plugin());
+        let (timer, so_far) = (self.clone(), resources.clone());
         std::thread::spawn(move || {
             std::thread::sleep(Duration::from_secs(timer.seconds));
             // Each write is announced first, so none begins while this lock is held.
             let mut so_far = so_far.lock();
-            let mut ending = plugin.refusal(&anyhow!(
-                "The task was ended where it stood, at its async limit of {} s",
-                timer.seconds
-            ));
-            if let Ending::Task(result) = &mut ending {
-                result.cut_short_at(std::mem::take(&mut *so_far).into_values().collect());
-            }
-            let _ = timer.store(&json!(ending));
+            let reported: Vec<Resource> = std::mem::take(&mut *so_far).into_values().collect();
+            let error =
+                anyhow!("The task was ended where it stood, at its async limit of {} s", timer.seconds);
+            let changed = reported.iter().any(|resource| resource.changed);
+            let result =
+                ModuleResult { changed, output: M::interrupted(reported), ..modules::refusal(error) };
+            let _ = timer.store(&json!(result));
             shutdown::now();
         });
         let note = |notice| {
@@ -81,14 +78,14 @@ impl Background {
                 resources.lock().insert(index, *resource);
             }
         };
-        let host: Arc<dyn Host> = Arc::new(Standalone::default());
-        let mut result = json!(job.finish(&host, &note));
+        let mut result =
+            modules::run::<M>(job, &modules::Context::new(task, Arc::new(Standalone::default()), &note));
         if self.is_silent {
-            result["warnings"] = json!([]);
+            result.warnings.clear();
         }
         // The timer must not overwrite the result.
         std::mem::forget(resources.lock());
-        let _ = self.store(&result);
+        let _ = self.store(&json!(result));
     }
 
     /// Only this user may read it: a result can hold Secrets.

@@ -1,47 +1,47 @@
-//! The front door for Ansible: `plugin` on the controller, `module` on a remote host.
+//! The frontend for Ansible: the command `plugin` on the controller, and `module` on a remote host.
 //!
-//! All speak JSON lines. The binary sends questions (`ask`) and notices (`tell`); the plugin sends one
-//! [`Start`], then one answer to each question. The last notice is the `result`, or a `handoff` with the job
-//! for `module` to carry out. `plugin` then says hello anew, and serves the task's next item or retry.
+//! Both speak JSON lines. The binary sends questions (`ask`) and notices (`tell`). The plugin sends one [`Start`], and
+//! then one answer to each question. The last notice is the `result`, or a `handoff` with the job for `module` to
+//! carry out. `plugin` then says hello again, and serves the task's next item or retry.
 
 mod background;
 mod channel;
-mod job;
+mod handoff;
 mod questions;
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
+use background::Background;
+use channel::{Channel, send};
+use handoff::{Delivery, Handoff};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::host::{Host, Standalone};
-use crate::report::Notice;
-use crate::request::{Invocation, Site};
-use background::Background;
-use channel::{Channel, send};
-use job::{Ending, Job, Plugin};
+use crate::host::{Host, Site, Standalone};
+use crate::modules::{self, Context, Invocation, Module, Prepared, WithModule};
+use crate::report::{Action, Notice, Topic};
 
-/// Raised whenever the plugin and the binary would misunderstand each other. plugins/plugin_utils/binary.py
-/// has its twin.
+/// It is raised whenever the plugin and the binary would misunderstand each other. The plugin's copy is in
+/// plugins/plugin_utils/binary.py.
 pub const PROTOCOL: u64 = 7;
 
 #[derive(Deserialize)]
 struct Start {
-    plugin: Plugin,
+    module: String,
     arguments: Map<String, Value>,
     site: Site,
     invocation: Invocation,
-    /// Set under the keyword `async`.
+    /// It is set under the keyword `async`.
     background: Option<Background>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Handoff {
-    job: Job,
-    background: Option<Background>,
+#[derive(Serialize)]
+#[serde(tag = "tell", rename_all = "snake_case")]
+enum LastNotice<T> {
+    Result { result: T },
+    Handoff { job: T },
 }
 
 /// Reads a first message. Errors do not quote it.
@@ -60,77 +60,113 @@ fn greet() {
     send(&json!({"tell": "hello", "protocol": PROTOCOL}));
 }
 
-#[derive(Serialize)]
-#[serde(tag = "tell", rename_all = "snake_case")]
-enum LastNotice {
-    Result { result: Ending },
-    Handoff { job: Handoff },
-}
-
-fn tell(notice: Notice) {
-    send(&notice);
-}
-
-fn carry_out(Handoff { job, background }: Handoff, host: &Arc<dyn Host>) -> Ending {
-    match background {
-        Some(background) => background.start(job),
-        None => job.finish(host, &tell),
-    }
-}
-
-/// It ends with its input.
-pub fn plugin() -> ! {
-    let channel = Arc::new(Channel::listen());
-    loop {
-        send(&serve(&channel));
-    }
-}
-
-fn serve(channel: &Arc<Channel>) -> LastNotice {
-    greet();
-    let Start { plugin, arguments, site, invocation, background } =
-        match channel.receive().and_then(|message| opening(message, "start")) {
-            Ok(start) => start,
-            Err(error) => return LastNotice::Result { result: Plugin::Template.refusal(&error) },
-        };
-    let host: Arc<dyn Host> = channel.clone();
-    match plugin.prepare(arguments, invocation, site, &host, &tell) {
-        Ok(job) if site != Site::ThisProcess && (job.needs_its_host() || background.is_some()) => {
-            LastNotice::Handoff { job: Handoff { job, background } }
-        }
-        Ok(job) => LastNotice::Result { result: carry_out(Handoff { job, background }, &host) },
-        Err(result) => LastNotice::Result { result },
-    }
-}
-
-/// The job comes on standard input, or in a file, which is removed at once since it holds Secrets.
-pub fn module(file: Option<&Path>) {
-    let handoff = read_handoff(file);
-    greet();
-    channel::keep_probing();
-    let host: Arc<dyn Host> = Arc::new(Standalone::default());
-    let result =
-        handoff.map_or_else(|error| Plugin::Template.refusal(&error), |handoff| carry_out(handoff, &host));
+fn send_result(result: impl Serialize) {
     send(&LastNotice::Result { result });
 }
 
-/// The process that [`Background::start`] leaves behind.
-pub fn in_background() {
-    if let Ok(Handoff { job, background: Some(background) }) = read_handoff(None) {
-        background.see_through(job);
+/// Passes notices on to the plugin. A resource that is unchanged gets its line only under `-v`.
+fn tell_plugin(invocation: &Invocation) -> impl Fn(Notice) + use<> {
+    let is_verbose = invocation.is_verbose;
+    move |notice| match notice {
+        Notice::Line { topic: Topic::Action(Action::Unchanged), .. } if !is_verbose => {}
+        notice => send(&notice),
     }
 }
 
-fn read_handoff(file: Option<&Path>) -> Result<Handoff> {
-    let mut bytes = Vec::new();
-    match file {
-        Some(file) => {
-            std::fs::File::open(file)?.read_to_end(&mut bytes)?;
-            let _ = std::fs::remove_file(file);
-        }
-        None => drop(std::io::stdin().read_to_end(&mut bytes)?),
+/// Serves the items of one task. The process ends with its input.
+pub fn plugin() -> ! {
+    let channel = Arc::new(Channel::listen());
+    loop {
+        greet();
+        let served =
+            channel.receive().and_then(|message| opening(message, "start")).and_then(|start: Start| {
+                modules::by_name(&start.module.clone(), Call { start, channel: channel.clone() })
+            });
+        served.unwrap_or_else(|error| send_result(modules::refusal::<()>(error)));
     }
-    opening(crate::json::parse(&bytes).ok().context("The job is not JSON.")?, "job")
+}
+
+/// One item or retry of a task, on the controller.
+struct Call {
+    start: Start,
+    channel: Arc<Channel>,
+}
+
+impl WithModule for Call {
+    fn with<M: Module>(self) {
+        let Start { arguments, site, invocation, background, .. } = self.start;
+        let sink = tell_plugin(&invocation);
+        let (arguments, task) = match modules::parse::<M>(arguments, invocation) {
+            Ok(parsed) => parsed,
+            Err(error) => return send_result(modules::refusal::<M::Output>(error)),
+        };
+        let mut context = Context::new(task, self.channel.clone(), &sink);
+        let job = match modules::prepare::<M>(arguments, site, &mut context) {
+            Prepared::Job(job) => job,
+            Prepared::Done(result) => return send_result(result),
+        };
+        let must_travel = site != Site::ThisProcess && (M::needs_its_host(&job) || background.is_some());
+        let handoff = Handoff { module: M::NAME.into(), task: context.into_task(), job, background };
+        if must_travel {
+            send(&LastNotice::Handoff { job: Delivery::Job(handoff.into()) });
+        } else {
+            carry_out::<M>(handoff, self.channel);
+        }
+    }
+}
+
+fn carry_out<M: Module>(handoff: Handoff<M::Job>, host: Arc<dyn Host>) {
+    if let Some(background) = handoff.background.clone() {
+        return match background.start(handoff, M::MAY_CHANGE) {
+            Ok(started) => send_result(started),
+            Err(error) => send_result(modules::refusal::<M::Output>(error)),
+        };
+    }
+    let sink = tell_plugin(&handoff.task.invocation);
+    send_result(modules::run::<M>(handoff.job, &Context::new(handoff.task, host, &sink)));
+}
+
+/// Carries out one job on a remote host, or as another user.
+pub fn module(file: Option<&Path>) {
+    let delivery = Delivery::read(file);
+    greet();
+    channel::keep_probing();
+    let served = delivery.and_then(|delivery| match delivery {
+        Delivery::Job(handoff) => modules::by_name(&handoff.module.clone(), OnTheHost(*handoff)),
+        Delivery::Reads(reads) => {
+            send_result(json!({"sealed": reads.run()}));
+            Ok(())
+        }
+    });
+    served.unwrap_or_else(|error| send_result(modules::refusal::<()>(error)));
+}
+
+struct OnTheHost(Handoff<Value>);
+
+impl WithModule for OnTheHost {
+    fn with<M: Module>(self) {
+        match self.0.typed() {
+            Ok(handoff) => carry_out::<M>(handoff, Arc::new(Standalone::default())),
+            Err(error) => send_result(modules::refusal::<M::Output>(error)),
+        }
+    }
+}
+
+/// The process that [`Background::start`] leaves behind. Nobody listens to it.
+pub fn in_background() {
+    if let Ok(Delivery::Job(handoff)) = Delivery::read(None) {
+        let _ = modules::by_name(&handoff.module.clone(), InBackground(*handoff));
+    }
+}
+
+struct InBackground(Handoff<Value>);
+
+impl WithModule for InBackground {
+    fn with<M: Module>(self) {
+        if let Ok(Handoff { task, job, background: Some(background), .. }) = self.0.typed() {
+            background.see_through::<M>(task, job);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -138,7 +174,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::request::Request;
+    use crate::modules::template::{Arguments, Template};
     use crate::testing::{json_values, seeded};
 
     proptest! {
@@ -147,14 +183,14 @@ mod tests {
         #[test]
         fn any_arguments_are_refused_or_survive_the_handoff(name in "wait|images|template|definition|mode|wait_timeout|validate|kubeconfig|registry_mirrors|api_version", value in json_values()) {
             let message = json!({"protocol": PROTOCOL, "start": {
-                "plugin": "template", "arguments": {"kind": "Pod", name: value}, "site": "this_process", "invocation": Invocation::default(),
+                "module": "k8s_template", "arguments": {"kind": "Pod", name: value}, "site": "this_process", "invocation": Invocation::default(),
             }});
             let line = message.to_string();
             let start: Start = opening(crate::json::parse(line.as_bytes()).unwrap(), "start").unwrap();
-            if let Ok(request) = Request::new(start.arguments, start.invocation) {
-                let sent = serde_json::to_value(&request).unwrap();
-                let received: Request = opening(json!({"protocol": PROTOCOL, "job": sent}), "job").unwrap();
-                prop_assert_eq!(serde_json::to_value(received).unwrap(), sent);
+            if let Ok((job, task)) = modules::parse::<Template>(start.arguments, start.invocation) {
+                let sent = json!(Handoff { module: start.module, task, job, background: None });
+                let received: Handoff<Value> = opening(json!({"protocol": PROTOCOL, "job": sent}), "job").unwrap();
+                prop_assert_eq!(json!(received.typed::<Arguments>().unwrap()), sent);
             }
         }
 

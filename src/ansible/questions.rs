@@ -1,6 +1,7 @@
 //! The questions that the binary asks the plugin. plugins/plugin_utils/answers.py has a method for each.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,8 +10,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::channel::{Channel, send};
+use super::handoff::Delivery;
 use crate::cluster::batch::Errand;
-use crate::host::{Host, Rendered, Scope, Wire};
+use crate::host::{Host, Placement};
+use crate::render::{Rendered, Scope, Templar, Wire};
 
 #[derive(Serialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
@@ -23,6 +26,7 @@ enum Question<'a> {
     ValuesIn { message: &'a str },
     AnyValueHolds { text: &'a str },
     VaultedValues,
+    Placement,
     Resolve { handle: u64 },
     Chunk { stream: u64, number: usize },
     Evaluate { what: &'a str, expression: &'a str, arguments: Vec<Wire> },
@@ -55,6 +59,24 @@ impl Host for Channel {
         Ok(BASE64_STANDARD.decode(self.ask_for::<String>(Question::Decrypt { path })?)?)
     }
 
+    fn vaulted_values(&self) -> Result<Vec<String>> {
+        self.ask_for(Question::VaultedValues)
+    }
+
+    fn send(&self, errand: &Errand) -> Result<String> {
+        self.ask_for(Question::Send { job: json!(Delivery::<()>::Reads(errand.clone().into())) })
+    }
+
+    fn placement(&self) -> Result<Placement> {
+        self.ask_for(Question::Placement)
+    }
+
+    fn templar(self: Arc<Self>) -> Arc<dyn Templar> {
+        self
+    }
+}
+
+impl Templar for Channel {
     fn begin(&self, path: &str, full_path: &Path) -> Result<Scope> {
         self.ask_for(Question::Begin { path, full_path })
     }
@@ -75,10 +97,6 @@ impl Host for Channel {
         self.ask_for(Question::AnyValueHolds { text })
     }
 
-    fn vaulted_values(&self) -> Result<Vec<String>> {
-        self.ask_for(Question::VaultedValues)
-    }
-
     fn resolve(&self, handle: u64) -> Result<Wire> {
         self.ask(Question::Resolve { handle })
     }
@@ -89,11 +107,6 @@ impl Host for Channel {
 
     fn evaluate(&self, what: &str, expression: &str, arguments: Vec<Wire>) -> Result<Wire> {
         self.ask(Question::Evaluate { what, expression, arguments })
-    }
-
-    fn send(&self, errand: &Errand) -> Result<String> {
-        // As a `Handoff` is spelt.
-        self.ask_for(Question::Send { job: json!({"job": {"Errand": errand}}) })
     }
 
     fn render(&self, text: &str, settings: &Value) -> Result<Rendered> {

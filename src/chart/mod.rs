@@ -3,6 +3,7 @@
 //! It is shown a [`View`] of the cluster instead. So it needs no credentials, cannot write, and sees the same
 //! whether the cluster is reached from the controller or from the task's host.
 
+mod options;
 mod output;
 pub mod parcel;
 mod program;
@@ -15,8 +16,9 @@ mod view;
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-
+pub use options::Chart;
 pub use output::Piece;
+use program::Cluster;
 pub use program::{Helm, Rendering};
 pub use view::View;
 
@@ -24,7 +26,6 @@ use crate::manifest::Unstable;
 use crate::object::Object;
 use crate::object::helm::Hook;
 use crate::shutdown::Scratch;
-use program::Cluster;
 
 /// Each `lookup` that depends on an earlier one's answer takes another round.
 const MOST_ROUNDS: usize = 12;

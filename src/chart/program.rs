@@ -9,9 +9,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use url::Url;
 
-use super::parcel;
+use super::{Chart, parcel};
 use crate::environment::Environment;
-use crate::request::Chart;
 use crate::shutdown::{self, Scratch};
 use crate::{net, text, yaml};
 

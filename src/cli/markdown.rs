@@ -39,7 +39,7 @@ pub fn comment(result: &TaskResult) -> String {
     if let Some(message) = result.msg.as_ref().filter(|_| result.failed) {
         text += &format!("**It would fail.**\n\n{}", fenced("text", message, LONGEST_PART));
     }
-    if let Some(plan) = &result.plan {
+    if let Some(plan) = &result.output.plan {
         text += &fenced("diff", plan.summary.as_deref().unwrap_or_default(), LONGEST_PART);
         if result.changed && !result.failed {
             text += &format!("To apply exactly this, approve the digest `{}`.\n\n", plan.digest);
@@ -48,7 +48,7 @@ pub fn comment(result: &TaskResult) -> String {
     if !result.warnings.is_empty() {
         text += &format!("**Warnings**\n\n{}", fenced("text", &result.warnings.join("\n"), LONGEST_PART));
     }
-    let diffs = result.diff.as_deref().unwrap_or_default();
+    let diffs = result.output.diff.as_deref().unwrap_or_default();
     for (position, diff) in diffs.iter().enumerate() {
         let (title, remaining) = (escaped(diff.title()), diffs.len() - position);
         let room = LONGEST.saturating_sub(text.len() + title.len() + MARGIN);

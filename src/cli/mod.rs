@@ -11,14 +11,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use serde_json::{Value, json};
-
-use crate::host::{Host, Standalone};
-use crate::report::{Notice, Reporter, TaskResult};
-use crate::request::{Invocation, Renderer, Request, Site};
-use crate::{ansible, chart, dest, shutdown, task};
 use flags::{Change, Command, DryRun, Flags, Input, Output};
+use serde_json::{Value, json};
 use terminal::{Terminal, print};
+
+use crate::host::{Site, Standalone};
+use crate::modules::template::Template;
+use crate::modules::{self, Context, Invocation, Prepared};
+use crate::render::Renderer;
+use crate::report::{Notice, TaskResult, Topic};
+use crate::{ansible, chart, dest, shutdown};
 
 pub fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -55,14 +57,14 @@ fn run(flags: &Flags, input: &Input, change: Option<&Change>) -> ExitCode {
     let check_mode = is_diff || change.is_some_and(|change| change.dry_run == DryRun::Server);
     let terminal = Terminal::new();
     let show = |notice| match notice {
-        Notice::Line { topic, text } if input.output == Output::Text && !is_diff && topic != "diff" => {
+        Notice::Line { topic, text } if input.output == Output::Text && !is_diff && topic != Topic::Diff => {
             terminal.progress(topic, &text)
         }
         _ => {}
     };
     let is_verbose = change.is_some_and(|change| change.verbose > 0);
     let invocation = Invocation { check_mode, diff: is_diff, is_verbose, ..Invocation::default() };
-    let result = carry_out(flags, input, invocation, &show).unwrap_or_else(|error| task::refusal(&error));
+    let result = carry_out(flags, input, invocation, &show).unwrap_or_else(modules::refusal);
     terminal.close_line();
 
     if input.output == Output::Json {
@@ -72,17 +74,18 @@ fn run(flags: &Flags, input: &Input, change: Option<&Change>) -> ExitCode {
     } else {
         if matches!(flags.command, Command::Images(_)) {
             print(&String::from_iter(
-                result.images.iter().filter(|_| !result.failed).map(|image| format!("{image}\n")),
+                result.output.images.iter().filter(|_| !result.failed).map(|image| format!("{image}\n")),
             ));
-        } else if result.dest.is_none() {
-            print(&dest::to_yaml(result.documents.as_deref().unwrap_or_default()));
+        } else if result.output.dest.is_none() {
+            print(&dest::to_yaml(result.output.documents.as_deref().unwrap_or_default()));
         }
-        let summary = result.plan.as_ref().and_then(|plan| plan.summary.as_ref());
-        if let Some(summary) = summary.filter(|_| result.diff.as_ref().is_some_and(|diffs| !diffs.is_empty()))
+        let summary = result.output.plan.as_ref().and_then(|plan| plan.summary.as_ref());
+        if let Some(summary) =
+            summary.filter(|_| result.output.diff.as_ref().is_some_and(|diffs| !diffs.is_empty()))
         {
             terminal.diff(&format!("{summary}\n\n"));
         }
-        result.diff.iter().flatten().for_each(|diff| terminal.diff(&diff.unified()));
+        result.output.diff.iter().flatten().for_each(|diff| terminal.diff(&diff.unified()));
         result.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         if check_mode && !is_diff {
             eprintln!("This was a dry run: nothing was written.");
@@ -101,14 +104,14 @@ fn carry_out(
     invocation: Invocation,
     show: &dyn Fn(Notice),
 ) -> Result<TaskResult> {
-    let mut request = Request::new(flags.arguments(input)?, invocation)?;
-    request.options.renderer = Renderer::Native;
-    request.options.connection.is_from_command_line = true;
+    let (mut arguments, mut task) = modules::parse::<Template>(flags.arguments(input)?, invocation)?;
+    arguments.source.renderer = Renderer::Native;
+    task.connection.is_from_command_line = true;
     let mut variables = variables::load(&input.extra_vars)?;
-    variables
-        .extend(request.options.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
-    let host: Arc<dyn Host> = Arc::new(Standalone::new(variables));
-    let reporter = Reporter::new(Some(&request), show);
-    Ok(task::prepare(request, Site::ThisProcess, &host, &reporter)
-        .map_or_else(|result| *result, |job| task::finish(job, &host, &reporter)))
+    variables.extend(arguments.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
+    let mut context = Context::new(task, Arc::new(Standalone::new(variables)), show);
+    Ok(match modules::prepare::<Template>(arguments, Site::ThisProcess, &mut context) {
+        Prepared::Job(job) => modules::run::<Template>(job, &context),
+        Prepared::Done(result) => result,
+    })
 }

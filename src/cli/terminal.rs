@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{IsTerminal, Write};
 
+use crate::report::{Action, Topic};
 use crate::shutdown;
 
 pub struct Terminal {
@@ -33,16 +34,16 @@ impl Terminal {
             .map_or_else(|| text.to_owned(), |colour| format!("\x1b[{colour}m{text}\x1b[0m"))
     }
 
-    pub fn progress(&self, topic: &str, text: &str) {
+    pub fn progress(&self, topic: Topic, text: &str) {
         let colour = match topic {
-            "failed" | "unknown" => 31,
-            "unchanged" => 32,
-            "skipped" | "waiting" => 36,
+            Topic::Action(Action::Failed | Action::Unknown) => 31,
+            Topic::Action(Action::Unchanged) => 32,
+            Topic::Action(Action::Skipped) | Topic::Waiting => 36,
             _ => 33,
         };
         self.close_line();
         let text = self.painted(Some(colour), text);
-        if self.is_live && topic == "waiting" && !text.contains('\n') {
+        if self.is_live && topic == Topic::Waiting && !text.contains('\n') {
             // With wrapping off, it stays one line that can be erased.
             print(&format!("\x1b[?7l{text}\x1b[?7h"));
             self.is_line_open.set(true);

@@ -25,7 +25,7 @@ pub const OWN_NAMESPACE: &str = "{namespace}";
 const GROUPS: &str = "/apis";
 const READS_AT_ONCE: usize = 16;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Batch {
     pub connection: Connection,
     pub environment: Environment,
@@ -62,14 +62,13 @@ impl Answer {
 }
 
 impl Batch {
-    pub fn read(&self, secrets: &Secrets) -> Result<Readings> {
+    pub fn read(&self, network: &Arc<dyn Network>, secrets: &Secrets) -> Result<Readings> {
         net::run(async {
-            let network: Arc<dyn Network> = Arc::new(net::Tcp);
             let access = Access {
                 connection: &self.connection,
                 environment: &self.environment,
                 memory: self.memory.as_ref(),
-                network: &network,
+                network,
             };
             let cluster = Cluster::connect(access, secrets).await?;
             let namespace = self.namespace.as_deref().unwrap_or(cluster.default_namespace()).to_owned();
@@ -127,7 +126,7 @@ impl Cluster<'_> {
 }
 
 /// A batch on its way to the task's host, with the key for the way back.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Errand {
     batch: Batch,
     key: sealed::Key,
@@ -141,8 +140,9 @@ impl Errand {
     /// On the task's host.
     pub fn run(&self) -> Option<String> {
         let secrets = Secrets::new(false);
+        let network: Arc<dyn Network> = Arc::new(net::Tcp);
         sealed::seal(
-            &self.batch.read(&secrets).map_err(|error| secrets.scrub(&format!("{error:#}"))),
+            &self.batch.read(&network, &secrets).map_err(|error| secrets.scrub(&format!("{error:#}"))),
             &self.key,
         )
     }

@@ -16,8 +16,7 @@ use super::oidc;
 use super::settings::{Settings, pem};
 use crate::object::Object;
 use crate::secrets::Secrets;
-use crate::yaml;
-use crate::{net, shutdown, text};
+use crate::{net, shutdown, text, yaml};
 
 #[derive(Default)]
 pub struct Credentials {

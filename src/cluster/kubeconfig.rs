@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::environment::Environment;
-use crate::object::{Object, pods::each_string};
+use crate::object::Object;
+use crate::object::pods::each_string;
 use crate::suggest::did_you_mean;
 use crate::text::{self, read_text};
 use crate::yaml;

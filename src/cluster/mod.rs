@@ -38,6 +38,7 @@ pub use discovery::{Lookup, api_path};
 pub use error::{ApiError, WriteState};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 pub use memory::{Memento, Memory};
+pub use read::PAGE_SIZE;
 pub use resource_type::ResourceType;
 pub use watch::{Change, Watch};
 pub use write::{NO_VERSION, Stored, Validation, Verb, WriteRequest, Writer};

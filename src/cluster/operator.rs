@@ -17,6 +17,8 @@ use crate::object::{self, Live, Object};
 
 /// A label requirement that every object meets. The cache knows only equality, so the server answers.
 pub const PAST_THE_CACHE: &str = "!k8s-template/no-such-label";
+/// An owner in another namespace is named by annotations whose keys start with this.
+const PRIMARY_RESOURCE: &str = "operator-sdk/primary-resource";
 /// How often managers are assigned while controllers keep changing the new object.
 const ATTEMPTS: usize = 8;
 
@@ -26,12 +28,15 @@ pub fn owner_in(user_name: &str) -> Option<String> {
     Some(serde_json::from_slice::<Value>(&reference).ok()?["uid"].as_str()?.to_owned())
 }
 
-/// An owner in another namespace is named by annotations.
+fn has_owner(object: &Value, uid: &str) -> bool {
+    object.items("/metadata/ownerReferences").iter().any(|reference| reference["uid"] == uid)
+}
+
 fn is_owners_mark(path: &Path) -> bool {
     path.starts_with(&fields::path(&["metadata", "ownerReferences"]))
         || path.len() == 3
             && path[1] == "f:annotations"
-            && path[2].starts_with("f:operator-sdk/primary-resource")
+            && path[2].starts_with(&format!("f:{PRIMARY_RESOURCE}"))
 }
 
 /// The managers of an object that was created by a POST, as if it had been `applied`. The owner is left out of that,
@@ -49,8 +54,19 @@ fn as_if_applied(created: Vec<Entry>, applied: &Entry) -> Vec<Entry> {
 impl Cluster<'_> {
     /// The proxy would add the owner again where the manifest has it.
     pub(super) fn needs_an_owner(&self, manifest: &Value) -> bool {
-        let references = manifest.items("/metadata/ownerReferences");
-        self.owner.as_ref().is_some_and(|uid| !references.iter().any(|reference| reference["uid"] == **uid))
+        self.owner.as_ref().is_some_and(|uid| !has_owner(manifest, uid))
+    }
+
+    pub fn is_inside_operator(&self) -> bool {
+        self.owner.is_some()
+    }
+
+    /// Whether the proxy would take this object for one of its operator's.
+    /// See `recoverDependentWatches` in the proxy's cache_response.go.
+    pub fn is_operators(&self, object: &Value) -> bool {
+        self.owner
+            .as_ref()
+            .is_some_and(|uid| has_owner(object, uid) || object.annotation(PRIMARY_RESOURCE).is_some())
     }
 
     /// Does by a POST what an apply that creates would do. Its dry run tells which fields it would own.

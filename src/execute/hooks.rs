@@ -3,61 +3,67 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{Effect, Executor};
+use super::Effect;
+use super::changes::Changes;
+use super::recorder::{EntryHandle, Recorder};
+use super::turn::Turns;
+use super::waits::subject;
 use crate::failure::{Code, Failure};
 use crate::object::Object;
-use crate::plan::gate::{self, Reason};
+use crate::plan::gate::{self, DeletionPolicy, Reason};
 use crate::plan::{Change, DryRuns, Step};
 
-impl Executor<'_> {
-    pub(super) async fn run_hooks(&self, phase: u8) {
-        let hooks = self.all_indexes(|step| step.target.event.is_some() && step.phase == phase);
-        for &index in &hooks {
-            if self.is_stopped.get() {
-                break;
-            }
-            // The same hook may have run, or gone, at an earlier moment.
-            if !matches!(self.step(index).change, Change::Failed(..)) {
-                self.revise(&[index], DryRuns::None).await;
-            }
-            self.take_turn(index).await;
-            // A hook may change anything.
-            self.stale_before.set(Instant::now());
-            if self.entry(index).failure.is_some() {
-                self.is_stopped.set(true);
-            }
+pub async fn run(turns: &Turns<'_>, recorder: &Recorder<'_>, phase: u8) {
+    let is_due = |step: &Step| step.target.event.is_some() && step.phase == phase;
+    let hooks: Vec<EntryHandle> = recorder.all().filter(|entry| is_due(&entry.step())).collect();
+    for &hook in &hooks {
+        if recorder.is_stopped() {
+            break;
         }
-        // Only now, since a later hook may need an earlier one, such as its ServiceAccount.
-        for &index in hooks.iter().rev() {
-            if let Err(failure) = self.clean_up(index).await {
-                self.warn(index, [format!("it stays in spite of its delete policy: {failure}")]);
-            }
+        // The same hook may have run, or gone, at an earlier moment.
+        if !matches!(hook.step().change, Change::Failed(..)) {
+            turns.freshness.revise(hook, DryRuns::None).await;
+        }
+        turns.take(hook).await;
+        // A hook may change anything.
+        turns.freshness.distrust_all_reads();
+        if hook.get().failure.is_some() {
+            recorder.stop();
         }
     }
+    // They are deleted only now, since a later hook may need an earlier one, such as its ServiceAccount.
+    for &hook in hooks.iter().rev() {
+        if let Err(failure) = clean_up(&turns.changes, &turns.options.deletion, hook).await {
+            hook.warn([format!("it stays in spite of its delete policy: {failure}")]);
+        }
+    }
+}
 
-    async fn clean_up(&self, index: usize) -> Result<(), Failure> {
-        let (step, has_failed) = (self.step(index), self.entry(index).failure.is_some());
-        let ours = match self.entry(index).effect.clone() {
-            Effect::Created(ours) | Effect::Recreated(ours) => Some(ours),
-            // One that an earlier run has left behind.
-            Effect::Updated(_) | Effect::Unchanged => step.live().cloned(),
-            _ => None,
-        };
-        let Some((hook, ours)) = step.target.rules.hook.as_ref().zip(ours) else { return Ok(()) };
-        let policy = match has_failed {
-            true if hook.goes_after_failure => "hook-failed",
-            false if hook.goes_after_success => "hook-succeeded",
-            _ => return Ok(()),
-        };
-        let set = self.set.as_ref().map(|plan| &plan.set);
-        let permit = match gate::permit(&ours, Reason::Hook { set }, self.options) {
-            Ok(permit) => permit.without_version(),
-            Err(objection) => return Err(Failure::new(Code::DeletionRefused, objection.to_string())),
-        };
-        self.delete(step.target.collection()?, &step.target.id.name, &permit).await?;
-        let mut noted = Step::clone(&step);
-        noted.declaration.reasons.push(format!("it was deleted afterwards ({policy})"));
-        self.record(index, |entry| entry.step = Rc::new(noted));
-        self.waiter.until_gone(self.subject(&step.target)?, ours.object.uid(), Instant::now()).await
-    }
+async fn clean_up(
+    changes: &Changes<'_>,
+    deletion: &DeletionPolicy,
+    entry: EntryHandle<'_>,
+) -> Result<(), Failure> {
+    let (step, has_failed) = (entry.step(), entry.get().failure.is_some());
+    let ours = match entry.get().effect.clone() {
+        Effect::Created(ours) | Effect::Recreated(ours) => Some(ours),
+        // One that an earlier run has left behind.
+        Effect::Updated(_) | Effect::Unchanged => step.live().cloned(),
+        _ => None,
+    };
+    let Some((hook, ours)) = step.target.rules.hook.as_ref().zip(ours) else { return Ok(()) };
+    let policy = match has_failed {
+        true if hook.goes_after_failure => "hook-failed",
+        false if hook.goes_after_success => "hook-succeeded",
+        _ => return Ok(()),
+    };
+    let permit = match gate::permit(&ours, Reason::Hook { set: changes.set }, deletion) {
+        Ok(permit) => permit.without_version(),
+        Err(objection) => return Err(Failure::new(Code::DeletionRefused, objection.to_string())),
+    };
+    changes.sender.delete(step.target.collection()?, &step.target.id.name, &permit).await?;
+    let mut noted = Step::clone(&step);
+    noted.declaration.reasons.push(format!("it was deleted afterwards ({policy})"));
+    entry.report(|entry| entry.step = Rc::new(noted));
+    changes.waiter.until_gone(subject(&step.target)?, ours.object.uid(), Instant::now()).await
 }

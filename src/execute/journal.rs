@@ -21,6 +21,8 @@ pub struct Journal {
 pub struct Entry {
     /// As it was last decided. What it observed is the object before our write.
     pub step: Rc<Step>,
+    /// Its turn has begun, so no other step may have it planned again.
+    pub has_begun: bool,
     pub effect: Effect,
     /// A write was sent, and no answer has said what became of it.
     pub is_unconfirmed: bool,
@@ -74,6 +76,7 @@ impl Entry {
         };
         Self {
             step: Rc::new(step),
+            has_begun: false,
             effect: Effect::None,
             is_unconfirmed: false,
             was_made_again: false,

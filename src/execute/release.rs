@@ -1,49 +1,61 @@
-//! Keeps our record of a chart's release, and removes Helm's.
+//! Keeps our record of a chart's release: a Secret that says which stage the release is in.
 
-use super::Executor;
+use std::cell::Cell;
+
+use super::recorder::Recorder;
+use super::sender::Sender;
 use crate::cluster::{ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::Failure;
-use crate::manifest::Part;
-use crate::manifest::release::{self, Release, Stage};
+use crate::manifest::release::{self, Stage};
 use crate::plan::ReleasePlan;
-use crate::plan::gate::{self, Reason};
+use crate::plan::gate::Permit;
 
 const MANAGER: &str = "k8s_template-chart";
 
-impl Executor<'_> {
-    /// Moves the record to the stage that `pick` chooses, unless the task has stopped.
-    pub(super) async fn enter(&self, pick: impl Fn(&ReleasePlan) -> Option<Stage>) -> Result<(), Failure> {
-        match self.release.as_ref().filter(|_| !self.is_stopped.get()) {
-            Some(plan) => self.set_stage(&plan.release, pick(plan)).await,
-            None => Ok(()),
-        }
+pub struct ReleaseRecord<'a> {
+    plan: ReleasePlan,
+    sender: &'a Sender<'a>,
+    recorder: &'a Recorder<'a>,
+    /// What the record says now. `None` if there is no record.
+    stage: Cell<Option<Stage>>,
+}
+
+impl<'a> ReleaseRecord<'a> {
+    pub fn new(plan: ReleasePlan, sender: &'a Sender<'a>, recorder: &'a Recorder<'a>) -> Self {
+        Self { stage: Cell::new(plan.release.stage), plan, sender, recorder }
     }
 
-    /// After a rollback. If something has stayed, so does the debt of hooks.
-    pub(super) async fn restore_stage(&self) -> Result<(), Failure> {
-        let is_undone = self.journal.borrow().entries.iter().all(|entry| entry.rolled_back != Some(false));
-        match self.release.as_ref().filter(|_| is_undone) {
-            Some(plan) => self.set_stage(&plan.release, plan.release.stage).await,
-            None => Ok(()),
-        }
+    /// For when the pre hooks have succeeded.
+    pub async fn begin(&self) -> Result<(), Failure> {
+        self.move_to(self.plan.under_way).await
     }
 
-    async fn set_stage(&self, release: &Release, stage: Option<Stage>) -> Result<(), Failure> {
+    /// For when the post hooks have succeeded.
+    pub async fn conclude(&self) -> Result<(), Failure> {
+        self.move_to(self.plan.at_last).await
+    }
+
+    /// For when a rollback has undone everything.
+    pub async fn restore(&self) -> Result<(), Failure> {
+        self.move_to(self.plan.release.stage).await
+    }
+
+    async fn move_to(&self, stage: Option<Stage>) -> Result<(), Failure> {
         if stage == self.stage.get() {
             return Ok(());
         }
+        let release = &self.plan.release;
         let secrets = ResourceType::known("v1", "Secret", "secrets", true);
         let (collection, name) = (secrets.within(&release.namespace), &release::record_name(&release.name));
         let sent = async {
             if let Some(body) = &stage.map(|stage| release.record(stage)) {
                 let (verb, validation) = (Verb::Apply { force: true }, Validation::Strict);
-                self.writer
+                self.sender
+                    .writer
                     .write(WriteRequest { collection, name, verb, body, manager: MANAGER, validation })
                     .await?;
-            } else if let Some(record) = self.cluster.fetch(collection, name).await?
-                && let Ok(permit) = gate::permit(&record, Reason::Record, self.options)
-            {
-                self.delete(collection, name, &permit).await?;
+            } else if let Some(record) = self.sender.cluster().fetch(collection, name).await? {
+                self.sender.delete(collection, name, &Permit::for_record(&record)).await?;
             }
             Ok(())
         };
@@ -54,16 +66,7 @@ impl Executor<'_> {
             ))
         })?;
         self.stage.set(stage);
-        self.journal.borrow_mut().has_changed_set = true;
+        self.recorder.note_changed_set();
         Ok(())
-    }
-
-    /// Oldest first and last of all, so that a rerun finds whatever it needs to finish.
-    pub(super) async fn remove_helm_records(&self) {
-        for index in self.all_indexes(|step| step.target.part == Part::HelmRecord) {
-            if !self.has_failed.get() {
-                self.take_turn(index).await;
-            }
-        }
     }
 }

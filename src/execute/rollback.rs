@@ -2,17 +2,23 @@
 
 use std::collections::HashSet;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::Value;
 
-use super::turn::ATTEMPTS;
-use super::{Effect, Entry, Executor, recreate};
+use super::record::SetParent;
+use super::recorder::{EntryHandle, Recorder};
+use super::sender::{ATTEMPTS, Sender};
+use super::turn::SCHEMA_LAG;
+use super::waits::subject;
+use super::{Effect, Entry, endpoints, recreate};
+use crate::backoff::Backoff;
 use crate::cluster::ApiError;
 use crate::failure::{Code, Failure};
 use crate::object::{Id, Live, Object, Prerequisite, generated, project, references, undo};
-use crate::plan::gate::{self, Objection, Reason};
-use crate::plan::{Step, Target, runs};
+use crate::plan::gate::{self, DeletionPolicy, Objection, Reason};
+use crate::plan::{Step, Target, contents, runs};
+use crate::wait::Waiter;
 
 /// After this many resources in a row that got no answer, the rest are not tried.
 const OUTAGES_IN_A_ROW: usize = 2;
@@ -54,86 +60,88 @@ fn may_keep_a_broken_pod(entry: &Entry) -> bool {
         && before.object["spec"]["template"] != after.object["spec"]["template"]
 }
 
-impl Executor<'_> {
-    pub(super) async fn roll_back(&self) {
-        let (mut needs, mut outages, mut after_their_crds) = (Needs::default(), 0, Vec::new());
-        for index in self.indexes(|_| true).into_iter().rev().filter(|&index| self.entry(index).has_changed())
+fn note_outcome(entry: EntryHandle<'_>, undone: Result<(), Failure>) {
+    match &undone {
+        Ok(()) => entry.recorder.observer.rolled_back(&entry.step().target.id),
+        Err(why) => entry.warn([format!("it was not rolled back: {why}")]),
+    }
+    entry.report(|entry| entry.rolled_back = Some(undone.is_ok()));
+}
+
+pub struct Rollback<'a> {
+    pub sender: &'a Sender<'a>,
+    pub waiter: &'a Waiter<'a>,
+    pub deletion: &'a DeletionPolicy,
+    pub parent: Option<&'a SetParent<'a>>,
+}
+
+impl Rollback<'_> {
+    pub async fn run(&self, recorder: &Recorder<'_>) {
+        let mut needs = Needs::default();
+        let mut outages = 0;
+        let mut after_their_crds = Vec::new();
+        for entry in recorder.resources(|_| true).into_iter().rev().filter(|entry| entry.get().has_changed())
         {
-            let target = self.step(index).target.clone();
-            let is_new = matches!(self.entry(index).effect, Effect::Created(_));
+            let target = entry.step().target.clone();
+            let is_new = matches!(entry.get().effect, Effect::Created(_));
             let undone = if outages == OUTAGES_IN_A_ROW {
                 Err(left_because("the API server does not answer"))
             } else if is_new && needs.cover(&target.object) {
                 Err(left_because("a resource that was not rolled back needs it"))
             } else {
-                let undone = self.undo(index).await;
-                outages = if undone.as_ref().is_err_and(|failure| failure.is_api(ApiError::is_outage)) {
-                    outages + 1
-                } else {
-                    0
-                };
+                let undone = self.undo(entry).await;
+                let is_outage = undone.as_ref().is_err_and(|failure| failure.is_api(ApiError::is_outage));
+                outages = if is_outage { outages + 1 } else { 0 };
                 undone
             };
-            let is_stuck = may_keep_a_broken_pod(&self.entry(index));
+            let is_stuck = may_keep_a_broken_pod(&entry.get());
             if undone.is_err() || is_stuck {
                 needs.add(&target.object);
             }
             if undone.is_ok() && is_stuck {
-                self.warn(
-                    index,
-                    ["Kubernetes does not replace an unready Pod of the failed release. Delete that Pod"
-                        .into()],
-                );
+                entry.warn([
+                    "Kubernetes does not replace an unready Pod of the failed release. Delete that Pod"
+                        .into(),
+                ]);
             }
             match undone {
                 // The new schema may refuse the old form.
                 Err(failure) if target.has_own_crd && failure.is_api(ApiError::breaks_schema) => {
-                    after_their_crds.push(index)
+                    after_their_crds.push(entry)
                 }
-                undone => self.note_rollback(index, undone),
+                undone => note_outcome(entry, undone),
             }
         }
-        for index in after_their_crds {
-            self.note_rollback(index, self.undo_under_old_schema(index).await);
+        for entry in after_their_crds {
+            note_outcome(entry, self.undo_under_old_schema(entry).await);
         }
-        // If these fail, a record merely says too much.
-        let _ = self.restore_record().await;
-        let _ = self.restore_stage().await;
-    }
-
-    fn note_rollback(&self, index: usize, undone: Result<(), Failure>) {
-        match &undone {
-            Ok(()) => self.observer.rolled_back(&self.step(index).target.id),
-            Err(why) => self.warn(index, [format!("it was not rolled back: {why}")]),
-        }
-        self.record(index, |entry| entry.rolled_back = Some(undone.is_ok()));
     }
 
     /// The server takes a moment to take in a CRD that has changed back.
-    async fn undo_under_old_schema(&self, index: usize) -> Result<(), Failure> {
-        let mut retries = 0..10;
+    async fn undo_under_old_schema(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
+        let mut backoff = Backoff::within(SCHEMA_LAG);
         loop {
-            match self.undo(index).await {
-                Err(failure) if failure.is_api(ApiError::breaks_schema) && retries.next().is_some() => {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                }
+            match self.undo(entry).await {
+                Err(failure) if failure.is_api(ApiError::breaks_schema) && backoff.pause().await => {}
                 undone => return undone,
             }
         }
     }
 
-    async fn undo(&self, index: usize) -> Result<(), Failure> {
-        let (step, effect) = (self.step(index), self.entry(index).effect.clone());
+    async fn undo(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
+        let (step, effect) = (entry.step(), entry.get().effect.clone());
         if project::is_request(&step.target.object) {
             return Err(left_because("a request cannot be taken back. Delete its Project"));
         }
         if !step.target.collection()?.resource.is_readable {
             return Ok(());
         }
-        if self.entry(index).is_unconfirmed {
+        if entry.get().is_unconfirmed {
             return Err(left_because("its state is not known"));
         }
-        if matches!(effect, Effect::Created(_)) && self.is_claimed_by_another(&step.target.id).await? {
+        if let (Effect::Created(_), Some(parent)) = (&effect, self.parent)
+            && parent.is_claimed_by_another(&step.target.id).await?
+        {
             return Err(left_because("another host or loop item declares it too"));
         }
         let before = match &effect {
@@ -142,7 +150,7 @@ impl Executor<'_> {
             }
             Effect::Created(_)
                 if step.target.rules.run.is_some()
-                    && !self.entry(index).latest.as_deref().is_some_and(runs::has_failed) =>
+                    && !entry.get().latest.as_deref().is_some_and(runs::has_failed) =>
             {
                 return Err(left_because("deleting it would cut its run short, or make it run again"));
             }
@@ -151,20 +159,20 @@ impl Executor<'_> {
             }
             _ => None,
         };
-        self.about_to_write(index);
+        entry.about_to_write();
         let undone = match (effect, &before) {
             (Effect::Created(created), _) => {
                 self.take_back(&step.target, &created, Reason::Rollback { created: &created }).await
             }
-            (Effect::Updated(after), Some(before)) => self.restore(index, &step.target, before, &after).await,
+            (Effect::Updated(after), Some(before)) => self.restore(entry, &step.target, before, &after).await,
             (Effect::Recreated(new), Some(old)) if recreate::can_come_back(&old.object) => {
-                self.swap_back(index, &step, old, &new).await
+                self.swap_back(entry, &step, old, &new).await
             }
             (Effect::Recreated(_) | Effect::Lost, _) => Err(left_because("the old object was deleted")),
             (Effect::PutBack | Effect::None | Effect::Unchanged, _) => Ok(()),
             _ => Err(left_because("its earlier state is not known")),
         };
-        self.update(index, |entry| entry.is_unconfirmed = false);
+        entry.update(|entry| entry.is_unconfirmed = false);
         undone
     }
 
@@ -178,51 +186,57 @@ impl Executor<'_> {
         let (collection, name) = (target.collection()?, &target.id.name);
         let (mut now, mut retries) = (created.clone(), 1..ATTEMPTS);
         loop {
-            let permit = gate::permit(&now, reason, self.options).map_err(|objection| match objection {
+            let permit = gate::permit(&now, reason, self.deletion).map_err(|objection| match objection {
                 Objection::Guarded(kind) => {
                     left_because(format!("add {kind} to allow_delete to permit that"))
                 }
                 other => left_because(other),
             })?;
-            let record = self.set.as_ref().map(|plan| plan.set.parent_id());
+            let record = self.parent.map(|parent| parent.plan.set.parent_id());
             let is_somebodys =
                 |inside: &Live| gate::is_somebodys(inside) && Some(Id::of(&inside.object)) != record;
-            if let Some(id) = self.planner.find_inside(&now.object, is_somebodys).await? {
+            if let Some(id) = contents::find_inside(self.sender.cluster(), &now.object, is_somebodys).await? {
                 return Err(left_because(Objection::Holds(id)));
             }
-            match self.delete(collection, name, &permit).await {
+            match self.sender.delete(collection, name, &permit).await {
                 Err(error) if error.is(409) && retries.next().is_some() => {}
                 deleted => return Ok(deleted.map(drop)?),
             }
-            match self.cluster.fetch(collection, name).await? {
+            match self.sender.cluster().fetch(collection, name).await? {
                 Some(changed) if !changed.object.is_terminating() => now = changed,
                 _ => return Ok(()),
             }
         }
     }
 
-    async fn swap_back(&self, index: usize, step: &Step, old: &Live, new: &Rc<Live>) -> Result<(), Failure> {
-        let (target, endpoints) = (&step.target, self.endpoints_of(step).await?);
+    async fn swap_back(
+        &self,
+        entry: EntryHandle<'_>,
+        step: &Step,
+        old: &Live,
+        new: &Rc<Live>,
+    ) -> Result<(), Failure> {
+        let (target, endpoints) = (&step.target, endpoints::endpoints_of(self.sender, step).await?);
         self.take_back(target, new, Reason::UndoRecreate { created: new }).await?;
         let put_back = async {
-            self.waiter.until_gone(self.subject(target)?, new.object.uid(), Instant::now()).await?;
-            self.put_back(target, old).await
+            self.waiter.until_gone(subject(target)?, new.object.uid(), Instant::now()).await?;
+            self.sender.put_back(target, old).await
         };
         put_back.await.map_err(|failure| {
             failure.during("it is missing now, since the old one could not be put back")
         })?;
-        self.restore_endpoints(index, endpoints).await
+        endpoints::restore_endpoints(self.sender, entry, endpoints).await
     }
 
     /// Reverses only what our write changed, so that what others have changed since stays.
     async fn restore(
         &self,
-        index: usize,
+        entry: EntryHandle<'_>,
         target: &Target,
         before: &Live,
         after: &Live,
     ) -> Result<(), Failure> {
-        let now = match self.cluster.fetch(target.collection()?, &target.id.name).await? {
+        let now = match self.sender.cluster().fetch(target.collection()?, &target.id.name).await? {
             None => return Err(left_because("somebody has deleted it in the meantime")),
             Some(now) if now.object.uid() != after.object.uid() => {
                 return Err(left_because(Objection::Replaced));
@@ -234,10 +248,9 @@ impl Executor<'_> {
             last = undo::undo(before, after, now);
             Live::with_managers(Value::clone(&last.live.object), &now.managers())
         };
-        let restored = self.edit(target, &target.manager, now, reverse).await?;
-        self.assign_fields(target, restored, &last.live).await?;
-        self.warn(
-            index,
+        let restored = self.sender.edit(target, &target.manager, now, reverse).await?;
+        self.sender.assign_fields(target, restored, &last.live).await?;
+        entry.warn(
             last.editors
                 .iter()
                 .map(|editor| format!("what the field manager '{editor}' changed in the meantime stays")),

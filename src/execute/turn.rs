@@ -1,68 +1,93 @@
 //! One step at its turn: make sure that its decision still holds, carry it out, and wait.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::{Effect, Executor};
-use crate::cluster::ApiError;
+use tokio::sync::Semaphore;
+
+use super::changes::Changes;
+use super::freshness::Freshness;
+use super::record::SetParent;
+use super::recorder::EntryHandle;
+use super::sender::{ATTEMPTS, is_conflict};
+use super::waits::{self, Waits, subject};
+use super::{Effect, Options, runs, schedule};
+use crate::backoff::Backoff;
+use crate::cluster::{ApiError, Cluster};
 use crate::failure::{Failure, Stage};
 use crate::object::Object;
-use crate::plan::{Change, DryRuns, Goal, Skip, Step};
+use crate::plan::runs::is_at_work;
+use crate::plan::{Change, DryRuns, Goal, Replanner, Skip, Step};
 
-/// A decision on an object that was read longer ago than this, as after a wait, is made anew.
-const FRESH_FOR: Duration = Duration::from_secs(5);
-/// How many of the following steps are decided anew along with it.
-const REFRESHED_AT_ONCE: usize = 250;
 /// How long the server may go on validating by the old schema of a CRD that was just changed.
-const SCHEMA_LAG: Duration = Duration::from_secs(2);
-/// How often a request is sent while others keep changing the object.
-pub const ATTEMPTS: usize = 8;
+pub const SCHEMA_LAG: Duration = Duration::from_secs(2);
 
-impl Executor<'_> {
-    pub(super) async fn take_turn(&self, index: usize) {
-        let slot = self.slots.acquire().await;
-        if self.is_stopped.get() {
-            return;
-        }
-        if self.entry(index).failure.is_none() && !self.spare_if_a_dependency_failed(index) {
-            let done = match self.prepare(index).await {
-                Ok(()) if self.is_stopped.get() => return,
-                Ok(()) => self.carry_out(index).await,
-                Err(failure) => Err((Stage::Resolving, failure)),
-            };
-            done.unwrap_or_else(|(stage, failure)| self.fail(index, stage, failure));
-        }
-        if matches!(self.entry(index).effect, Effect::None) {
-            self.planner.forget_config(&self.step(index).target.id);
-        }
-        drop(slot);
-        self.observer.finished(index, &self.entry(index));
-        self.record_started_run(index).await;
-        self.wait_after_turn(index).await;
+pub struct Turns<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub options: &'a Options,
+    pub replanner: &'a Replanner<'a>,
+    pub freshness: Freshness<'a>,
+    pub changes: Changes<'a>,
+    pub waits: Waits<'a>,
+    pub parent: Option<&'a SetParent<'a>>,
+    /// One for each step that may be writing. A step that waits holds none.
+    pub slots: Semaphore,
+}
+
+impl Turns<'_> {
+    /// Takes the steps in order or, under `concurrency`, each once those that it follows are done.
+    pub async fn take_all(&self, entries: &[EntryHandle<'_>]) {
+        let Some(recorder) = entries.first().map(|entry| entry.recorder) else { return };
+        let concurrency = self.options.concurrency;
+        let waits = entries.iter().any(|entry| self.waits.is_wanted(&entry.step()));
+        let limit = if concurrency > 1 && waits { usize::MAX } else { concurrency };
+        let indexes: Vec<usize> = entries.iter().map(|entry| entry.index).collect();
+        let follows = |index| recorder.entry(index).step().follows.clone();
+        schedule::run(&indexes, follows, limit, async |index| self.take(recorder.entry(index)).await).await;
     }
 
-    async fn prepare(&self, index: usize) -> Result<(), Failure> {
-        if self.is_stale(index) {
-            let end = if self.options.concurrency > 1 { index + 1 } else { index + REFRESHED_AT_ONCE };
-            let end = end.min(self.journal.borrow().entries.len());
-            let stale: Vec<usize> = (index..end).filter(|&other| self.is_stale(other)).collect();
-            self.revise(&stale, DryRuns::Updates).await;
+    pub async fn take(&self, entry: EntryHandle<'_>) {
+        let slot = self.slots.acquire().await;
+        if entry.recorder.is_stopped() {
+            return;
         }
-        let mut step = self.step(index);
+        self.freshness.begin_turn(entry).await;
+        if entry.get().failure.is_none() && !self.spare_if_a_dependency_failed(entry) {
+            let done = match self.prepare(entry).await {
+                Ok(()) if entry.recorder.is_stopped() => return,
+                Ok(()) => self.carry_out(entry).await,
+                Err(failure) => Err((Stage::Resolving, failure)),
+            };
+            done.unwrap_or_else(|(stage, failure)| entry.fail(stage, failure));
+        }
+        if matches!(entry.get().effect, Effect::None) {
+            self.replanner.note_unwritten_config(&entry.step().target.id);
+        }
+        drop(slot);
+        entry.finish();
+        if let Some(parent) = self.parent {
+            runs::record_start(parent, entry).await;
+        }
+        self.waits.after_turn(entry).await;
+    }
+
+    async fn prepare(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
+        let step = entry.step();
         if step.is_open() && step.target.resource.is_none() {
-            step = Rc::new(self.planner.with_kind(&step, self.await_kind(&step.target).await?));
-            self.update(index, |entry| entry.step = step.clone());
+            let observer = entry.recorder.observer;
+            let resource =
+                waits::await_kind(self.cluster, &step.target, self.options.kind_timeout, observer).await?;
+            entry.replace_step(self.replanner.with_kind(&step, resource));
         }
         match (&step.change, step.target.goal) {
             // What came before may have cured the refusal. If not, the server will say so again.
             (Change::AtItsTurn, _) | (Change::Refused(_), Goal::Present) => {
-                self.revise(&[index], DryRuns::None).await
+                self.freshness.revise(entry, DryRuns::None).await
             }
-            (Change::Recreate(_), _) => self.revise(&[index], DryRuns::Updates).await,
-            (Change::Delete(_), _) => self.spare_if_content_stays(index),
-            (Change::Skip(_) | Change::Failed(..), _) => {}
-            _ if step.declaration.configs != self.planner.config_digests(&step.target) => {
-                self.revise(&[index], DryRuns::Updates).await
+            (Change::Recreate(_), _) => self.freshness.revise(entry, DryRuns::Updates).await,
+            (Change::Delete(_), _) if self.parent.is_some() => spare_if_content_stays(entry),
+            (Change::Delete(_) | Change::Skip(_) | Change::Failed(..), _) => {}
+            _ if self.replanner.has_outdated_config(&step) => {
+                self.freshness.revise(entry, DryRuns::Updates).await
             }
             _ => {}
         }
@@ -70,84 +95,33 @@ impl Executor<'_> {
     }
 
     /// Side by side, `continue_on_error` goes on only with what does not depend on the failure.
-    fn spare_if_a_dependency_failed(&self, index: usize) -> bool {
-        let step = self.step(index);
-        let is_missing = |other: &&usize| {
-            let entry = self.entry(**other);
-            entry.failure.is_some() || matches!(entry.step.change, Change::Skip(Skip::Postponed))
+    fn spare_if_a_dependency_failed(&self, entry: EntryHandle<'_>) -> bool {
+        if self.options.concurrency == 1 || entry.step().target.goal != Goal::Present {
+            return false;
+        }
+        let is_missing = |other: &EntryHandle| {
+            other.get().failure.is_some() || matches!(other.step().change, Change::Skip(Skip::Postponed))
         };
-        let applies = self.options.concurrency > 1 && step.target.goal == Goal::Present;
-        let Some(other) = step.follows.iter().find(is_missing).filter(|_| applies) else { return false };
-        let mut step = Step::clone(&step);
-        step.skip(
-            Skip::Postponed,
-            format!("it is not written, since it depends on {}", self.step(*other).target.id),
-        );
-        self.update(index, |entry| entry.step = Rc::new(step));
+        let Some(other) = entry.predecessors().into_iter().find(is_missing) else { return false };
+        entry.postpone(format!("it is not written, since it depends on {}", other.step().target.id));
         true
     }
 
-    /// An object that is being deleted is made anew once it is gone.
-    async fn outlast_deletion(&self, index: usize) -> Result<(), Failure> {
-        let step = self.step(index);
-        let Some(live) = step.live().filter(|_| step.is_open()) else { return Ok(()) };
-        let gone =
-            self.waiter.until_gone(self.subject(&step.target)?, live.object.uid(), Instant::now()).await;
-        gone.map_err(|failure| {
-            failure.during("it is being deleted, and can be made anew only once it is gone")
-        })?;
-        self.stale_before.set(Instant::now());
-        self.revise(&[index], DryRuns::None).await;
-        Ok(())
-    }
-
-    fn is_stale(&self, index: usize) -> bool {
-        let entry = self.entry(index);
-        let step = &entry.step;
-        step.target.goal == Goal::Present
-            && matches!(step.change, Change::Unchanged | Change::Update(_) | Change::Adopt(_))
-            && matches!(entry.effect, Effect::None)
-            && (step.observed_at.elapsed() > FRESH_FOR || step.observed_at < self.stale_before.get())
-    }
-
-    pub(super) async fn revise(&self, indexes: &[usize], dry_runs: DryRuns) {
-        let steps: Vec<Rc<Step>> = indexes.iter().map(|&index| self.step(index)).collect();
-        for (&index, mut step) in indexes.iter().zip(self.planner.revise(&steps, dry_runs).await) {
-            // Deciding many takes time of its own, which must not make them stale again.
-            step.observed_at = Instant::now();
-            self.update(index, |entry| entry.step = Rc::new(step));
-        }
-    }
-
-    /// A Namespace or CRD of a set would take along what could not be deleted, or was found to be somebody's.
-    fn spare_if_content_stays(&self, index: usize) {
-        let mut step = Step::clone(&self.step(index));
-        let stays = |other: &&usize| {
-            let entry = self.entry(**other);
-            entry.failure.is_some() || matches!(entry.step.change, Change::Skip(_) | Change::Release(_))
-        };
-        if let Some(other) = step.follows.iter().find(stays).filter(|_| self.set.is_some()) {
-            let warning =
-                format!("it is not deleted yet, since {} would go with it", self.step(*other).target.id);
-            step.skip(Skip::Postponed, warning);
-            self.update(index, |entry| entry.step = Rc::new(step));
-        }
-    }
-
-    /// A refusal sends the step back to the planner, which sees what has changed or finds another way.
-    async fn carry_out(&self, index: usize) -> Result<(), (Stage, Failure)> {
-        let (start, mut attempts) = (Instant::now(), 1);
+    /// After a refusal the step is planned again, which sees what has changed or finds another way.
+    async fn carry_out(&self, entry: EntryHandle<'_>) -> Result<(), (Stage, Failure)> {
+        let mut attempts = 1;
+        let mut schema_lag = Backoff::within(SCHEMA_LAG);
         loop {
-            self.outlast_deletion(index).await.map_err(|failure| (Stage::Resolving, failure))?;
-            self.outlast_run(index).await.map_err(|failure| (Stage::Resolving, failure))?;
-            let step = self.step(index);
+            self.outlast_deletion(entry).await.map_err(|failure| (Stage::Resolving, failure))?;
+            self.outlast_run(entry).await.map_err(|failure| (Stage::Resolving, failure))?;
+            let step = entry.step();
             if let Change::Failed(stage, failure) = &step.change {
                 return Err((*stage, failure.clone()));
             }
-            let failure = match self.attempt(index, &step, attempts == ATTEMPTS).await {
-                Ok(()) if attempts < ATTEMPTS && self.is_going(index) => {
-                    self.settle(index, Effect::None, None);
-                    self.revise(&[index], DryRuns::None).await;
+            let failure = match self.changes.attempt(entry, attempts == ATTEMPTS).await {
+                Ok(()) if attempts < ATTEMPTS && is_going(entry) => {
+                    entry.settle(Effect::None, None);
+                    self.freshness.revise(entry, DryRuns::None).await;
                     attempts += 1;
                     continue;
                 }
@@ -155,64 +129,78 @@ impl Executor<'_> {
                 Err(failure) => failure,
             };
             let is_untouched =
-                !failure.is_api(ApiError::may_be_stored) && matches!(self.entry(index).effect, Effect::None);
+                !failure.is_api(ApiError::may_be_stored) && matches!(entry.get().effect, Effect::None);
             if !is_untouched {
                 return Err((Stage::Writing, failure));
             }
-            self.update(index, |entry| entry.is_unconfirmed = false);
-            if step.target.has_own_crd
-                && failure.is_api(ApiError::breaks_schema)
-                && start.elapsed() < SCHEMA_LAG
+            entry.update(|entry| entry.is_unconfirmed = false);
+            if step.target.has_own_crd && failure.is_api(ApiError::breaks_schema) && schema_lag.pause().await
             {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-                self.revise(&[index], DryRuns::All).await;
+                self.freshness.revise(entry, DryRuns::All).await;
                 continue;
             }
             if attempts == ATTEMPTS || !failure.is_api(|error| deserves_second_look(&step, error)) {
                 return Err((Stage::Writing, failure));
             }
-            self.revise(&[index], DryRuns::All).await;
-            if !failure.is_api(is_conflict) && !tells_more(&step, &self.step(index)) {
+            self.freshness.revise(entry, DryRuns::All).await;
+            if !failure.is_api(is_conflict) && !tells_more(&step, &entry.step()) {
                 return Err((Stage::Writing, failure));
             }
             attempts += 1;
         }
     }
 
-    /// Whether somebody began to delete the object just before our write, or again after it was gone.
-    fn is_going(&self, index: usize) -> bool {
-        let entry = self.entry(index);
-        let was_going = entry.step.live().is_some_and(|live| live.object.is_terminating());
-        entry.step.is_open()
-            || !was_going
-                && entry.step.target.goal == Goal::Present
-                && entry.latest.as_ref().is_some_and(|object| object.is_terminating())
+    /// An object that is being deleted is made anew once it is gone.
+    async fn outlast_deletion(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
+        let step = entry.step();
+        let Some(live) = step.live().filter(|_| step.is_open()) else { return Ok(()) };
+        let gone =
+            self.waits.waiter.until_gone(subject(&step.target)?, live.object.uid(), Instant::now()).await;
+        gone.map_err(|failure| {
+            failure.during("it is being deleted, and can be made anew only once it is gone")
+        })?;
+        self.freshness.distrust_all_reads();
+        self.freshness.revise(entry, DryRuns::None).await;
+        Ok(())
     }
 
-    async fn attempt(&self, index: usize, step: &Step, is_last: bool) -> Result<(), Failure> {
-        match &step.change {
-            Change::Unchanged => {
-                let shown = step.live().filter(|_| step.target.goal == Goal::Present);
-                self.settle(index, Effect::Unchanged, shown.map(|live| &**live));
-                Ok(())
-            }
-            Change::Create(write) | Change::Update(write) | Change::Adopt(write) => {
-                self.write(index, step, write, is_last).await
-            }
-            Change::Recreate(recreate) => self.recreate(index, step, recreate).await,
-            Change::Delete(permit) => self.delete_step(index, step, permit).await,
-            Change::Release(released) => self.release(index, step, released).await,
-            Change::Refused(failure) | Change::Failed(_, failure) => Err(failure.clone()),
-            Change::Skip(_) | Change::AtItsTurn => Ok(()),
-        }
+    /// A migration that is killed halfway may leave its data in neither form.
+    async fn outlast_run(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
+        let step = entry.step();
+        let is_a_run = step.target.rules.run.is_some() || step.target.rules.hook.is_some();
+        let is_replaced = is_a_run && matches!(step.change, Change::Recreate(_));
+        let Some(live) = step.live().filter(|live| is_replaced && is_at_work(&live.object)) else {
+            return Ok(());
+        };
+        let subject = subject(&step.target)?;
+        let ended =
+            self.waits.waiter.while_running(subject, live.object.clone(), is_at_work, Instant::now()).await;
+        ended.map_err(|failure| {
+            failure.during("it is not replaced while it runs. Delete it to cut that short")
+        })?;
+        self.freshness.revise(entry, DryRuns::Updates).await;
+        Ok(())
     }
 }
 
-/// Whether one of our own preconditions did not hold.
-pub fn is_conflict(error: &ApiError) -> bool {
-    error.is(409)
-        || error.fields().contains(&"metadata.uid")
-        || error.message.contains("resourceVersion should not be set")
+/// A Namespace or CRD of a set would take along what could not be deleted, or was found to be somebody's.
+fn spare_if_content_stays(entry: EntryHandle<'_>) {
+    let stays = |other: &EntryHandle| {
+        other.get().failure.is_some() || matches!(other.step().change, Change::Skip(_) | Change::Release(_))
+    };
+    if let Some(other) = entry.predecessors().into_iter().find(stays) {
+        entry.postpone(format!("it is not deleted yet, since {} would go with it", other.step().target.id));
+    }
+}
+
+/// Whether somebody began to delete the object just before our write, or again after it was gone.
+fn is_going(entry: EntryHandle<'_>) -> bool {
+    let entry = entry.get();
+    let was_going = entry.step.live().is_some_and(|live| live.object.is_terminating());
+    entry.step.is_open()
+        || !was_going
+            && entry.step.target.goal == Goal::Present
+            && entry.latest.as_ref().is_some_and(|object| object.is_terminating())
 }
 
 fn deserves_second_look(step: &Step, error: &ApiError) -> bool {

@@ -1,33 +1,48 @@
-//! When the executor waits, and what it notes of each wait.
+//! When a step is waited for, and what the journal notes of each wait.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 
-use super::{Effect, Executor};
-use crate::cluster::{Lookup, ResourceType};
+use super::recorder::{EntryHandle, Recorder};
+use super::{Effect, Observer, Options, WaitAt};
+use crate::backoff::Backoff;
+use crate::cluster::{Cluster, Lookup, ResourceType};
 use crate::failure::{Failure, Stage};
 use crate::manifest::Part;
 use crate::object::{Object, readiness};
-use crate::plan::{Goal, Target, targets};
-use crate::request::WaitAt;
-use crate::wait::{CRD_TIMEOUT, Occasion, Subject};
+use crate::plan::{Goal, Step, Target, targets};
+use crate::wait::{CRD_TIMEOUT, Occasion, Subject, Waiter};
 
-impl Executor<'_> {
-    pub(super) fn subject<'t>(&self, target: &'t Target) -> Result<Subject<'t>, Failure> {
-        Ok(Subject { id: &target.id, collection: target.collection()?, rules: &target.rules })
+pub fn subject(target: &Target) -> Result<Subject<'_>, Failure> {
+    Ok(Subject { id: &target.id, collection: target.collection()?, rules: &target.rules })
+}
+
+pub struct Waits<'a> {
+    pub waiter: &'a Waiter<'a>,
+    options: &'a Options,
+    /// A workload or custom resource is among the documents.
+    has_main_kind: bool,
+}
+
+impl<'a> Waits<'a> {
+    pub fn new(waiter: &'a Waiter<'a>, options: &'a Options, recorder: &Recorder<'_>) -> Self {
+        let is_main =
+            |step: &Step| step.target.goal == Goal::Present && readiness::is_main_kind(&step.target.object);
+        Self { waiter, options, has_main_kind: !recorder.resources(is_main).is_empty() }
     }
 
-    pub(super) fn waits_for(&self, index: usize) -> bool {
-        self.options.waits_for(&self.step(index).target.rules)
+    pub fn is_wanted(&self, step: &Step) -> bool {
+        step.target.rules.wait.unwrap_or(self.options.waiting.wait)
     }
 
-    fn moment_of_wait(&self, index: usize) -> Option<WaitAt> {
-        let Target { rules, part, .. } = &*self.step(index).target.clone();
+    /// `None` if the step is not waited for.
+    fn moment(&self, step: &Step) -> Option<WaitAt> {
+        let Target { rules, part, .. } = &*step.target;
         // A Job that is waited for by its own rule holds back what comes after it, as a migration must.
         let is_a_gate = rules.run.is_some() && rules.wait == Some(true) || rules.hook.is_some();
-        self.waits_for(index).then_some(match part {
+        self.is_wanted(step).then_some(match part {
             _ if is_a_gate => WaitAt::Each,
             // Helm's order is by kind, so one of its objects may need a later one to become ready.
             Part::Chart => WaitAt::End,
@@ -35,46 +50,42 @@ impl Executor<'_> {
         })
     }
 
-    pub(super) async fn wait_after_turn(&self, index: usize) {
-        if self.moment_of_wait(index) == Some(WaitAt::Each) {
-            return self.wait_unless_stopped(index, Instant::now()).await;
+    pub async fn after_turn(&self, entry: EntryHandle<'_>) {
+        if self.moment(&entry.step()) == Some(WaitAt::Each) {
+            return self.wait_unless_stopped(entry, Instant::now()).await;
         }
         // Even without `wait`: a task that installs a CRD leaves its kind usable.
-        let target = self.step(index).target.clone();
-        let written = self.entry(index).latest.clone();
-        let is_new_crd =
-            target.object.is_crd() && target.goal == Goal::Present && self.entry(index).has_changed();
-        if let Some(written) = written.filter(|_| is_new_crd && self.entry(index).failure.is_none()) {
-            let served = async { self.waiter.until_served(self.subject(&target)?, written).await }.await;
-            self.conclude_wait(index, Stage::WaitingUntilServed, served);
+        let target = entry.step().target.clone();
+        let written = entry.get().latest.clone();
+        let is_new_crd = target.object.is_crd() && target.goal == Goal::Present && entry.get().has_changed();
+        if let Some(written) = written.filter(|_| is_new_crd && entry.get().failure.is_none()) {
+            let served = async { self.waiter.until_served(subject(&target)?, written).await }.await;
+            conclude(entry, Stage::WaitingUntilServed, served);
         }
     }
 
-    pub(super) async fn wait_at_the_end(&self, indexes: &[usize]) {
+    pub async fn at_the_end(&self, entries: &[EntryHandle<'_>]) {
         let start = Instant::now();
-        stream::iter(indexes.iter().filter(|&&index| self.moment_of_wait(index) == Some(WaitAt::End)))
-            .for_each_concurrent(None, |&index| self.wait_unless_stopped(index, start))
+        stream::iter(entries.iter().filter(|entry| self.moment(&entry.step()) == Some(WaitAt::End)))
+            .for_each_concurrent(None, |&entry| self.wait_unless_stopped(entry, start))
             .await;
     }
 
     /// Once the task has failed, nobody needs to know how the other waits would end.
-    async fn wait_unless_stopped(&self, index: usize, start: Instant) {
-        let stopping = self.stopping.notified();
-        if !self.is_stopped.get() {
-            tokio::select! {
-                biased;
-                () = stopping => {}
-                () = self.wait_for(index, start) => {}
-            }
+    async fn wait_unless_stopped(&self, entry: EntryHandle<'_>, start: Instant) {
+        tokio::select! {
+            biased;
+            () = entry.recorder.stopped() => {}
+            () = self.wait_for(entry, start) => {}
         }
     }
 
     /// `wait_timeout` counts from `start`.
-    async fn wait_for(&self, index: usize, start: Instant) {
-        let step = self.step(index);
-        let Ok(subject) = self.subject(&step.target) else { return };
+    async fn wait_for(&self, entry: EntryHandle<'_>, start: Instant) {
+        let step = entry.step();
+        let Ok(subject) = subject(&step.target) else { return };
         let (effect, latest) = {
-            let entry = self.entry(index);
+            let entry = entry.get();
             (entry.failure.is_none().then(|| entry.effect.clone()), entry.latest.clone())
         };
         let (stage, waited) = match (effect, step.target.goal, latest) {
@@ -82,13 +93,13 @@ impl Executor<'_> {
             (_, Goal::Present, Some(written)) => {
                 let occasion = Occasion {
                     start,
-                    is_changed: self.entry(index).has_changed(),
-                    is_anything_changed: self.has_changed_anything(),
-                    may_be_repaired: self.has_changed_anything(),
+                    is_changed: entry.get().has_changed(),
+                    is_anything_changed: entry.recorder.has_changed_anything(),
+                    may_be_repaired: entry.recorder.has_changed_anything(),
                     only_accompanies: self.has_main_kind && !readiness::is_main_kind(&written),
                 };
                 let (waited, ended) = self.waiter.until_ready(subject, written, occasion).await;
-                self.update(index, |entry| {
+                entry.update(|entry| {
                     (entry.ready, entry.is_readiness_assumed) = (waited.ready, waited.is_assumed);
                     (entry.latest, entry.causes) = (waited.latest, waited.causes);
                     entry.warnings.extend(waited.warnings);
@@ -101,44 +112,50 @@ impl Executor<'_> {
                 (Stage::WaitingUntilGone, self.waiter.until_gone(subject, uid, start).await)
             }
         };
-        self.update(index, |entry| entry.waited_seconds = Some(start.elapsed().as_secs()));
-        self.conclude_wait(index, stage, waited);
+        entry.update(|entry| entry.waited_seconds = Some(start.elapsed().as_secs()));
+        conclude(entry, stage, waited);
     }
+}
 
-    fn conclude_wait(&self, index: usize, stage: Stage, waited: Result<(), Failure>) {
-        match waited {
-            Ok(()) => self.observer.recorded(index, &self.entry(index)),
-            Err(failure) => {
-                self.fail(index, stage, failure);
-                self.observer.finished(index, &self.entry(index));
-            }
+fn conclude(entry: EntryHandle<'_>, stage: Stage, waited: Result<(), Failure>) {
+    match waited {
+        Ok(()) => entry.report(|_| {}),
+        Err(failure) => {
+            entry.fail(stage, failure);
+            entry.finish();
         }
     }
+}
 
-    /// Waits, at a step's turn, until the cluster serves its kind.
-    pub(super) async fn await_kind(&self, target: &Target) -> Result<Rc<ResourceType>, Failure> {
-        let patience = if target.has_own_crd { CRD_TIMEOUT } else { Duration::ZERO };
-        let timeout = Duration::from_secs(self.options.kind_timeout).max(patience);
-        let (start, api_version) = (Instant::now(), target.object.api_version());
-        let mut pause = Duration::ZERO;
-        loop {
-            match self.cluster.lookup(api_version, &target.id.kind).await? {
-                Lookup::Found(resource) => return Ok(resource),
-                Lookup::Unavailable(error) if start.elapsed() >= timeout => {
-                    return Err(targets::unavailable(api_version, error));
-                }
-                Lookup::Unknown if start.elapsed() >= timeout => {
-                    let remedy = format!("It did not come within kind_timeout ({} s).", timeout.as_secs());
-                    return Err(targets::unknown_kind(self.cluster, &target.object, &remedy).await);
-                }
-                _ if pause.is_zero() && !target.has_own_crd => {
-                    self.observer.waiting(&target.id, "for its kind", &[])
-                }
-                _ => {}
+/// Waits, at a step's turn, until the cluster serves its kind.
+pub async fn await_kind(
+    cluster: &Cluster<'_>,
+    target: &Target,
+    kind_timeout: u64,
+    observer: &dyn Observer,
+) -> Result<Rc<ResourceType>, Failure> {
+    let for_own_crd = if target.has_own_crd { CRD_TIMEOUT } else { Duration::ZERO };
+    let timeout = Duration::from_secs(kind_timeout).max(for_own_crd);
+    let api_version = target.object.api_version();
+    let mut backoff = Backoff::within(timeout);
+    let mut is_announced = target.has_own_crd;
+    loop {
+        match cluster.lookup(api_version, &target.id.kind).await? {
+            Lookup::Found(resource) => return Ok(resource),
+            Lookup::Unavailable(error) if backoff.is_over() => {
+                return Err(targets::unavailable(api_version, error));
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause + Duration::from_millis(25)).min(Duration::from_millis(500));
-            self.cluster.forget(api_version);
+            Lookup::Unknown if backoff.is_over() => {
+                let remedy = format!("It did not come within kind_timeout ({} s).", timeout.as_secs());
+                return Err(targets::unknown_kind(cluster, &target.object, &remedy).await);
+            }
+            _ => {}
         }
+        if !is_announced {
+            is_announced = true;
+            observer.waiting(&target.id, "for its kind", &[]);
+        }
+        backoff.pause().await;
+        cluster.forget(api_version);
     }
 }

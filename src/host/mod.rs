@@ -1,76 +1,38 @@
-//! What sources and templates need from whoever runs the task: Ansible, or the command line.
+//! What a task needs from whoever runs it: Ansible, or the command line.
 
+mod pass;
 mod standalone;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
-use serde::Deserialize;
-use serde_json::Value;
-
+pub use pass::{Pass, Placement, SetPass};
+use serde::{Deserialize, Serialize};
 pub use standalone::Standalone;
 
 use crate::cluster::batch::Errand;
-
-/// A template value, in the form that `render::wire` describes.
-pub type Wire = Value;
+use crate::render::Templar;
 
 pub trait Host: Send + Sync {
     /// The full path of a file or directory, searched as Ansible searches `folder`.
     fn find(&self, folder: &str, path: &str) -> Result<PathBuf>;
     /// The content of a Vault file.
     fn decrypt(&self, path: &Path) -> Result<Vec<u8>>;
-    /// Starts a template.
-    fn begin(&self, path: &str, full_path: &Path) -> Result<Scope>;
-    fn variable(&self, name: &str) -> Result<Option<Wire>>;
-    fn variable_names(&self) -> Result<Vec<String>>;
-    /// The values of variables that an error message holds.
-    fn values_in(&self, message: &str) -> Result<Vec<String>>;
-    /// Whether the value of any variable holds this text.
-    fn any_value_holds(&self, text: &str) -> Result<bool>;
     /// The values from the Vault that the task may have used so far.
     fn vaulted_values(&self) -> Result<Vec<String>>;
-    /// A value that was held back because it is itself a template.
-    fn resolve(&self, handle: u64) -> Result<Wire>;
-    /// Some parts of a large value.
-    fn chunk(&self, stream: u64, number: usize) -> Result<Wire>;
-    /// The value of a Jinja expression in which `_0`, `_1` and so on stand for the arguments. `what` names it in
-    /// an error.
-    fn evaluate(&self, what: &str, expression: &str, arguments: Vec<Wire>) -> Result<Wire>;
-    /// Has the task's host run an errand, and returns its sealed answer.
+    /// Has the task's host make some reads, and returns their encrypted answers.
     fn send(&self, errand: &Errand) -> Result<String>;
-    /// The current template as Ansible renders it.
-    fn render(&self, text: &str, settings: &Value) -> Result<Rendered>;
+    fn placement(&self) -> Result<Placement>;
+    fn templar(self: Arc<Self>) -> Arc<dyn Templar>;
 }
 
-/// What surrounds one template.
-#[derive(Clone, Default, Deserialize)]
-pub struct Scope {
-    /// Folders in which includes are searched.
-    pub search_path: Vec<PathBuf>,
-    /// Names of the filters and tests that the user's own plugins define.
-    pub custom_plugins: Vec<String>,
-    /// Why this Ansible must render the template itself, if it must.
-    pub incompatibility: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub enum Rendered {
-    Text(String),
-    Failed { error: TemplateError },
-}
-
-/// An error in Ansible's words, which may quote values.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct TemplateError {
-    pub message: String,
-    /// The text of the variable that failed. What stands in there is code, not a value.
-    pub source: String,
-    /// Values that the message may hold.
-    pub values: Vec<String>,
-    pub line: Option<usize>,
-    pub template: Option<String>,
-    pub undefined: bool,
+/// Where a module's `run` step takes place.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Site {
+    ThisProcess,
+    /// This machine, under `become`.
+    AnotherUser,
+    AnotherMachine,
 }

@@ -1,42 +1,23 @@
-//! The host where there is no Ansible: files are where their paths say, and variables are given.
+//! For where there is no Ansible: files are where their paths say, and variables are given.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{Host, Rendered, Scope, Wire};
+use super::{Host, Placement};
 use crate::cluster::batch::Errand;
+use crate::render::{GivenVariables, Templar};
 
 #[derive(Default)]
-pub struct Standalone {
-    variables: Map<String, Value>,
-    /// The `template_*` variables of the template being rendered.
-    current: parking_lot::Mutex<Value>,
-}
+pub struct Standalone(Arc<GivenVariables>);
 
 impl Standalone {
     pub fn new(variables: Map<String, Value>) -> Self {
-        Self { variables, ..Self::default() }
+        Self(Arc::new(GivenVariables::new(variables)))
     }
 }
-
-/// A variable in the form of `render::wire`.
-fn encode(value: &Value) -> Value {
-    match value {
-        Value::String(text) if ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) => {
-            json!({"template": text})
-        }
-        Value::Array(items) => items.iter().map(encode).collect(),
-        Value::Object(map) => {
-            let typed = |key: &str| serde_json::from_str(key.strip_prefix(crate::yaml::TYPED_KEY)?).ok();
-            json!({"dict": map.iter().map(|(key, value)| json!([typed(key).unwrap_or(json!(key)), encode(value)])).collect::<Vec<_>>()})
-        }
-        other => other.clone(),
-    }
-}
-
-const NEEDS_ANSIBLE: &str = "this template needs Ansible. Run it through the k8s_template module";
 
 impl Host for Standalone {
     fn find(&self, _folder: &str, path: &str) -> Result<PathBuf> {
@@ -54,61 +35,19 @@ impl Host for Standalone {
         bail!("a Vault file needs Ansible, on the controller")
     }
 
-    fn begin(&self, path: &str, full_path: &Path) -> Result<Scope> {
-        *self.current.lock() = json!({
-            "ansible_managed": "Ansible managed",
-            "template_path": path,
-            "template_fullpath": full_path,
-        });
-        let beside = full_path.parent().filter(|_| path != "-").unwrap_or(Path::new("."));
-        Ok(Scope { search_path: vec![beside.into(), "templates".into(), ".".into()], ..Scope::default() })
-    }
-
-    fn variable(&self, name: &str) -> Result<Option<Wire>> {
-        if name == "vars" && !self.variables.contains_key("vars") {
-            return Ok(Some(encode(&self.variables.clone().into())));
-        }
-        Ok(self.variables.get(name).or(self.current.lock().get(name)).map(encode))
-    }
-
-    fn variable_names(&self) -> Result<Vec<String>> {
-        Ok(self.variables.keys().cloned().collect())
-    }
-
-    /// Messages quote values only where Ansible words them.
-    fn values_in(&self, _message: &str) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    fn any_value_holds(&self, text: &str) -> Result<bool> {
-        let mut is_held = false;
-        crate::object::each_text(&mut self.variables.clone().into(), &mut |value| {
-            is_held |= value.contains(text)
-        });
-        Ok(is_held)
-    }
-
     fn vaulted_values(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
-    }
-
-    fn resolve(&self, _handle: u64) -> Result<Wire> {
-        bail!(NEEDS_ANSIBLE)
-    }
-
-    fn chunk(&self, _stream: u64, _number: usize) -> Result<Wire> {
-        bail!(NEEDS_ANSIBLE)
-    }
-
-    fn evaluate(&self, what: &str, _expression: &str, _arguments: Vec<Wire>) -> Result<Wire> {
-        bail!("{what} needs Ansible. Run this template through the k8s_template module")
     }
 
     fn send(&self, errand: &Errand) -> Result<String> {
         Ok(errand.run().unwrap_or_default())
     }
 
-    fn render(&self, _text: &str, _settings: &Value) -> Result<Rendered> {
-        bail!(NEEDS_ANSIBLE)
+    fn placement(&self) -> Result<Placement> {
+        Ok(Placement::default())
+    }
+
+    fn templar(self: Arc<Self>) -> Arc<dyn Templar> {
+        self.0.clone()
     }
 }

@@ -12,10 +12,9 @@ mod source;
 pub mod trace;
 
 use anyhow::{Result, bail};
+pub use prepare::{Preparation, prepare};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-pub use prepare::{Preparation, prepare};
 pub use source::{Position, Source};
 
 use crate::limits;

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::Remark;
 use super::Verdict::{Differs, Stays};
+use crate::coerce::boolean;
 use crate::plan::targets::looks_cluster_scoped;
-use crate::request::boolean;
 use crate::yaml::outline::Node;
 
 pub struct Task<'a> {

@@ -13,9 +13,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use reconcile::{Surroundings, reconcile};
 
 use crate::yaml::outline;
-use reconcile::{Surroundings, reconcile};
 
 /// What becomes of one file.
 pub struct Migration {

@@ -9,20 +9,18 @@ mod transport;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use body::{BodyError, read_body};
 use bytes::Bytes;
+use connector::Connector;
 use futures::future::BoxFuture;
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy;
 use hyper_util::rt::TokioExecutor;
-use url::Url;
-
-pub use body::{BodyError, read_body};
 pub use proxy::{Proxy, basic_authorization, credentials_in, is_loopback};
 pub use tls::Tls;
 pub use transport::{Network, ResponseBody, SendError, Tcp, Transport};
-
-use connector::Connector;
+use url::Url;
 
 pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));
 

@@ -34,11 +34,10 @@ pub mod takeover;
 pub mod unchanged;
 pub mod undo;
 
-use serde_json::Value;
-
 pub use identity::Id;
 pub use live::Live;
 pub use prerequisite::Prerequisite;
+use serde_json::Value;
 
 /// Read access to the fields that every Kubernetes object has. What is missing reads as empty.
 pub trait Object {

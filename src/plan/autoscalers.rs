@@ -7,9 +7,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::declare::replicas::Autoscaler;
-use super::{Change, Goal, Planner, Step};
-use crate::cluster::Selectors;
-use crate::cluster::{ApiError, ResourceType};
+use super::{Change, Goal, Step};
+use crate::cluster::{ApiError, Cluster, ResourceType, Selectors};
 use crate::object::identity::{group_of, is_built_in};
 use crate::object::managers::Entry;
 use crate::object::{Id, Live, Object};
@@ -93,19 +92,21 @@ fn by_evidence(kind: &str, managers: &[Entry]) -> Option<Autoscaler> {
     Some(Autoscaler { name: format!("an autoscaler ({})", entry.name()), scales_to_zero: is_keda })
 }
 
-impl Planner<'_> {
-    pub(super) async fn autoscaler_of(&self, id: &Id, live: &Live) -> Result<Option<Autoscaler>, ApiError> {
-        let known = &self.autoscalers;
-        if let Some(declared) = known.declared.iter().find_map(|autoscaler| scaling(autoscaler, id)) {
+impl Autoscalers {
+    pub(super) async fn find(
+        &self,
+        cluster: &Cluster<'_>,
+        id: &Id,
+        live: &Live,
+    ) -> Result<Option<Autoscaler>, ApiError> {
+        if let Some(declared) = self.declared.iter().find_map(|autoscaler| scaling(autoscaler, id)) {
             return Ok(Some(declared));
         }
-        for ([api_version, kind, plural], listed) in KINDS.iter().zip(&known.listed) {
+        for ([api_version, kind, plural], listed) in KINDS.iter().zip(&self.listed) {
             let resource = ResourceType::known(api_version, kind, plural, true);
-            let found = match self.list_once(&resource, &id.namespace, &mut *listed.lock().await).await? {
+            let found = match list_once(cluster, &resource, &id.namespace, &mut *listed.lock().await).await? {
                 None => by_evidence(kind, &live.managers()),
-                Some(all) => {
-                    all.iter().find_map(|one| scaling(one, id).filter(|_| !known.is_superseded(one)))
-                }
+                Some(all) => all.iter().find_map(|one| scaling(one, id).filter(|_| !self.is_superseded(one))),
             };
             if found.is_some() {
                 return Ok(found);
@@ -113,36 +114,34 @@ impl Planner<'_> {
         }
         Ok(None)
     }
+}
 
-    async fn list_once(
-        &self,
-        resource: &ResourceType,
-        namespace: &str,
-        listed: &mut HashMap<String, Listed>,
-    ) -> Result<Listed, ApiError> {
-        let list = async |resource: &ResourceType| match self
-            .cluster
-            .list(resource.within(namespace), Selectors::NONE)
-            .await
+async fn list_once(
+    cluster: &Cluster<'_>,
+    resource: &ResourceType,
+    namespace: &str,
+    listed: &mut HashMap<String, Listed>,
+) -> Result<Listed, ApiError> {
+    let list =
+        async |resource: &ResourceType| match cluster.list(resource.within(namespace), Selectors::NONE).await
         {
             Ok(items) => Ok(Some(Rc::new(items))),
             Err(error) if error.is(404) => Ok(Some(Rc::default())),
             Err(error) if error.is(403) => Ok(None),
             Err(error) => Err(error),
         };
-        if let Some(known) = listed.get(namespace) {
-            return Ok(known.clone());
-        }
-        if listed.len() == LISTED_SINGLY {
-            listed.insert(String::new(), list(&resource.across_namespaces()).await?);
-        }
-        if let Some(Some(all)) = listed.get("") {
-            return Ok(Some(all.clone()));
-        }
-        let found = list(resource).await?;
-        listed.insert(namespace.into(), found.clone());
-        Ok(found)
+    if let Some(known) = listed.get(namespace) {
+        return Ok(known.clone());
     }
+    if listed.len() == LISTED_SINGLY {
+        listed.insert(String::new(), list(&resource.across_namespaces()).await?);
+    }
+    if let Some(Some(all)) = listed.get("") {
+        return Ok(Some(all.clone()));
+    }
+    let found = list(resource).await?;
+    listed.insert(namespace.into(), found.clone());
+    Ok(found)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::gate::{self, Objection, Reason};
-use super::{Change, Goal, Planner, Skip, Step, Target, manager};
+use super::gate::{self, Objection, Permit, Reason};
+use super::{Change, Goal, Scope, Skip, Step, Target, manager};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::release::Release;
 use crate::manifest::rules::Rules;
@@ -71,54 +71,52 @@ fn other_release(live: &Live, target: &Target) -> Option<String> {
     (!managers.iter().any(is_ours)).then(|| theirs.to_owned())
 }
 
-impl Planner<'_> {
-    /// Fails each object of the chart that is another release's, ours or Helm's, unless the task takes that over.
-    pub(super) fn refuse_what_others_hold(&self, steps: &mut [Step]) {
-        let is_concerned = |step: &&mut Step| {
-            step.is_open() && step.target.part == Part::Chart && step.target.goal == Goal::Present
-        };
-        for step in steps.iter_mut().filter(is_concerned) {
-            let Some(live) = step.live().cloned() else { continue };
-            if let Some(other) = other_release(&live, &step.target) {
-                let message = format!("it belongs to the release {other}. Give ours another name");
-                step.change = Change::Failed(Stage::Resolving, Failure::new(Code::Invalid, message));
-            }
-            let Some(held_by @ (namespace, name)) = helm::release_of(&live.object) else { continue };
-            // Some charts write the marks themselves.
-            if helm::release_of(&step.target.object) == Some(held_by) || self.inherits(&live).is_some() {
-                continue;
-            }
-            let is_same_name = self.release.as_ref().is_some_and(|release| release.has_marked(&live.object));
-            let cure =
-                if is_same_name { "To make it ours, set chart.take_over" } else { "Give ours another name" };
-            let message = format!("it belongs to the Helm release '{name}' in {namespace}. {cure}");
+/// Fails each object of the chart that is another release's, ours or Helm's, unless the task takes that over.
+pub(super) fn refuse_what_others_hold(scope: Scope<'_>, steps: &mut [Step]) {
+    let is_concerned = |step: &&mut Step| {
+        step.is_open() && step.target.part == Part::Chart && step.target.goal == Goal::Present
+    };
+    for step in steps.iter_mut().filter(is_concerned) {
+        let Some(live) = step.live().cloned() else { continue };
+        if let Some(other) = other_release(&live, &step.target) {
+            let message = format!("it belongs to the release {other}. Give ours another name");
             step.change = Change::Failed(Stage::Resolving, Failure::new(Code::Invalid, message));
         }
+        let Some(held_by @ (namespace, name)) = helm::release_of(&live.object) else { continue };
+        // Some charts write the marks themselves.
+        if helm::release_of(&step.target.object) == Some(held_by) || scope.inherits(&live).is_some() {
+            continue;
+        }
+        let is_same_name = scope.release.is_some_and(|release| release.has_marked(&live.object));
+        let cure =
+            if is_same_name { "To make it ours, set chart.take_over" } else { "Give ours another name" };
+        let message = format!("it belongs to the Helm release '{name}' in {namespace}. {cure}");
+        step.change = Change::Failed(Stage::Resolving, Failure::new(Code::Invalid, message));
     }
+}
 
-    /// Nothing where the usual rules for a removal hold.
-    pub(super) fn leave_chart(&self, step: &mut Step, live: &Live) -> Option<Change> {
-        let (target, release) = (step.target.clone(), self.release.as_deref()?);
-        let reason = match target.part {
-            Part::Own => return None,
-            Part::Chart if self.set.is_some() => return None,
-            Part::Chart => Reason::LeavesChart { manager: &target.manager },
-            Part::Leftover => Reason::LeftOver { release },
-            Part::HelmRecord => Reason::Record,
-            Part::ChartCrds => {
-                step.declaration.reasons.push("what is in a chart's crds/ is never deleted".into());
-                return Some(Change::Skip(Skip::NotApplicable));
-            }
-        };
-        Some(match gate::permit(live, reason, self.options) {
-            Ok(permit) => Change::Delete(permit),
-            Err(objection @ Objection::Guarded(_)) => super::removal::refusal_to_prune(&objection),
-            Err(objection) => {
-                step.warnings.push(format!("it is not deleted, since {objection}"));
-                Change::Skip(Skip::NotOurs(objection))
-            }
-        })
-    }
+/// Nothing where the usual rules for a removal hold.
+pub(super) fn leave_chart(scope: Scope<'_>, step: &mut Step, live: &Live) -> Option<Change> {
+    let (target, release) = (step.target.clone(), scope.release?);
+    let reason = match target.part {
+        Part::Own => return None,
+        Part::Chart if scope.set.is_some() => return None,
+        Part::Chart => Reason::LeavesChart { manager: &target.manager },
+        Part::Leftover => Reason::LeftOver { release },
+        Part::HelmRecord => return Some(Change::Delete(Permit::for_record(live))),
+        Part::ChartCrds => {
+            step.declaration.reasons.push("what is in a chart's crds/ is never deleted".into());
+            return Some(Change::Skip(Skip::NotApplicable));
+        }
+    };
+    Some(match gate::permit(live, reason, &scope.options.deletion) {
+        Ok(permit) => Change::Delete(permit),
+        Err(objection @ Objection::Guarded(_)) => super::removal::refusal_to_prune(&objection),
+        Err(objection) => {
+            step.warnings.push(format!("it is not deleted, since {objection}"));
+            Change::Skip(Skip::NotOurs(objection))
+        }
+    })
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::manager::digest;
+use crate::host::SetPass;
 use crate::object::Id;
-use crate::request::SetPass;
 
 /// From `HOST/ITEM` to the digests of that pass's members.
 #[derive(Clone, Debug, Default, PartialEq)]

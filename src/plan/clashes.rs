@@ -49,7 +49,7 @@ pub fn fail_services(steps: &mut [Step]) {
 mod tests {
     use super::*;
     use crate::plan::gate::Permit;
-    use crate::testing::{request, step};
+    use crate::testing::{plan_options, step};
 
     #[test]
     fn only_what_a_leaving_member_holds_is_a_clash() {
@@ -61,7 +61,7 @@ mod tests {
             ("{clusterIP: None}", "{clusterIP: None}", false),
         ] {
             let mut steps = [service(new, Goal::Present), service(old, Goal::Pruned)];
-            steps[1].change = Change::Delete(Permit::by_name(&request("{}").options, None));
+            steps[1].change = Change::Delete(Permit::by_name(&plan_options("{}").deletion, None));
             fail_services(&mut steps);
             assert_eq!(matches!(steps[0].change, Change::Failed(..)), expected, "{new}");
         }

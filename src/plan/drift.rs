@@ -1,55 +1,53 @@
 //! The option `drift`: notes what people have added to an object, and has the write remove it if asked to.
 
 use super::membership::ADDED_TO;
-use super::{Planner, Step, Write, groundwork};
+use super::{Method, OnDrift, Options, Step, Write, groundwork};
 use crate::object::ownership::Place;
 use crate::object::{Object, drift};
-use crate::request::{Method, OnDrift, State};
+use crate::state::State;
 
-impl Planner<'_> {
-    /// It reads only what was observed, so it costs no request. Returns whether the write now removes something.
-    pub(super) fn heed_drift(&self, step: &mut Step, write: &mut Write, may_remove: bool) -> bool {
-        step.drift.clear();
-        let (target, options) = (step.target.clone(), self.options);
-        // A patch makes no claim to say all about its object.
-        let is_declared_whole = self.request.method == Method::Apply
-            && options.state == State::Present
-            && !target.rules.is_create_only()
-            && target.event.is_none();
-        let Some(live) = step.live().filter(|live| live.may_have_manager(drift::BY_HAND)).cloned() else {
-            return false;
-        };
-        if options.drift == OnDrift::Ignore || !is_declared_whole {
-            return false;
-        }
-        let managers = live.managers();
-        let patterns = target.rules.left_fields(&live.object);
-        let left: Vec<_> =
-            patterns.iter().flat_map(|pattern| pattern.find(Place::top(&live.object, &managers))).collect();
-        step.drift = drift::find(&live.object, &managers, &target.object, &left);
-        if step.drift.is_empty() {
-            return false;
-        }
-        let is_anothers = write.body.annotation(ADDED_TO).is_some()
-            || drift::is_anothers_object(&live.object, &managers, &write.manager);
-        let (removes, fate) = match options.drift {
-            OnDrift::Remove if is_anothers => (false, "It stays, since the task only adds to this object"),
-            OnDrift::Remove if !may_remove => (false, "It stays, since the server refuses its removal"),
-            OnDrift::Remove if write.groundwork.is_some() => (false, "The next run removes it"),
-            OnDrift::Remove => (true, ""),
-            _ => (false, "Put it into the template, or set drift to remove or ignore"),
-        };
-        for drift in &step.drift {
-            let what = format!("{} was added by hand ({})", drift.fields.join(", "), drift.manager);
-            match removes {
-                true => step.declaration.reasons.push(format!("{what}, and goes (drift: remove)")),
-                false => step.declaration.warnings.push(format!("drift: {what}. {fate}")),
-            }
-        }
-        if removes {
-            let claimed = drift::claimed(&live.object, &managers, &step.drift, &write.manager);
-            write.groundwork = Some(groundwork::for_new_owners(write, &live, &claimed));
-        }
-        removes
+/// It reads only what was observed, so it costs no request. Returns whether the write now removes something.
+pub(super) fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, may_remove: bool) -> bool {
+    step.drift.clear();
+    let target = step.target.clone();
+    // A patch makes no claim to say all about its object.
+    let is_declared_whole = options.writing.method == Method::Apply
+        && options.state == State::Present
+        && !target.rules.is_create_only()
+        && target.event.is_none();
+    let Some(live) = step.live().filter(|live| live.may_have_manager(drift::BY_HAND)).cloned() else {
+        return false;
+    };
+    if options.drift == OnDrift::Ignore || !is_declared_whole {
+        return false;
     }
+    let managers = live.managers();
+    let patterns = target.rules.left_fields(&live.object);
+    let left: Vec<_> =
+        patterns.iter().flat_map(|pattern| pattern.find(Place::top(&live.object, &managers))).collect();
+    step.drift = drift::find(&live.object, &managers, &target.object, &left);
+    if step.drift.is_empty() {
+        return false;
+    }
+    let is_anothers = write.body.annotation(ADDED_TO).is_some()
+        || drift::is_anothers_object(&live.object, &managers, &write.manager);
+    let (removes, fate) = match options.drift {
+        OnDrift::Remove if is_anothers => (false, "It stays, since the task only adds to this object"),
+        OnDrift::Remove if !may_remove => (false, "It stays, since the server refuses its removal"),
+        OnDrift::Remove if write.groundwork.is_some() => (false, "The next run removes it"),
+        OnDrift::Remove => (true, ""),
+        _ => (false, "Put it into the template, or set drift to remove or ignore"),
+    };
+    for drift in &step.drift {
+        let what = format!("{} was added by hand ({})", drift.fields.join(", "), drift.manager);
+        match removes {
+            true => step.declaration.reasons.push(format!("{what}, and goes (drift: remove)")),
+            false => step.declaration.warnings.push(format!("drift: {what}. {fate}")),
+        }
+    }
+    if removes {
+        let claimed = drift::claimed(&live.object, &managers, &step.drift, &write.manager);
+        write.groundwork = Some(groundwork::for_new_owners(write, &live, &claimed));
+    }
+    removes
 }

@@ -2,11 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use tokio::time::Instant;
+
+use crate::backoff::Backoff;
 use crate::cluster::ApiError;
 use crate::failure::Failure;
-use crate::request::Options;
+use crate::object::Id;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Obstacle {
@@ -32,40 +35,58 @@ fn obstacle(error: &ApiError) -> Option<Obstacle> {
     }
 }
 
-/// Since when each obstacle has been in the way. One bound holds for all steps, so that they do not each wait it out.
-#[derive(Default)]
-pub struct Patience(RefCell<HashMap<Obstacle, Instant>>);
+/// Repeats requests that meet an obstacle. One time limit holds for all steps, so that they do not each wait it out.
+pub struct TransientRetry<'a> {
+    request_timeout: Duration,
+    wait_timeout: Duration,
+    /// Gets one line for each obstacle.
+    progress: &'a dyn Fn(&Id, &str),
+    deadlines: RefCell<HashMap<Obstacle, Instant>>,
+}
 
-impl Patience {
-    /// Pauses and returns true, if the request is worth sending again. `tell` gets one line for each obstacle.
-    pub async fn outlasts(&self, failure: &Failure, options: &Options, tell: &dyn Fn(&str)) -> bool {
-        let Some(obstacle) = failure.api.as_deref().and_then(obstacle) else { return false };
-        let (bound, what) = match obstacle {
-            Obstacle::Webhook => {
-                (options.connection.request_timeout, "for a webhook that does not answer yet")
-            }
-            Obstacle::Quota => (options.connection.request_timeout, "for a quota that is being counted"),
-            Obstacle::Terminating => {
-                (options.waiting.wait_timeout, "for its Namespace or CRD, which is being deleted")
-            }
-        };
-        let (now, bound) = (Instant::now(), Duration::from_secs(bound));
-        let known = self.0.borrow().get(&obstacle).copied();
-        let first = *self.0.borrow_mut().entry(obstacle).or_insert(now);
-        if now - first >= bound {
-            return false;
-        }
-        if known.is_none() {
-            tell(what);
-        }
-        tokio::time::sleep(((now - first) / 4).clamp(Duration::from_millis(100), Duration::from_secs(2)))
-            .await;
-        true
+impl<'a> TransientRetry<'a> {
+    pub fn new(request_timeout: Duration, wait_timeout: Duration, progress: &'a dyn Fn(&Id, &str)) -> Self {
+        Self { request_timeout, wait_timeout, progress, deadlines: RefCell::default() }
     }
 
-    /// A request that was held up has got through, so the next obstacle gets its own time.
-    pub fn renew(&self) {
-        self.0.borrow_mut().clear();
+    /// Sends a request about the object `id` until it succeeds, fails for another reason, or runs out of time.
+    pub async fn run<T>(
+        &self,
+        id: &Id,
+        mut send: impl AsyncFnMut() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut backoffs: HashMap<Obstacle, Backoff> = HashMap::new();
+        loop {
+            let failure = match send().await {
+                Ok(answer) => {
+                    // A request that was held up has got through, so the next obstacle gets its own time.
+                    if !backoffs.is_empty() {
+                        self.deadlines.borrow_mut().clear();
+                    }
+                    return Ok(answer);
+                }
+                Err(failure) => failure,
+            };
+            let Some(obstacle) = failure.api.as_deref().and_then(obstacle) else { return Err(failure) };
+            let backoff =
+                backoffs.entry(obstacle).or_insert_with(|| Backoff::until(self.deadline(obstacle, id)));
+            if !backoff.pause().await {
+                return Err(failure);
+            }
+        }
+    }
+
+    /// The first request that meets an obstacle starts its clock.
+    fn deadline(&self, obstacle: Obstacle, id: &Id) -> Instant {
+        let (time, what) = match obstacle {
+            Obstacle::Webhook => (self.request_timeout, "for a webhook that does not answer yet"),
+            Obstacle::Quota => (self.request_timeout, "for a quota that is being counted"),
+            Obstacle::Terminating => (self.wait_timeout, "for its Namespace or CRD, which is being deleted"),
+        };
+        *self.deadlines.borrow_mut().entry(obstacle).or_insert_with(|| {
+            (self.progress)(id, what);
+            Instant::now() + time
+        })
     }
 }
 

@@ -1,15 +1,20 @@
 //! Helm's hooks: which are due, where they stand among the steps, and what becomes of one that exists.
 
+use std::rc::Rc;
+
 use serde_json::Value;
 
+use super::dry_run::DryRunner;
+use super::first_write::first_write;
 use super::gate::{self, Objection, Reason};
-use super::{Change, DryRuns, Goal, Plan, Planner, ReleasePlan, Skip, Step, manager, order, runs};
+use super::update::Updates;
+use super::{Change, DryRuns, Goal, Plan, ReleasePlan, Scope, Skip, Step, manager, order, recreate, runs};
 use crate::failure::{Code, Failure};
 use crate::manifest::release::Stage;
 use crate::manifest::{Document, Part};
 use crate::object::helm::{self, Event, Hook, Operation};
 use crate::object::{self, Object, Prerequisite, content, readiness};
-use crate::request::State;
+use crate::state::State;
 
 /// A task that has nothing but hooks has no other change to go by, so it applies them like anything else.
 pub fn accompany_something(documents: &[Document]) -> bool {
@@ -141,103 +146,116 @@ fn stage_by_failure(hooks: &[Step]) -> Option<Stage> {
         .find_map(|(operation, stage)| events.contains(&&Event::Post(operation)).then_some(stage))
 }
 
-impl Planner<'_> {
-    /// Adds the hooks that are due, once all other steps are decided.
-    pub(super) async fn schedule_hooks(&self, plan: &mut Plan, mut hooks: Vec<Step>, dry_runs: DryRuns) {
-        if hooks.is_empty() && self.release.is_none() {
-            return;
-        }
-        let mut situation = self.situation(&plan.steps);
-        if self.release.is_none() && !situation.has_changes && !situation.is_removal {
-            self.observe(hooks.iter_mut().collect()).await;
-            situation.stage = stage_by_failure(&hooks);
-        }
-        let agenda = situation.agenda();
-        let mut due = agenda.due(&hooks);
-        if !situation.has_changes && !situation.is_removal {
-            plan.warnings.extend(self.outdated_config(&mut hooks, agenda.operation).await);
-        }
-        self.observe(due.iter_mut().collect()).await;
-        self.decide_updates(due.iter_mut().collect(), dry_runs).await;
-
-        let owes_hooks = due.iter().any(|step| matches!(step.target.event, Some(Event::Post(_))));
-        plan.release = self.release.clone().map(|release| {
-            let under_way = match agenda.operation {
-                Operation::Install => Some(Stage::Installing),
-                Operation::Upgrade if owes_hooks => Some(Stage::Upgrading),
-                Operation::Delete => release.stage.and(Some(Stage::Removing)),
-                _ => release.stage,
-            };
-            ReleasePlan { release, under_way, at_last: (!situation.is_removal).then_some(Stage::Installed) }
-        });
-        order::around_hooks(&mut plan.steps, due, self.release.as_deref());
+/// Adds the hooks that are due, once all other steps are decided.
+pub(super) async fn schedule_hooks(
+    updates: &Updates<'_>,
+    plan: &mut Plan,
+    mut hooks: Vec<Step>,
+    dry_runs: DryRuns,
+) {
+    let scope = updates.scope;
+    if hooks.is_empty() && scope.release.is_none() {
+        return;
     }
-
-    /// A new password in a hook's Secret is no other change, and must not be dropped in silence.
-    async fn outdated_config(&self, hooks: &mut [Step], operation: Operation) -> Vec<String> {
-        let is_config = |step: &&mut Step| {
-            matches!(&*step.target.id.group_kind(), "ConfigMap" | "Secret")
-                && step
-                    .target
-                    .rules
-                    .hook
-                    .as_ref()
-                    .is_some_and(|hook| hook.serves(operation) && !hook.goes_after_success)
-        };
-        self.observe(hooks.iter_mut().filter(is_config).collect()).await;
-        let is_outdated = |step: &&mut Step| {
-            step.live().is_some_and(|live| live.object["data"] != step.target.object["data"])
-        };
-        let warning = |step: &mut Step| {
-            format!(
-                "{} differs from its document, but is a hook, and runs only with another change.",
-                step.target.id
-            )
-        };
-        hooks.iter_mut().filter(is_config).filter(is_outdated).map(warning).collect()
+    let mut situation = situation(scope, &plan.steps);
+    if scope.release.is_none() && !situation.has_changes && !situation.is_removal {
+        observe(updates, hooks.iter_mut().collect()).await;
+        situation.stage = stage_by_failure(&hooks);
     }
-
-    fn situation(&self, steps: &[Step]) -> Situation {
-        let (is_removal, has_changes) = (self.options.state == State::Absent, steps.iter().any(is_a_change));
-        let mut existing = steps.iter().filter(|step| step.live().is_some()).map(|step| &step.target);
-        let Some(release) = &self.release else {
-            let exists = existing.any(|target| Prerequisite::provided_by(&target.object).is_none());
-            return Situation { is_removal, stage: None, exists, has_changes };
-        };
-        let has_workload =
-            existing.any(|target| target.part == Part::Chart && readiness::is_main_kind(&target.object));
-        let exists = release.is_installed_by_helm() || has_workload;
-        // A first install is a change, even of a chart that has only hooks.
-        let is_first = !is_removal && !exists && release.stage.is_none();
-        Situation { is_removal, stage: release.stage, exists, has_changes: has_changes || is_first }
+    let agenda = situation.agenda();
+    let mut due = agenda.due(&hooks);
+    if !situation.has_changes && !situation.is_removal {
+        plan.warnings.extend(outdated_config(updates, &mut hooks, agenda.operation).await);
     }
+    observe(updates, due.iter_mut().collect()).await;
+    updates.decide_all(due.iter_mut().collect(), dry_runs).await;
 
-    /// Nothing where the hook is written like any other resource.
-    pub(super) async fn decide_hook(&self, step: &mut Step) -> Option<Change> {
-        let target = step.target.clone();
-        let hook = target.rules.hook.as_ref().filter(|_| !target.rules.is_create_only())?;
-        let live = step.live().filter(|live| !live.object.is_terminating())?.clone();
-        let must_run = helm::runs_to_an_end(&target.object);
-        let is_ours = live.managers().iter().any(|entry| manager::belongs_to(entry.name(), &target.manager))
-            || self.release.as_ref().is_some_and(|release| release.has_marked(&live.object));
-        let set = self.set.as_ref().map(|plan| &plan.set);
-        let objection = match gate::permit(&live, Reason::Hook { set }, self.options) {
-            Ok(permit) if must_run || hook.goes_before_creation => {
-                let write = self.first_write(step);
-                return Some(
-                    self.rehearse_recreate(step, write, &live, permit).await.unwrap_or_else(Change::Refused),
-                );
-            }
-            Ok(_) => return None,
-            Err(objection) => objection,
+    let owes_hooks = due.iter().any(|step| matches!(step.target.event, Some(Event::Post(_))));
+    plan.release = scope.release.map(|release| {
+        let under_way = match agenda.operation {
+            Operation::Install => Some(Stage::Installing),
+            Operation::Upgrade if owes_hooks => Some(Stage::Upgrading),
+            Operation::Delete => release.stage.and(Some(Stage::Removing)),
+            _ => release.stage,
         };
-        (must_run || objection == Objection::NotAHook && !is_ours).then(|| {
-            let message = format!(
-                "it exists, and is not replaced, since {objection}. Delete it yourself if that is meant"
+        let at_last = (!situation.is_removal).then_some(Stage::Installed);
+        ReleasePlan { release: Rc::new(release.clone()), under_way, at_last }
+    });
+    order::around_hooks(&mut plan.steps, due, scope.release);
+}
+
+async fn observe(updates: &Updates<'_>, hooks: Vec<&mut Step>) {
+    super::observe::read_all(updates.cluster, hooks, updates.scope.options.continue_on_error).await;
+}
+
+/// A new password in a hook's Secret is no other change, and must not be dropped in silence.
+async fn outdated_config(updates: &Updates<'_>, hooks: &mut [Step], operation: Operation) -> Vec<String> {
+    let is_config = |step: &&mut Step| {
+        matches!(&*step.target.id.group_kind(), "ConfigMap" | "Secret")
+            && step
+                .target
+                .rules
+                .hook
+                .as_ref()
+                .is_some_and(|hook| hook.serves(operation) && !hook.goes_after_success)
+    };
+    observe(updates, hooks.iter_mut().filter(is_config).collect()).await;
+    let is_outdated =
+        |step: &&mut Step| step.live().is_some_and(|live| live.object["data"] != step.target.object["data"]);
+    let warning = |step: &mut Step| {
+        format!(
+            "{} differs from its document, but is a hook, and runs only with another change.",
+            step.target.id
+        )
+    };
+    hooks.iter_mut().filter(is_config).filter(is_outdated).map(warning).collect()
+}
+
+fn situation(scope: Scope<'_>, steps: &[Step]) -> Situation {
+    let (is_removal, has_changes) = (scope.options.state == State::Absent, steps.iter().any(is_a_change));
+    let mut existing = steps.iter().filter(|step| step.live().is_some()).map(|step| &step.target);
+    let Some(release) = scope.release else {
+        let exists = existing.any(|target| Prerequisite::provided_by(&target.object).is_none());
+        return Situation { is_removal, stage: None, exists, has_changes };
+    };
+    let has_workload =
+        existing.any(|target| target.part == Part::Chart && readiness::is_main_kind(&target.object));
+    let exists = release.is_installed_by_helm() || has_workload;
+    // A first install is a change, even of a chart that has only hooks.
+    let is_first = !is_removal && !exists && release.stage.is_none();
+    Situation { is_removal, stage: release.stage, exists, has_changes: has_changes || is_first }
+}
+
+/// Nothing where the hook is written like any other resource.
+pub(super) async fn decide_hook(
+    scope: Scope<'_>,
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+) -> Option<Change> {
+    let target = step.target.clone();
+    let hook = target.rules.hook.as_ref().filter(|_| !target.rules.is_create_only())?;
+    let live = step.live().filter(|live| !live.object.is_terminating())?.clone();
+    let must_run = helm::runs_to_an_end(&target.object);
+    let is_ours = live.managers().iter().any(|entry| manager::belongs_to(entry.name(), &target.manager))
+        || scope.release.is_some_and(|release| release.has_marked(&live.object));
+    let set = scope.apply_set();
+    let objection = match gate::permit(&live, Reason::Hook { set }, &scope.options.deletion) {
+        Ok(permit) if must_run || hook.goes_before_creation => {
+            let write = first_write(scope, step);
+            return Some(
+                recreate::rehearse_recreate(dry_runner, step, write, &live, permit)
+                    .await
+                    .unwrap_or_else(Change::Refused),
             );
-            Change::Refused(Failure::new(Code::DeletionRefused, message))
-        })
-    }
+        }
+        Ok(_) => return None,
+        Err(objection) => objection,
+    };
+    (must_run || objection == Objection::NotAHook && !is_ours).then(|| {
+        let message =
+            format!("it exists, and is not replaced, since {objection}. Delete it yourself if that is meant");
+        Change::Refused(Failure::new(Code::DeletionRefused, message))
+    })
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
-use super::{Goal, Plan, Planner, Step, Write, groundwork, manager};
-use crate::cluster::{Lookup, ResourceType};
+use super::{Goal, Plan, Scope, Step, Write, groundwork};
+use crate::cluster::{Cluster, Lookup, ResourceType};
 use crate::failure::Failure;
 use crate::manifest::Part;
 use crate::manifest::release::Release;
@@ -49,95 +49,96 @@ fn heirs(live: &Live, manifests: &[Value], declared: &Value, write: &Write) -> V
     heirs
 }
 
-impl Planner<'_> {
-    /// The release, if the task takes this object over from it.
-    pub(super) fn inherits(&self, live: &Live) -> Option<&Release> {
-        let takes_over = self.options.chart.as_ref().is_some_and(|chart| chart.take_over);
-        self.release.as_deref().filter(|release| takes_over && release.has_marked(&live.object))
+/// The apply, after a patch that hands Helm's fields to us.
+pub(super) fn inheriting(
+    scope: Scope<'_>,
+    step: &Step,
+    live: &Live,
+    release: &Release,
+    mut write: Write,
+) -> Write {
+    if scope.set.is_some() && step.target.joins_set() {
+        let body = Rc::make_mut(&mut write.body);
+        object::set(body, &["metadata", "annotations", ADOPTED_FROM], HELM_RELEASE);
+        object::remove(body, "/metadata/annotations", ADDED_TO);
     }
+    let mut manifests: Vec<Value> = release.helm_manifests(&step.target.id).into_iter().cloned().collect();
+    manifests.iter_mut().for_each(normalize::fold_string_data);
+    manifests.iter_mut().for_each(normalize::declare_account_alias);
+    manifests.push(Value::clone(&write.body));
+    let managers = heirs(live, &manifests, &step.target.object, &write);
+    let is_done = managers == live.managers();
+    let groundwork = match is_done {
+        true => groundwork::for_emptied(&write, live),
+        false => Some(groundwork::for_new_owners(&write, live, &managers)),
+    };
+    Write { groundwork, ..write }
+}
 
-    /// The apply, after a patch that hands Helm's fields to us.
-    pub(super) fn inheriting(&self, step: &Step, live: &Live, release: &Release, mut write: Write) -> Write {
-        if self.set.is_some() && step.target.joins_set() {
-            let body = Rc::make_mut(&mut write.body);
-            object::set(body, &["metadata", "annotations", ADOPTED_FROM], HELM_RELEASE);
-            object::remove(body, "/metadata/annotations", ADDED_TO);
-        }
-        let mut manifests: Vec<Value> =
-            release.helm_manifests(&step.target.id).into_iter().cloned().collect();
-        manifests.iter_mut().for_each(normalize::fold_string_data);
-        manifests.iter_mut().for_each(normalize::declare_account_alias);
-        manifests.push(Value::clone(&write.body));
-        let managers = heirs(live, &manifests, &step.target.object, &write);
-        let is_done = managers == live.managers();
-        let groundwork = match is_done {
-            true => groundwork::for_emptied(&write, live),
-            false => Some(groundwork::for_new_owners(&write, live, &managers)),
+/// Adds the steps that end Helm's release: for what has left the chart, and then for its records.
+pub(super) async fn end_helm_release(
+    cluster: &Cluster<'_>,
+    scope: Scope<'_>,
+    hooks: &HashSet<Id>,
+    plan: &mut Plan,
+) -> Result<(), Failure> {
+    let Some((release, helm)) = scope.release.and_then(|release| Some((release, release.helm.as_ref()?)))
+    else {
+        return Ok(());
+    };
+    let mut known: HashSet<Id> = plan.steps.iter().map(|step| step.target.id.clone()).collect();
+    known.extend(hooks.iter().cloned());
+    let found = |live, resource, goal, part| {
+        let mut step = Step::found(live, resource, goal, scope.options.naming.manager(None));
+        step.edit_target().part = part;
+        step
+    };
+    for manifest in &helm.objects {
+        let Some((live, resource)) = find_leftover(cluster, manifest, release, &mut known).await? else {
+            continue;
         };
-        Write { groundwork, ..write }
-    }
-
-    /// Adds the steps that end Helm's release: for what has left the chart, and then for its records.
-    pub(super) async fn end_helm_release(&self, plan: &mut Plan) -> Result<(), Failure> {
-        let Some((release, helm)) =
-            self.release.as_deref().and_then(|release| Some((release, release.helm.as_ref()?)))
-        else {
-            return Ok(());
-        };
-        let mut known: HashSet<Id> = plan.steps.iter().map(|step| step.target.id.clone()).collect();
-        known.extend(self.outsiders.iter().cloned());
-        let found = |live, resource, goal, part| {
-            let mut step = Step::found(live, resource, goal, manager::name(self.request, None));
-            step.edit_target().part = part;
-            step
-        };
-        for manifest in &helm.objects {
-            let Some((live, resource)) = self.find_leftover(manifest, release, &mut known).await? else {
-                continue;
-            };
-            if self.options.prune {
-                plan.steps.push(found(live, resource, Goal::Pruned, Part::Leftover));
-            } else {
-                plan.warnings.push(format!(
+        if scope.options.prune {
+            plan.steps.push(found(live, resource, Goal::Pruned, Part::Leftover));
+        } else {
+            plan.warnings.push(format!(
                     "{} was in Helm's release and is not in the chart. Without prune it stays, and is yours to delete.",
                     Id::of(&live.object)
                 ));
-            }
         }
-        for record in &helm.records {
-            let resource =
-                ResourceType::known("v1", record.kind(), &format!("{}s", record.kind().to_lowercase()), true);
-            plan.steps.push(found(
-                Rc::new(Live::new(record.clone())),
-                resource.into(),
-                Goal::Absent,
-                Part::HelmRecord,
-            ));
-        }
-        Ok(())
     }
+    for record in &helm.records {
+        let resource =
+            ResourceType::known("v1", record.kind(), &format!("{}s", record.kind().to_lowercase()), true);
+        plan.steps.push(found(
+            Rc::new(Live::new(record.clone())),
+            resource.into(),
+            Goal::Absent,
+            Part::HelmRecord,
+        ));
+    }
+    Ok(())
+}
 
-    async fn find_leftover(
-        &self,
-        manifest: &Value,
-        release: &Release,
-        known: &mut HashSet<Id>,
-    ) -> Result<Option<(Rc<Live>, Rc<ResourceType>)>, Failure> {
-        let mut id = Id::of(manifest);
-        let Lookup::Found(resource) = self.cluster.lookup_in_group(&id.group, &id.kind).await? else {
-            return Ok(None);
-        };
-        if !resource.is_namespaced {
-            id.namespace.clear();
-        } else if id.namespace.is_empty() {
-            id.namespace.clone_from(&release.namespace);
-        }
-        if !known.insert(id.clone()) {
-            return Ok(None);
-        }
-        let live = self.cluster.fetch(resource.within(&id.namespace), &id.name).await?;
-        Ok(live.filter(|live| release.has_marked(&live.object)).map(|live| (live, resource)))
+async fn find_leftover(
+    cluster: &Cluster<'_>,
+    manifest: &Value,
+    release: &Release,
+    known: &mut HashSet<Id>,
+) -> Result<Option<(Rc<Live>, Rc<ResourceType>)>, Failure> {
+    let mut id = Id::of(manifest);
+    let Lookup::Found(resource) = cluster.lookup_in_group(&id.group, &id.kind).await? else {
+        return Ok(None);
+    };
+    if !resource.is_namespaced {
+        id.namespace.clear();
+    } else if id.namespace.is_empty() {
+        id.namespace.clone_from(&release.namespace);
     }
+    if !known.insert(id.clone()) {
+        return Ok(None);
+    }
+    let live = cluster.fetch(resource.within(&id.namespace), &id.name).await?;
+    Ok(live.filter(|live| release.has_marked(&live.object)).map(|live| (live, resource)))
 }
 
 #[cfg(test)]

@@ -1,42 +1,51 @@
 //! The name of our field manager. Clusters remember it: how it is made must never change.
 
 use crate::object::managers::PREFIX;
-use crate::request::Request;
 
 /// The server's limit, in bytes.
 const LONGEST: usize = 128;
 /// How many hexadecimal digits tell passes apart.
 const PASS_DIGITS: usize = 12;
 
-pub fn name(request: &Request, file_name: Option<&str>) -> String {
-    name_in(request.options.apply_set.as_deref(), request, file_name)
+/// What the name of a task's field manager is made of.
+#[derive(Default)]
+pub struct Naming {
+    /// The option `server_side_apply.field_manager`, which beats the rest.
+    pub chosen: Option<String>,
+    pub apply_set: Option<String>,
+    pub field_scope: Option<String>,
+    /// The role that the task is in.
+    pub role: Option<String>,
 }
 
-/// The manager that the same file had before its task was given a set.
-pub fn without_set(request: &Request, file_name: Option<&str>) -> String {
-    name_in(None, request, file_name)
-}
-
-fn name_in(set: Option<&str>, request: &Request, file_name: Option<&str>) -> String {
-    let options = &request.options;
-    if let Some(chosen) =
-        options.server_side_apply.as_ref().and_then(|settings| settings.field_manager.clone())
-    {
-        return chosen;
+impl Naming {
+    /// The manager for the documents of one file, or for inline ones.
+    pub fn manager(&self, file_name: Option<&str>) -> String {
+        self.manager_in(self.apply_set.as_deref(), file_name)
     }
-    // A role that is included by its path has that path as its name.
-    let role =
-        request.invocation.role.as_deref().and_then(|role| role.rsplit('/').find(|part| !part.is_empty()));
-    let name = match (set, options.field_scope.as_deref().or(role), file_name) {
-        (Some(set), ..) => format!("{PREFIX}{set}"),
-        // A chart's release is the same from whichever role it is applied.
-        (None, _, Some(release)) if release.starts_with("charts/") => format!("{PREFIX}{release}"),
-        (None, Some(role), Some(file)) => format!("{PREFIX}{role}/{file}"),
-        (None, None, Some(file)) => format!("{PREFIX}{file}"),
-        (None, Some(scope), None) if options.field_scope.is_some() => format!("{PREFIX}{scope}/inline"),
-        (None, _, None) => format!("{PREFIX}inline"),
-    };
-    fitted(&name, LONGEST)
+
+    /// The manager that the same file had before its task was given a set.
+    pub fn manager_without_set(&self, file_name: Option<&str>) -> String {
+        self.manager_in(None, file_name)
+    }
+
+    fn manager_in(&self, set: Option<&str>, file_name: Option<&str>) -> String {
+        if let Some(chosen) = &self.chosen {
+            return chosen.clone();
+        }
+        // A role that is included by its path has that path as its name.
+        let role = self.role.as_deref().and_then(|role| role.rsplit('/').find(|part| !part.is_empty()));
+        let name = match (set, self.field_scope.as_deref().or(role), file_name) {
+            (Some(set), ..) => format!("{PREFIX}{set}"),
+            // A chart's release is the same from whichever role it is applied.
+            (None, _, Some(release)) if release.starts_with("charts/") => format!("{PREFIX}{release}"),
+            (None, Some(role), Some(file)) => format!("{PREFIX}{role}/{file}"),
+            (None, None, Some(file)) => format!("{PREFIX}{file}"),
+            (None, Some(scope), None) if self.field_scope.is_some() => format!("{PREFIX}{scope}/inline"),
+            (None, _, None) => format!("{PREFIX}inline"),
+        };
+        fitted(&name, LONGEST)
+    }
 }
 
 /// The manager of a set that shares an object with a set of the same name in another namespace.
@@ -97,9 +106,9 @@ mod tests {
             ("{apply_set: shop, namespace: ns}", Some("web"), Some("app.j2"), "k8s_template/shop"),
             ("{server_side_apply: {field_manager: mine}}", None, None, "mine"),
         ] {
-            let mut request = crate::testing::request(options);
-            request.invocation.role = role.map(str::to_owned);
-            assert_eq!(name(&request, file), expected);
+            let naming =
+                Naming { role: role.map(str::to_owned), ..crate::testing::plan_options(options).naming };
+            assert_eq!(naming.manager(file), expected);
         }
     }
 }

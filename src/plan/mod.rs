@@ -1,8 +1,6 @@
 //! From documents and what the cluster holds to a [`Plan`].
 //!
-//! A [`Planner`] reads and dry-runs, and has no handle that can write. The decisions are functions of values, in
-//! `carry`, `claims`, `clashes`, `declare`, `gate`, `groundwork`, `hooks`, `immutable`, `inheritance`,
-//! `membership`, `order`, `passes`, `pending`, `release` and `remedy`.
+//! Planning reads and dry-runs. It has no handle that can write.
 
 pub mod apply_set;
 mod approval;
@@ -11,9 +9,13 @@ mod carry;
 mod chart;
 pub mod claims;
 mod clashes;
+mod config_in_use;
+pub mod contents;
 mod declare;
 mod dependencies;
 mod drift;
+mod dry_run;
+mod first_write;
 pub mod gate;
 mod groundwork;
 mod healing;
@@ -21,9 +23,10 @@ mod hooks;
 mod immutable;
 mod inheritance;
 pub mod manager;
-mod members;
+pub mod members;
 pub mod membership;
 mod observe;
+mod options;
 pub mod order;
 pub mod passes;
 mod pending;
@@ -34,46 +37,34 @@ mod refusal;
 mod release;
 mod remedy;
 mod removal;
+mod replan;
 pub mod runs;
+mod scope;
+mod set_plan;
 mod step;
 pub mod targets;
 mod update;
+mod verdict;
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 
+pub use dry_run::DryRunner;
 use futures::{FutureExt, StreamExt, stream};
-
+pub use healing::TransientRetry;
+pub use options::*;
+pub use replan::Replanner;
+use scope::Scope;
 pub use step::*;
 
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::Cluster;
 use crate::failure::{Failure, Stage};
 use crate::manifest::Document;
 use crate::manifest::release::Release;
 use crate::object::{Id, Object, content};
-use crate::request::{Options, Request};
 
 /// Reads and dry runs in flight at once.
 const READS_AT_ONCE: usize = 16;
-
-pub struct Planner<'a> {
-    cluster: &'a Cluster<'a>,
-    request: &'a Request,
-    options: &'a Options,
-    progress: &'a dyn Fn(&Id, &str),
-    patience: healing::Patience,
-    set: Option<SetPlan>,
-    release: Option<Rc<Release>>,
-    /// The task's hooks, which are no members of its set whatever label they have.
-    outsiders: HashSet<Id>,
-    autoscalers: autoscalers::Autoscalers,
-    /// The digest of each ConfigMap and Secret for which Pods restart, as it was last decided.
-    configs: RefCell<HashMap<Id, Option<String>>>,
-    ended_runs: RefCell<runs::Runs>,
-    /// Set once a dry run has got no answer, so that each of the others does not wait out its own timeout.
-    outage: RefCell<Option<ApiError>>,
-}
 
 /// Which changes the server is asked about.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,159 +75,125 @@ pub enum DryRuns {
     All,
 }
 
-impl<'a> Planner<'a> {
-    pub fn new(
-        cluster: &'a Cluster<'a>,
-        request: &'a Request,
-        release: Option<Release>,
-        progress: &'a dyn Fn(&Id, &str),
-    ) -> Self {
-        let (patience, set, outsiders, autoscalers, configs, ended_runs, outage) = Default::default();
-        Self {
-            cluster,
-            request,
-            options: &request.options,
-            progress,
-            patience,
-            set,
-            release: release.map(Rc::new),
-            outsiders,
-            autoscalers,
-            configs,
-            ended_runs,
-            outage,
-        }
-    }
+/// Makes the plan, and the means to revise its steps later. `release` is that of the task's chart.
+pub async fn plan<'a>(
+    cluster: &'a Cluster<'a>,
+    options: &'a Options,
+    retry: &'a TransientRetry<'a>,
+    documents: Vec<Document>,
+    release: Option<Release>,
+) -> (Plan, Replanner<'a>) {
+    let mut known = Replanner {
+        cluster,
+        options,
+        retry,
+        release,
+        set: None,
+        autoscalers: Default::default(),
+        configs: Default::default(),
+    };
+    let mut plan = Plan::default();
+    plan.failure = fill(&mut plan, &mut known, documents).await.err();
+    plan.is_stopped = plan.failure.is_some()
+        || must_stop(&plan.steps, options)
+        || options.preflight && has_failed(&plan.steps);
+    (plan, known)
+}
 
-    /// Repeats a request for as long as it meets an obstacle that passes by itself.
-    pub async fn patiently<T>(
-        &self,
-        id: &Id,
-        mut send: impl AsyncFnMut() -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let mut was_held_up = false;
-        loop {
-            match send().await {
-                Err(failure)
-                    if self
-                        .patience
-                        .outlasts(&failure, self.options, &|what| (self.progress)(id, what))
-                        .await =>
-                {
-                    was_held_up = true
-                }
-                answer => {
-                    if was_held_up && answer.is_ok() {
-                        self.patience.renew();
-                    }
-                    return answer;
-                }
-            }
-        }
+async fn fill(plan: &mut Plan, known: &mut Replanner<'_>, documents: Vec<Document>) -> Result<(), Failure> {
+    let options = known.options;
+    let hooks = known.resolver().resolve(plan, documents).await?;
+    if must_stop(&plan.steps, options) {
+        return Ok(());
     }
-
-    pub async fn plan(&mut self, documents: Vec<Document>) -> Plan {
-        let mut plan = Plan { warnings: self.cluster.warnings().to_vec(), ..Plan::default() };
-        plan.failure = self.fill(&mut plan, documents).await.err();
-        plan.is_stopped = plan.failure.is_some()
-            || self.must_stop(&plan.steps)
-            || self.options.preflight && has_failed(&plan.steps);
-        plan
+    let hook_ids = hooks.iter().map(|hook| hook.target.id.clone()).collect();
+    read_declared(plan, known, &hook_ids).await?;
+    if must_stop(&plan.steps, options) {
+        return Ok(());
     }
+    plan.steps.extend(members::leaving_members(known.cluster, known.scope(), &plan.steps).await?);
+    inheritance::end_helm_release(known.cluster, known.scope(), &hook_ids, plan).await?;
 
-    async fn fill(&mut self, plan: &mut Plan, documents: Vec<Document>) -> Result<(), Failure> {
-        let hooks = self.resolve(plan, documents).await?;
-        self.outsiders = hooks.iter().map(|hook| hook.target.id.clone()).collect();
-        if self.must_stop(&plan.steps) {
-            return Ok(());
-        }
-        self.set = self.read_set(&plan.steps).await?;
-        self.observe(plan.steps.iter_mut().collect()).await;
-        self.refuse_what_others_hold(&mut plan.steps);
-        if self.must_stop(&plan.steps) {
-            return Ok(());
-        }
-        let leaving = self.leaving_members(&plan.steps).await?;
-        plan.steps.extend(leaving);
-        self.end_helm_release(plan).await?;
+    let is_thorough = options.check_mode || options.preflight || options.is_approved;
+    let dry_runs = if is_thorough { DryRuns::All } else { DryRuns::Updates };
+    decide(plan, known, hooks, dry_runs).await?;
+    arrange(&mut plan.steps, known.scope());
+    prepare_for_review(plan, known.cluster, options).await?;
+    plan.set = set_plan::plan_record(known.cluster, known.scope(), &plan.steps, dry_runs).await?;
+    Ok(())
+}
 
-        let is_approved = self.options.approve.is_some();
-        let is_thorough = self.request.invocation.check_mode || self.options.preflight || is_approved;
-        let dry_runs = if is_thorough { DryRuns::All } else { DryRuns::Updates };
-        let claims = self.expected_claims(&plan.steps);
-        self.decide_removals(&mut plan.steps, &claims, dry_runs).await?;
-        self.autoscalers = autoscalers::Autoscalers::among(&plan.steps);
-        self.decide_updates(plan.steps.iter_mut().collect(), dry_runs).await;
-        clashes::fail_services(&mut plan.steps);
-        self.schedule_hooks(plan, hooks, dry_runs).await;
-        pending::excuse(&mut plan.steps, self.request.invocation.check_mode);
-        order::arrange(&mut plan.steps, self.options);
-        plan.steps.iter_mut().filter(|step| step.is_open()).for_each(|step| self.guess(step));
-        if self.options.preflight {
-            self.preflight(plan).await?;
-            plan.steps.iter_mut().for_each(fail_if_refused);
-        }
-        if is_approved {
-            plan.steps.iter_mut().for_each(approval::note);
-        }
-        if is_approved || self.request.invocation.diff {
-            self.find_predecessors(&mut plan.steps).await;
-        }
-        plan.set = self.plan_record(&plan.steps, dry_runs).await?;
-        Ok(())
+/// Reads the set's parent, and the objects that the documents name.
+async fn read_declared(
+    plan: &mut Plan,
+    known: &mut Replanner<'_>,
+    hooks: &HashSet<Id>,
+) -> Result<(), Failure> {
+    let set = set_plan::read_set(known.cluster, known.options, known.release.is_some(), &plan.steps).await?;
+    known.set = set.map(|set| SetPlan { hooks: hooks.clone(), ..set });
+    observe::read_all(known.cluster, plan.steps.iter_mut().collect(), known.options.continue_on_error).await;
+    chart::refuse_what_others_hold(known.scope(), &mut plan.steps);
+    Ok(())
+}
+
+/// Removals go first, since an autoscaler that is pruned no longer counts. Hooks depend on all else.
+async fn decide(
+    plan: &mut Plan,
+    known: &mut Replanner<'_>,
+    hooks: Vec<Step>,
+    dry_runs: DryRuns,
+) -> Result<(), Failure> {
+    let claims = set_plan::expected_claims(known.set.as_ref(), &plan.steps);
+    known.removals().decide_all(&mut plan.steps, &claims, dry_runs).await?;
+    known.autoscalers = autoscalers::Autoscalers::among(&plan.steps);
+    let updates = known.updates();
+    updates.decide_all(plan.steps.iter_mut().collect(), dry_runs).await;
+    clashes::fail_services(&mut plan.steps);
+    hooks::schedule_hooks(&updates, plan, hooks, dry_runs).await;
+    Ok(())
+}
+
+/// Orders the steps, and defers those that an earlier step may make possible.
+fn arrange(steps: &mut [Step], scope: Scope<'_>) {
+    pending::excuse(steps, scope.options.check_mode);
+    order::arrange(steps, scope.options);
+    for step in steps.iter_mut().filter(|step| step.is_open()) {
+        guess(scope, step);
     }
+}
 
-    /// Decides steps anew, on what the cluster holds now.
-    pub async fn revise(&self, steps: &[Rc<Step>], dry_runs: DryRuns) -> Vec<Step> {
-        self.outage.take();
-        let mut revised: Vec<Step> = steps.iter().map(|step| step.reopened()).collect();
-        self.observe(revised.iter_mut().collect()).await;
-        for (step, earlier) in revised.iter_mut().zip(steps) {
-            if step.is_open() && step.target.goal != Goal::Present {
-                self.revise_removal(step, earlier).await;
-            }
-        }
-        // Only a dry run tells what a write would overwrite.
-        let is_too_few = dry_runs == DryRuns::None && self.options.approve.is_some();
-        self.decide_updates(
-            revised.iter_mut().collect(),
-            if is_too_few { DryRuns::Updates } else { dry_runs },
-        )
-        .await;
-        revised.iter_mut().for_each(approval::hold);
-        revised
+/// Adds what `preflight`, `approve` and a diff need.
+async fn prepare_for_review(
+    plan: &mut Plan,
+    cluster: &Cluster<'_>,
+    options: &Options,
+) -> Result<(), Failure> {
+    if options.preflight {
+        preflight::preflight(cluster, plan).await?;
+        plan.steps.iter_mut().for_each(fail_if_refused);
     }
+    if options.is_approved {
+        plan.steps.iter_mut().for_each(approval::note);
+    }
+    if options.is_approved || options.diff {
+        predecessors::find_predecessors(cluster, &mut plan.steps).await;
+    }
+    Ok(())
+}
 
-    async fn decide_updates(&self, steps: Vec<&mut Step>, dry_runs: DryRuns) {
-        let open = steps.into_iter().filter(|step| step.is_open() && step.target.goal == Goal::Present);
-        // A workload that restarts for its config must know what becomes of that.
-        let (first, last): (Vec<_>, Vec<_>) = open.partition(|step| step.target.configs.is_empty());
-        for steps in [first, last] {
-            each(steps, READS_AT_ONCE, async |step| {
-                self.decide_update(step, dry_runs).await;
-                self.note_config(step);
-            })
-            .await;
-        }
+/// Predicts a step that the server cannot judge yet.
+fn guess(scope: Scope<'_>, step: &mut Step) {
+    step.prediction.is_guess = true;
+    if step.target.goal == Goal::Present {
+        let staying = step.live().filter(|live| !live.object.is_terminating());
+        let mut object = staying.map(|live| serde_json::Value::clone(&live.object)).unwrap_or_default();
+        content::merge(&mut object, &first_write::first_write(scope, step).body);
+        step.prediction.object = Some(Rc::new(object));
     }
+}
 
-    fn must_stop(&self, steps: &[Step]) -> bool {
-        has_failed(steps) && !self.options.continue_on_error
-    }
-
-    /// What to expect where the server cannot judge yet.
-    fn guess(&self, step: &mut Step) {
-        step.prediction.is_guess = true;
-        if step.target.goal == Goal::Present {
-            let mut object = step
-                .live()
-                .filter(|live| !live.object.is_terminating())
-                .map(|live| serde_json::Value::clone(&live.object))
-                .unwrap_or_default();
-            content::merge(&mut object, &self.first_write(step).body);
-            step.prediction.object = Some(Rc::new(object));
-        }
-    }
+fn must_stop(steps: &[Step], options: &Options) -> bool {
+    has_failed(steps) && !options.continue_on_error
 }
 
 fn has_failed(steps: &[Step]) -> bool {

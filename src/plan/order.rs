@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Goal, Step, dependencies};
+use super::{Goal, Options, Step, dependencies};
 use crate::manifest::Part;
 use crate::manifest::release::Release;
 use crate::object::helm::{Event, Operation};
 use crate::object::identity::is_built_in;
 use crate::object::{Id, Prerequisite, readiness, references};
-use crate::request::{Options, State};
+use crate::state::State;
 
 // The phases. With `state: absent`, members that only the set's record knows of go before the documents, since
 // that record may go with its Namespace.
@@ -91,7 +91,7 @@ pub fn arrange(steps: &mut [Step], options: &Options) {
         .filter_map(|(index, step)| Some((Prerequisite::provided_by(&step.target.object)?, index)))
         .collect();
     // One at a time, each follows all before it anyway.
-    if options.concurrency > 1 {
+    if options.is_concurrent {
         let declared = steps.iter().take_while(|step| step.target.goal == Goal::Present);
         let needed = dependencies::of(&declared.map(|step| &*step.target.object).collect::<Vec<_>>());
         steps.iter_mut().zip(needed).for_each(|(step, needed)| step.follows = needed);
@@ -103,7 +103,7 @@ pub fn arrange(steps: &mut [Step], options: &Options) {
         steps[index].phase = match target.goal {
             Goal::Pruned if options.state == State::Absent && !is_container => deletion_rank(&target.id),
             Goal::Pruned => AFTER_DECLARED + deletion_rank(&target.id),
-            Goal::Absent if is_container && options.concurrency > 1 => DECLARED + 1,
+            Goal::Absent if is_container && options.is_concurrent => DECLARED + 1,
             Goal::Absent => DECLARED,
             Goal::Present => steps[index].phase,
         };
@@ -122,7 +122,7 @@ pub fn arrange(steps: &mut [Step], options: &Options) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{request, step};
+    use crate::testing::{plan_options, step};
 
     #[test]
     fn containers_come_first_and_go_last() {
@@ -141,7 +141,7 @@ mod tests {
                 step("{apiVersion: v1, kind: Pod, metadata: {namespace: b}}", Goal::Pruned),
                 step("{apiVersion: v1, kind: Namespace, metadata: {name: b}}", Goal::Pruned),
             ];
-            arrange(&mut steps, &request(options).options);
+            arrange(&mut steps, &plan_options(options));
             assert_eq!(steps.map(|step| (step.phase, step.follows)), expected, "{options}");
         }
     }

@@ -3,14 +3,14 @@
 //! Passes that each declare their own objects, or the same object alike, use the template's usual manager. Where
 //! they set different fields of one object, that would make each remove the others', so they get one each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
 use super::manager;
+use crate::host::Pass;
 use crate::object::managers::{self, Entry, PREFIX};
 use crate::object::{Id, fields, unchanged};
-use crate::request::Pass;
 
 pub fn manager(usual: &str, pass: &Pass, declared: &Value, is_contested: bool, managers: &[Entry]) -> String {
     let family: Vec<&Entry> = managers
@@ -35,9 +35,7 @@ pub fn manager(usual: &str, pass: &Pass, declared: &Value, is_contested: bool, m
     }
     match entry_of(usual) {
         _ if is_contested => by_id,
-        Some(entry) if !names.is_empty() && names.iter().all(|name| has_field_named(entry, name)) => {
-            usual.to_owned()
-        }
+        Some(entry) if !names.is_empty() && has_fields_named(entry, &names) => usual.to_owned(),
         _ if !names.is_empty() => by_names,
         Some(entry) if is_anothers(entry, &family, declared) => by_id,
         _ => usual.to_owned(),
@@ -47,14 +45,12 @@ pub fn manager(usual: &str, pass: &Pass, declared: &Value, is_contested: bool, m
 /// The values of this pass that name fields of the object, unless one of them names the object itself.
 pub fn naming_values(usual: &str, pass: &Pass, id: &Id, declared: &Value) -> Vec<String> {
     let template = usual.trim_start_matches(PREFIX);
-    let is_its_own =
-        |value: &String| [&id.name, &id.namespace, template].iter().any(|part| mentions(part, value));
-    if pass.values.iter().any(is_its_own) {
+    if !mentioned(&pass.values, [id.name.as_str(), &id.namespace, template]).is_empty() {
         return Vec::new();
     }
-    let keys: BTreeSet<String> = shape(declared).into_iter().filter_map(|mut path| path.pop()).collect();
-    let naming = pass.values.iter().filter(|value| keys.iter().any(|key| mentions(key, value)));
-    BTreeSet::from_iter(naming.cloned()).into_iter().collect()
+    let fields = shape(declared);
+    let keys = fields.iter().filter_map(|path| path.last()).map(String::as_str);
+    mentioned(&pass.values, keys).into_iter().cloned().collect()
 }
 
 /// Every field of a document, as far as that can be told without its schema. Values are no part of it.
@@ -90,20 +86,36 @@ pub fn shape(declared: &Value) -> BTreeSet<Vec<String>> {
     found
 }
 
-/// Whether `text` holds `value` as whole words, whatever filters did to case and punctuation.
-fn mentions(text: &str, value: &str) -> bool {
-    let words = |text: &str| -> Vec<String> {
-        let chars: Vec<char> = text.to_lowercase().chars().collect();
-        let runs =
-            chars.chunk_by(|a, b| (a.is_alphabetic(), a.is_numeric()) == (b.is_alphabetic(), b.is_numeric()));
-        runs.filter(|run| run[0].is_alphanumeric()).map(String::from_iter).collect()
-    };
-    let (text, value) = (words(text), words(value));
-    !value.is_empty() && text.windows(value.len()).any(|window| window == value)
+/// The values that one of the texts holds as whole words, whatever filters did to case and punctuation.
+fn mentioned<'v, 't>(values: &'v [String], texts: impl IntoIterator<Item = &'t str>) -> BTreeSet<&'v String> {
+    let wanted: Vec<Vec<String>> = values.iter().map(|value| words(value)).collect();
+    let lengths: BTreeSet<usize> = wanted.iter().map(Vec::len).filter(|length| *length > 0).collect();
+    let texts: Vec<Vec<String>> = texts.into_iter().map(words).collect();
+    let phrases: HashSet<&[String]> = texts
+        .iter()
+        .flat_map(|text| lengths.range(..=text.len()).flat_map(|length| text.windows(*length)))
+        .collect();
+    values
+        .iter()
+        .zip(&wanted)
+        .filter(|(_, words)| phrases.contains(words.as_slice()))
+        .map(|(value, _)| value)
+        .collect()
 }
 
-fn has_field_named(entry: &Entry, value: &str) -> bool {
-    entry.fields().iter().flatten().any(|step| mentions(step.get(2..).unwrap_or_default(), value))
+/// The runs of letters and the runs of digits, in lower case.
+fn words(text: &str) -> Vec<String> {
+    let chars: Vec<char> = text.to_lowercase().chars().collect();
+    let runs =
+        chars.chunk_by(|a, b| (a.is_alphabetic(), a.is_numeric()) == (b.is_alphabetic(), b.is_numeric()));
+    runs.filter(|run| run[0].is_alphanumeric()).map(String::from_iter).collect()
+}
+
+/// Whether each of these distinct values names one of the entry's fields.
+fn has_fields_named(entry: &Entry, values: &[String]) -> bool {
+    let fields = entry.fields();
+    let keys = fields.iter().flatten().map(|step| step.get(2..).unwrap_or_default());
+    mentioned(values, keys).len() == values.len()
 }
 
 /// Whether an entry has fields that no other pass has, and the document declares none of them.
@@ -159,5 +171,18 @@ mod tests {
         );
         assert_ne!(of("{env: [{name: A}]}"), of("{env: [{name: B}]}"));
         assert_ne!(of("{ports: [{port: 1}]}"), of("{ports: [{port: 2}]}"));
+    }
+
+    /// Comparing each value with each key would take minutes here.
+    #[test]
+    fn an_item_may_have_thousands_of_values() {
+        let mut values: Vec<String> = (0..8000).map(|number| format!("Route_{number}")).collect();
+        let data =
+            Value::from_iter((0..8000).step_by(2).map(|number| (format!("route-{number}"), "backend")));
+        let declared = serde_json::json!({"kind": "ConfigMap", "metadata": {"name": "all"}, "data": data});
+        let pass = Pass { values: values.clone(), ..Pass::default() };
+        values = values.into_iter().step_by(2).collect();
+        values.sort();
+        assert_eq!(naming_values("us", &pass, &Id::of(&declared), &declared), values);
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{Goal, Planner, READS_AT_ONCE, Step, each};
+use super::{Goal, READS_AT_ONCE, Step, each};
+use crate::cluster::Cluster;
 use crate::object::{Id, Object, references};
 
 /// Ours and kustomize's alike.
@@ -17,41 +18,34 @@ fn without_hash(id: &Id) -> Option<Id> {
     is_hash.then(|| Id { name: stem.into(), ..id.clone() })
 }
 
-impl Planner<'_> {
-    pub(super) async fn find_predecessors(&self, steps: &mut [Step]) {
-        let is_new_version = |step: &Step| {
-            step.target.goal == Goal::Present
-                && step.live().is_none()
-                && without_hash(&step.target.id).is_some()
-        };
-        if !steps.iter().any(is_new_version) {
-            return;
-        }
-        let declared: HashSet<Id> = steps
-            .iter()
-            .filter(|step| step.target.goal == Goal::Present)
-            .map(|step| step.target.id.clone())
-            .collect();
-        let mut leaving: Vec<&Step> = steps.iter().filter(|step| step.target.goal == Goal::Pruned).collect();
-        leaving.sort_by_key(|step| step.target.object.text("/metadata/creationTimestamp"));
-        let in_use = steps.iter().filter_map(Step::live).flat_map(|live| references::of(&live.object));
-        // The last wins: what the live workloads use, or else the newest.
-        let candidates = leaving
-            .iter()
-            .map(|step| step.target.id.clone())
-            .chain(in_use)
-            .filter(|id| !declared.contains(id));
-        let earlier: HashMap<Id, Id> =
-            candidates.map(|id| (without_hash(&id).unwrap_or_else(|| id.clone()), id)).collect();
-        each(steps.iter_mut().filter(|step| is_new_version(step)), READS_AT_ONCE, async |step| {
-            let target = step.target.clone();
-            if let Some(old) = without_hash(&target.id).and_then(|plain| earlier.get(&plain))
-                && let Ok(collection) = target.collection()
-                && let Ok(Some(live)) = self.cluster.fetch(collection, &old.name).await
-            {
-                step.edit_target().predecessor = Some(Rc::clone(&live.object));
-            }
-        })
-        .await;
+pub(super) async fn find_predecessors(cluster: &Cluster<'_>, steps: &mut [Step]) {
+    let is_new_version = |step: &Step| {
+        step.target.goal == Goal::Present && step.live().is_none() && without_hash(&step.target.id).is_some()
+    };
+    if !steps.iter().any(is_new_version) {
+        return;
     }
+    let declared: HashSet<Id> = steps
+        .iter()
+        .filter(|step| step.target.goal == Goal::Present)
+        .map(|step| step.target.id.clone())
+        .collect();
+    let mut leaving: Vec<&Step> = steps.iter().filter(|step| step.target.goal == Goal::Pruned).collect();
+    leaving.sort_by_key(|step| step.target.object.text("/metadata/creationTimestamp"));
+    let in_use = steps.iter().filter_map(Step::live).flat_map(|live| references::of(&live.object));
+    // The last wins: what the live workloads use, or else the newest.
+    let candidates =
+        leaving.iter().map(|step| step.target.id.clone()).chain(in_use).filter(|id| !declared.contains(id));
+    let earlier: HashMap<Id, Id> =
+        candidates.map(|id| (without_hash(&id).unwrap_or_else(|| id.clone()), id)).collect();
+    each(steps.iter_mut().filter(|step| is_new_version(step)), READS_AT_ONCE, async |step| {
+        let target = step.target.clone();
+        if let Some(old) = without_hash(&target.id).and_then(|plain| earlier.get(&plain))
+            && let Ok(collection) = target.collection()
+            && let Ok(Some(live)) = cluster.fetch(collection, &old.name).await
+        {
+            step.edit_target().predecessor = Some(Rc::clone(&live.object));
+        }
+    })
+    .await;
 }

@@ -5,110 +5,112 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::declare::{empty_fields, exported};
+use super::dry_run::DryRunner;
+use super::first_write::first_write;
 use super::gate::{self, Objection, Permit, Reason};
-use super::{Change, Planner, Recreate, Step, Write, carry, immutable, pending, runs};
+use super::{Change, Recreate, Scope, Step, Write, carry, immutable, pending, runs};
 use crate::cluster::{ApiError, Verb};
 use crate::failure::{Code, Failure};
 use crate::object::{Live, Object, content, managers};
-use crate::request::State;
+use crate::state::State;
 
-impl Planner<'_> {
-    pub(super) async fn decide_recreate(
-        &self,
-        step: &mut Step,
-        write: Write,
-        live: &Live,
-        refusal: &ApiError,
-    ) -> Result<Change, Failure> {
-        let target = step.target.clone();
-        let stuck = |remedy: String| {
-            let owned = managers::applied_by(&live.managers(), &write.manager);
-            let fields = immutable::fields(refusal, &write.body, &live.object, &owned);
-            let message = format!("{}: the field is immutable. {remedy}", fields.join(", "));
-            Failure { fields, ..Failure::explaining(refusal.clone(), Code::Immutable, message) }
-        };
-        let permit = self.permit_to_recreate(&write, live).map_err(|objection| match objection {
-            Objection::Guarded(kind) => stuck(format!(
-                "Recreating it may lose data, so that takes recreate: true, and {kind} in allow_delete"
-            )),
-            other => {
-                stuck(format!("It cannot be recreated, since {other}. Delete it yourself if that is meant"))
-            }
-        })?;
-        let why = match target.rules.recreate {
-            _ if self.options.state == State::Patched => None,
-            _ if target.rules.run.is_some() && !runs::has_same_spec(&target, &live.object) => {
-                Some("run: on_change")
-            }
-            Some(false) => return Err(stuck("Its rule recreate: false forbids deleting it".into())),
-            Some(true) => Some("its rule recreate"),
-            None => self.options.recreate.then_some("recreate"),
-        };
-        let Some(why) = why else { return Err(stuck("Set recreate: true to delete and create it".into())) };
-        step.declaration.reasons.push(format!("it is made anew, as an immutable field has changed ({why})"));
-        self.rehearse_recreate(step, write, live, permit).await
-    }
-
-    pub(super) async fn decide_rerun(&self, step: &mut Step, live: &Live) -> Result<Change, Failure> {
-        let write = self.first_write(step);
-        let permit = self.permit_to_recreate(&write, live).map_err(|objection| {
-            let message =
-                format!("it cannot run again, since {objection}. Delete it yourself if that is meant");
-            Failure::new(Code::DeletionRefused, message)
-        })?;
-        self.rehearse_recreate(step, write, live, permit).await
-    }
-
-    fn permit_to_recreate(&self, write: &Write, live: &Live) -> Result<Permit, Objection> {
-        let set = self.set.as_ref().map(|plan| &plan.set);
-        gate::permit(
-            live,
-            Reason::Recreate { declared: &write.body, manager: &write.manager, set },
-            self.options,
-        )
-    }
-
-    pub(super) async fn rehearse_recreate(
-        &self,
-        step: &mut Step,
-        mut write: Write,
-        live: &Live,
-        permit: Permit,
-    ) -> Result<Change, Failure> {
-        let target = step.target.clone();
-        exported::free_job(&mut write.body);
-        empty_fields::reopen(Rc::make_mut(&mut write.body), &target.object);
-        let starts_afresh = write.verb == Verb::Replace || target.rules.hook.is_some();
-        let carried = carry::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
-        let body = carried.as_ref().map_or(&write.body, |carried| &carried.object).clone();
-        let whole = Write { body, ..write.clone() }.as_creation();
-        // Validation and admission come before the check for the name, so "already exists" means yes.
-        match self.dry_run(&target, &whole).await {
-            Err(failure) if !failure.is_api(|error| is_only_in_its_own_way(error, &live.object)) => {
-                return Err(failure);
-            }
-            _ => {}
+pub(super) async fn decide_recreate(
+    scope: Scope<'_>,
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+    write: Write,
+    live: &Live,
+    refusal: &ApiError,
+) -> Result<Change, Failure> {
+    let target = step.target.clone();
+    let stuck = |remedy: String| {
+        let owned = managers::applied_by(&live.managers(), &write.manager);
+        let fields = immutable::fields(refusal, &write.body, &live.object, &owned);
+        let message = format!("{}: the field is immutable. {remedy}", fields.join(", "));
+        Failure { fields, ..Failure::explaining(refusal.clone(), Code::Immutable, message) }
+    };
+    let permit = permit_to_recreate(scope, &write, live).map_err(|objection| match objection {
+        Objection::Guarded(kind) => stuck(format!(
+            "Recreating it may lose data, so that takes recreate: true, and {kind} in allow_delete"
+        )),
+        other => stuck(format!("It cannot be recreated, since {other}. Delete it yourself if that is meant")),
+    })?;
+    let why = match target.rules.recreate {
+        _ if scope.options.state == State::Patched => None,
+        _ if target.rules.run.is_some() && !runs::has_same_spec(&target, &live.object) => {
+            Some("run: on_change")
         }
-        self.cluster
-            .dry_run_delete(target.collection()?, &target.id.name, permit.without_version().options())
-            .await?;
+        Some(false) => return Err(stuck("Its rule recreate: false forbids deleting it".into())),
+        Some(true) => Some("its rule recreate"),
+        None => scope.options.recreate.then_some("recreate"),
+    };
+    let Some(why) = why else { return Err(stuck("Set recreate: true to delete and create it".into())) };
+    step.declaration.reasons.push(format!("it is made anew, as an immutable field has changed ({why})"));
+    rehearse_recreate(dry_runner, step, write, live, permit).await
+}
 
-        let old_labels = &live.object["spec"]["template"]["metadata"]["labels"];
-        if live.object.is("apps", "StatefulSet")
-            && !content::is_within(&write.body["spec"]["selector"]["matchLabels"], old_labels)
-        {
-            step.warnings.push(
-                "its new selector does not match its old Pods. Delete those, to free their names".into(),
-            );
+pub(super) async fn decide_rerun(
+    scope: Scope<'_>,
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+    live: &Live,
+) -> Result<Change, Failure> {
+    let write = first_write(scope, step);
+    let permit = permit_to_recreate(scope, &write, live).map_err(|objection| {
+        let message = format!("it cannot run again, since {objection}. Delete it yourself if that is meant");
+        Failure::new(Code::DeletionRefused, message)
+    })?;
+    rehearse_recreate(dry_runner, step, write, live, permit).await
+}
+
+fn permit_to_recreate(scope: Scope<'_>, write: &Write, live: &Live) -> Result<Permit, Objection> {
+    let set = scope.apply_set();
+    gate::permit(
+        live,
+        Reason::Recreate { declared: &write.body, manager: &write.manager, set },
+        &scope.options.deletion,
+    )
+}
+
+pub(super) async fn rehearse_recreate(
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+    mut write: Write,
+    live: &Live,
+    permit: Permit,
+) -> Result<Change, Failure> {
+    let target = step.target.clone();
+    exported::free_job(&mut write.body);
+    empty_fields::reopen(Rc::make_mut(&mut write.body), &target.object);
+    let starts_afresh = write.verb == Verb::Replace || target.rules.hook.is_some();
+    let carried = carry::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
+    let body = carried.as_ref().map_or(&write.body, |carried| &carried.object).clone();
+    let whole = Write { body, ..write.clone() }.as_creation();
+    // Validation and admission come before the check for the name, so "already exists" means yes.
+    match dry_runner.dry_run(&target, &whole).await {
+        Err(failure) if !failure.is_api(|error| is_only_in_its_own_way(error, &live.object)) => {
+            return Err(failure);
         }
-        let fresh = self.as_if_new(&target, &whole).await;
-        let mut predicted = Value::clone(&fresh.as_ref().unwrap_or(live).object);
-        content::merge(&mut predicted, &whole.body);
-        step.prediction.object = Some(Rc::new(predicted));
-        let write =
-            if write.verb.is_apply() { Write { groundwork: None, ..write } } else { write.as_creation() };
-        Ok(Change::Recreate(Recreate { permit, write, carried: carried.map(Rc::new) }))
+        _ => {}
     }
+    dry_runner
+        .cluster
+        .dry_run_delete(target.collection()?, &target.id.name, permit.without_version().options())
+        .await?;
+
+    let old_labels = &live.object["spec"]["template"]["metadata"]["labels"];
+    if live.object.is("apps", "StatefulSet")
+        && !content::is_within(&write.body["spec"]["selector"]["matchLabels"], old_labels)
+    {
+        step.warnings
+            .push("its new selector does not match its old Pods. Delete those, to free their names".into());
+    }
+    let fresh = dry_runner.as_if_new(&target, &whole).await;
+    let mut predicted = Value::clone(&fresh.as_ref().unwrap_or(live).object);
+    content::merge(&mut predicted, &whole.body);
+    step.prediction.object = Some(Rc::new(predicted));
+    let write = if write.verb.is_apply() { Write { groundwork: None, ..write } } else { write.as_creation() };
+    Ok(Change::Recreate(Recreate { permit, write, carried: carried.map(Rc::new) }))
 }
 
 /// An object's own name, and a Service's own address and ports, are taken until it is deleted.

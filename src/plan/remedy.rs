@@ -4,25 +4,24 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{Write, groundwork};
+use super::{MergeType, Write, WriteOptions, groundwork};
 use crate::cluster::{ApiError, Validation, Verb};
 use crate::object::{self, Live, Object, normalize, project, strays};
-use crate::request::{MergeType, Options};
 
 /// The patch types to try, in order.
-fn patch_types(options: &Options) -> Vec<Verb> {
-    let chosen = options.merge_type.as_deref().filter(|types| !types.is_empty());
+fn patch_types(options: &WriteOptions) -> Vec<Verb> {
+    let chosen = Some(options.merge_type.as_slice()).filter(|types| !types.is_empty());
     let verb =
         |kind: &MergeType| if *kind == MergeType::Merge { Verb::MergePatch } else { Verb::StrategicPatch };
     chosen.unwrap_or(&[MergeType::StrategicMerge, MergeType::Merge]).iter().map(verb).collect()
 }
 
-pub fn first_patch_type(options: &Options) -> Verb {
+pub fn first_patch_type(options: &WriteOptions) -> Verb {
     patch_types(options).first().copied().unwrap_or(Verb::StrategicPatch)
 }
 
 /// Each remedy applies at most once, or removes something from the body, so they come to an end.
-pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &Options) -> Option<Write> {
+pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &WriteOptions) -> Option<Write> {
     if let Some(write) = without_strays(write, refusal) {
         return Some(write);
     }
@@ -58,8 +57,13 @@ fn without_nulls(write: &Write, refusal: &ApiError) -> Option<Write> {
 }
 
 /// Server-side apply needs the right to patch, and refuses unknown fields whatever it is told.
-fn without_apply(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &Options) -> Option<Write> {
-    let is_tolerated = options.validation() != Validation::Strict && refusal.has_unknown_field();
+fn without_apply(
+    write: &Write,
+    refusal: &ApiError,
+    live: Option<&Live>,
+    options: &WriteOptions,
+) -> Option<Write> {
+    let is_tolerated = options.validation != Validation::Strict && refusal.has_unknown_field();
     match live {
         None if is_tolerated || refusal.lacks_right("patch") => Some(write.as_creation()),
         Some(_) if is_tolerated => Some(Write { verb: first_patch_type(options), ..write.clone() }),
@@ -79,7 +83,7 @@ fn without_rolling_update(write: &Write, refusal: &ApiError) -> Option<Write> {
     })
 }
 
-fn next_patch_type(write: &Write, refusal: &ApiError, options: &Options) -> Option<Write> {
+fn next_patch_type(write: &Write, refusal: &ApiError, options: &WriteOptions) -> Option<Write> {
     let types = patch_types(options);
     let other =
         types.iter().find(|verb| **verb != write.verb).filter(|_| types.first() == Some(&write.verb))?;
@@ -89,7 +93,7 @@ fn next_patch_type(write: &Write, refusal: &ApiError, options: &Options) -> Opti
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{live, refusal, request, yaml};
+    use crate::testing::{live, plan_options, refusal, yaml};
 
     const APPLY: Verb = Verb::Apply { force: true };
     const UNKNOWN: &str = r#"strict decoding error: unknown field "typo""#;
@@ -126,7 +130,7 @@ mod tests {
                 &write(verb, ""),
                 &refusal(code, "", message),
                 exists.then_some(&object),
-                &request(options).options,
+                &plan_options(options).writing,
             );
             assert_eq!(found.map(|write| write.verb), expected, "{verb:?} {options} {code} {message}");
         }
@@ -142,7 +146,7 @@ mod tests {
                 &write(verb, "spec: {strategy: {type: Recreate}}"),
                 &refusal,
                 Some(&object),
-                &request("{}").options,
+                &plan_options("{}").writing,
             )
         };
         assert!(remedy(APPLY).unwrap().groundwork.is_some());
@@ -156,7 +160,8 @@ mod tests {
     #[test]
     fn only_refused_nulls_are_dropped() {
         let refusal = refusal(422, "Invalid", "spec.a: must be a string");
-        let found = next(&write(APPLY, "spec: {a: null, b: null}"), &refusal, None, &request("{}").options);
+        let found =
+            next(&write(APPLY, "spec: {a: null, b: null}"), &refusal, None, &plan_options("{}").writing);
         assert_eq!(found.unwrap().body["spec"], yaml("{b: null}"));
     }
 }

@@ -1,40 +1,41 @@
 //! Decides what becomes of each resource that is to go: by `state: absent`, or because it has left its set.
 
-use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
-
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
 
 use super::claims::{Claims, Verdict};
 use super::gate::{self, Evidence, Objection, Permit, Reason};
 use super::release::{self, Removes};
 use super::{
-    Change, DryRuns, Goal, Observed, Planner, READS_AT_ONCE, SetPlan, Skip, Step, approval, each, membership,
+    Change, DryRuns, Goal, Observed, READS_AT_ONCE, Scope, SetPlan, Skip, Step, approval, chart,
+    config_in_use, contents, each, membership,
 };
-use crate::cluster::Selectors;
-use crate::cluster::{Lookup, ResourceType, Validation, Verb, WriteRequest};
+use crate::cluster::{Cluster, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure, Stage};
-use crate::manifest::{Part, hashed};
-use crate::object::{Id, Live, Object, Prerequisite, references, selector};
-use crate::request::State;
+use crate::manifest::Part;
+use crate::object::{Live, Object, Prerequisite, selector};
+use crate::state::State;
 
-impl Planner<'_> {
+pub(super) struct Removals<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub scope: Scope<'a>,
+}
+
+impl Removals<'_> {
     /// Decides every open step whose goal is not to be present. `claims` are those of the set's passes.
-    pub async fn decide_removals(
+    pub async fn decide_all(
         &self,
         steps: &mut [Step],
         claims: &Claims,
         dry_runs: DryRuns,
     ) -> Result<(), Failure> {
-        let in_use = self.config_in_use(steps).await?;
+        let in_use = config_in_use::find(self.cluster, self.scope.options, steps).await?;
         let is_due = |step: &&mut Step| step.is_open() && step.target.goal != Goal::Present;
         each(steps.iter_mut().filter(is_due), READS_AT_ONCE, async |step| {
             match self.verdict_of_passes(step, claims) {
                 _ if in_use.contains(&step.target.id) => step.change = Change::Skip(Skip::InUse),
                 Verdict::Claimed => step.change = Change::Skip(Skip::Claimed),
                 Verdict::Unknown => step.skip(Skip::Postponed, AWAITS_OTHER_PASSES),
-                Verdict::Free => self.decide_removal(step).await,
+                Verdict::Free => self.decide(step).await,
             }
         })
         .await;
@@ -49,7 +50,7 @@ impl Planner<'_> {
     }
 
     /// After a conflict, or at its turn.
-    pub(super) async fn revise_removal(&self, step: &mut Step, earlier: &Step) {
+    pub(super) async fn revise(&self, step: &mut Step, earlier: &Step) {
         let is_found = step.target.source.is_none();
         match step.live().cloned().zip(earlier.live()).filter(|_| is_found) {
             Some((now, then)) if now.object.uid() != then.object.uid() => {
@@ -66,45 +67,55 @@ impl Planner<'_> {
                     "it is not pruned, since another run of the set has just written it",
                 );
             }
-            _ => self.decide_removal(step).await,
+            _ => self.decide(step).await,
         }
     }
 
     fn verdict_of_passes(&self, step: &Step, claims: &Claims) -> Verdict {
-        let shared = self.set.as_ref().zip(self.set_pass());
-        shared.map_or(Verdict::Free, |(plan, pass)| claims.judge(&plan.found.claims, pass, &step.target.id))
+        match self.scope.set {
+            Some(SetPlan { found, pass: Some(pass), .. }) => {
+                claims.judge(&found.claims, pass, &step.target.id)
+            }
+            _ => Verdict::Free,
+        }
     }
 
-    async fn decide_removal(&self, step: &mut Step) {
-        let options = self.options;
+    async fn decide(&self, step: &mut Step) {
+        let options = self.scope.options;
         let is_selected = |live: &Live| {
             selector::parse(&options.label_selectors)
                 .is_ok_and(|selector| selector::matches(&selector, &live.object))
         };
-        let hurries = options.delete_options.as_ref().is_some_and(|how| how.grace_period_seconds.is_some());
-        step.change = match (step.observed.clone(), &self.set) {
+        let hurries =
+            options.deletion.delete_options.as_ref().is_some_and(|how| how.grace_period_seconds.is_some());
+        step.change = match (step.observed.clone(), self.scope.set) {
             (Observed::Absent, _) => Change::Unchanged,
             (Observed::Hidden(_), None)
                 if options.label_selectors.is_empty() && step.target.part == Part::Own =>
             {
-                Change::Delete(Permit::by_name(options, None))
+                Change::Delete(Permit::by_name(&options.deletion, None))
             }
             (Observed::Hidden(forbidden), _) => Change::Failed(Stage::Reading, forbidden.into()),
             (Observed::Present(live), _) if !is_selected(&live) => Change::Skip(Skip::NotApplicable),
             (Observed::Present(live), _) if live.object.is_terminating() && !hurries => {
                 step.warnings.extend(
-                    (!options.waits_for(&step.target.rules))
+                    (!step.target.rules.wait.unwrap_or(options.wait))
                         .then(|| "it is being deleted already, and is not gone yet".into()),
                 );
                 Change::Unchanged
             }
-            (Observed::Present(live), _) if let Some(change) = self.leave_chart(step, &live) => change,
-            (Observed::Present(live), None) if options.approve.is_some() => {
-                Change::Delete(Permit::by_name(options, None).only_for(&live))
+            (Observed::Present(live), _)
+                if let Some(change) = chart::leave_chart(self.scope, step, &live) =>
+            {
+                change
             }
-            (Observed::Present(live), None) => {
-                Change::Delete(Permit::by_name(options, step.target.source.is_none().then_some(&*live)))
+            (Observed::Present(live), None) if options.is_approved => {
+                Change::Delete(Permit::by_name(&options.deletion, None).only_for(&live))
             }
+            (Observed::Present(live), None) => Change::Delete(Permit::by_name(
+                &options.deletion,
+                step.target.source.is_none().then_some(&*live),
+            )),
             (Observed::Present(live), Some(plan)) => self.leave_set(step, &live, plan, None).await,
         };
     }
@@ -122,10 +133,11 @@ impl Planner<'_> {
         let manager = &membership::manager(set, &target.manager, Some(live), &managers);
         let declared = target.source.as_ref().map(|_| &*target.object);
         let reason = Reason::LeavesSet { set, parent: parent.as_deref(), manager, declared };
-        let objection = match objection.map_or_else(|| gate::permit(live, reason, self.options), Err) {
-            Ok(permit) => return Change::Delete(permit),
-            Err(objection) => objection,
-        };
+        let objection =
+            match objection.map_or_else(|| gate::permit(live, reason, &self.scope.options.deletion), Err) {
+                Ok(permit) => return Change::Delete(permit),
+                Err(objection) => objection,
+            };
         if let Objection::Guarded(_) = objection {
             return refusal_to_prune(&objection);
         }
@@ -170,11 +182,12 @@ impl Planner<'_> {
             return;
         };
         // A version that the user gave is part of the question.
-        let permit = if self.set.is_some() || self.release.is_some() || self.options.approve.is_some() {
-            permit.without_version()
-        } else {
-            permit.clone()
-        };
+        let permit =
+            if self.scope.set.is_some() || self.scope.release.is_some() || self.scope.options.is_approved {
+                permit.without_version()
+            } else {
+                permit.clone()
+            };
         match self.cluster.dry_run_delete(collection, &step.target.id.name, permit.options()).await {
             Err(error) if error.is_not_found() => {
                 (step.observed, step.change) = (Observed::Absent, Change::Unchanged)
@@ -186,7 +199,7 @@ impl Planner<'_> {
 
     /// A Namespace or CRD does not go while something in it has to stay.
     async fn spare_container(&self, steps: &mut [Step], index: usize) -> Result<(), Failure> {
-        let (Some(plan), Some(live)) = (&self.set, steps[index].live().cloned()) else { return Ok(()) };
+        let (Some(plan), Some(live)) = (self.scope.set, steps[index].live().cloned()) else { return Ok(()) };
         let (Change::Delete(_), Some(container)) =
             (&steps[index].change, Prerequisite::provided_by(&live.object))
         else {
@@ -198,7 +211,7 @@ impl Planner<'_> {
         let staying: Vec<&Step> =
             steps.iter().filter(|step| container.is_needed_by(&step.target.object)).filter(stays).collect();
         let holds_record = container == Prerequisite::Namespace(plan.set.namespace.clone())
-            && self.options.state != State::Absent;
+            && self.scope.options.state != State::Absent;
         if holds_record || staying.iter().any(|step| step.target.goal == Goal::Present) {
             let message =
                 "pruning it would delete resources that are still in the set. Put it back into the templates";
@@ -213,7 +226,10 @@ impl Planner<'_> {
         let held = match staying.first() {
             Some(step) => Some(step.target.id.clone()),
             None => {
-                self.find_inside(&live.object, |inside| gate::is_protected(&inside.object, &plan.set)).await?
+                contents::find_inside(self.cluster, &live.object, |inside| {
+                    gate::is_protected(&inside.object, &plan.set)
+                })
+                .await?
             }
         };
         if let Some(id) = held {
@@ -221,87 +237,6 @@ impl Planner<'_> {
                 self.leave_set(&mut steps[index], &live, plan, Some(Objection::Holds(id))).await;
         }
         Ok(())
-    }
-
-    /// An object that would go with a Namespace or CRD, and that `matters`. What the user may not list is not seen.
-    pub async fn find_inside(
-        &self,
-        container: &Value,
-        matters: impl Fn(&Live) -> bool,
-    ) -> Result<Option<Id>, Failure> {
-        let (mut resources, namespace) = match Prerequisite::provided_by(container) {
-            None => return Ok(None),
-            Some(Prerequisite::Namespace(name)) => (
-                self.cluster
-                    .everything()
-                    .await
-                    .into_iter()
-                    .filter(|resource| resource.is_namespaced)
-                    .collect(),
-                name,
-            ),
-            Some(Prerequisite::Kind { group, kind }) => {
-                match self.cluster.lookup_in_group(&group, &kind).await? {
-                    Lookup::Found(resource) => (vec![Rc::new(resource.across_namespaces())], String::new()),
-                    _ => return Ok(None),
-                }
-            }
-        };
-        let mut kinds = HashSet::new();
-        resources.retain(|resource: &Rc<ResourceType>| {
-            resource.is_readable
-                && resource.kind != "Event"
-                && kinds.insert((resource.group().to_owned(), resource.kind.clone()))
-        });
-        let lists = stream::iter(&resources).map(async |resource| {
-            match self.cluster.list(resource.within(&namespace), Selectors::NONE).await {
-                Ok(objects) => {
-                    let mut inside =
-                        objects.into_iter().filter(|object| !object.is_terminating()).map(Live::new);
-                    Ok(Vec::from_iter(inside.find(&matters).map(|live| Id::of(&live.object))))
-                }
-                Err(error) if matches!(error.code(), Some(403..=405)) => Ok(Vec::new()),
-                Err(error) => Err(Failure::from(error)
-                    .during(&format!("what {} holds cannot be listed", Id::of(container)))),
-            }
-        });
-        Ok(lists.buffered(READS_AT_ONCE).try_concat().await?.into_iter().next())
-    }
-
-    /// Each old version of hashed config that is about to be pruned, and that something would start a Pod with.
-    async fn config_in_use(&self, steps: &[Step]) -> Result<HashSet<Id>, Failure> {
-        if self.options.state == State::Absent {
-            return Ok(HashSet::new());
-        }
-        let (declared, leaving): (Vec<&Step>, Vec<&Step>) =
-            steps.iter().partition(|step| step.target.goal == Goal::Present);
-        // The version from before `append_hash` was turned on has the plain name.
-        let plain: HashSet<Id> =
-            declared.iter().filter_map(|step| hashed::plain_id(&step.target.object)).collect();
-        let is_old_version = |step: &&&Step| {
-            hashed::plain_id(&step.target.object).is_some() || plain.contains(&step.target.id)
-        };
-        let old: HashSet<&Id> = leaving.iter().filter(is_old_version).map(|step| &step.target.id).collect();
-        let mut in_use = HashSet::new();
-        for namespace in BTreeSet::from_iter(old.iter().map(|id| id.namespace.as_str())) {
-            for (resource, is_required) in [
-                (ResourceType::known("apps/v1", "ReplicaSet", "replicasets", true), true),
-                (ResourceType::known("v1", "Pod", "pods", true), true),
-                (ResourceType::known("batch/v1", "Job", "jobs", true), false),
-            ] {
-                let users = match self.cluster.list(resource.within(namespace), Selectors::NONE).await {
-                    Err(error) if error.is(403) && !is_required => Vec::new(),
-                    Err(error) => {
-                        return Err(Failure::from(error)
-                            .during("whether old hashed config is still in use cannot be checked"));
-                    }
-                    Ok(users) => users,
-                };
-                let running = users.iter().filter(|user| user["status"]["completionTime"].is_null());
-                in_use.extend(running.flat_map(references::of).filter(|id| old.contains(id)));
-            }
-        }
-        Ok(in_use)
     }
 }
 

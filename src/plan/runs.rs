@@ -6,8 +6,9 @@ use std::fmt;
 use k8s_openapi::api::core::v1::Event;
 use serde_json::Value;
 
-use super::{Change, Observed, Planner, Step, Target};
-use crate::cluster::Selectors;
+use super::dry_run::DryRunner;
+use super::{Change, Observed, Scope, Step, Target, recreate};
+use crate::cluster::{Cluster, Selectors};
 use crate::failure::Failure;
 use crate::manifest::rules::{Rules, Run};
 use crate::object::marks::SPEC_DIGEST;
@@ -115,83 +116,90 @@ pub fn why_again(target: &Target, job: &Value) -> Option<&'static str> {
     }
 }
 
-impl Planner<'_> {
-    /// Nothing where the Job is written like any other resource.
-    pub(super) async fn decide_run(&self, step: &mut Step) -> Option<Change> {
-        let target = step.target.clone();
-        let run = target.rules.run?;
-        let has_ttl = !target.object["spec"]["ttlSecondsAfterFinished"].is_null();
-        if run == Run::OnChange && has_ttl && self.set.is_none() {
-            step.warnings
-                .push("it will run again once its TTL has removed it. Set apply_set to prevent that".into());
-        }
-        match step.observed.clone() {
-            Observed::Present(live) => match why_again(&target, &live.object) {
-                None if live.object.is_terminating()
-                    && has_succeeded(&live.object)
-                    && has_same_spec(&target, &live.object) =>
-                {
-                    step.observe(None);
-                    Some(self.has_run(step, LastRun::of(&live.object)?))
-                }
-                Some(why) if !live.object.is_terminating() => {
-                    step.declaration.reasons.push(why.into());
-                    Some(self.decide_rerun(step, &live).await.unwrap_or_else(Change::Refused))
-                }
-                _ => None,
-            },
-            Observed::Absent if run == Run::OnChange => self.decide_by_record(step, has_ttl).await,
-            _ => None,
-        }
+/// Nothing where the Job is written like any other resource.
+pub(super) async fn decide_run(
+    scope: Scope<'_>,
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+) -> Option<Change> {
+    let target = step.target.clone();
+    let run = target.rules.run?;
+    let has_ttl = !target.object["spec"]["ttlSecondsAfterFinished"].is_null();
+    if run == Run::OnChange && has_ttl && scope.set.is_none() {
+        step.warnings
+            .push("it will run again once its TTL has removed it. Set apply_set to prevent that".into());
     }
-
-    async fn decide_by_record(&self, step: &mut Step, has_ttl: bool) -> Option<Change> {
-        let id = &step.target.id;
-        let last = self.set.as_ref()?.found.runs.0.get(&Runs::key(id))?;
-        if step.target.object.annotation(SPEC_DIGEST) != Some(&last.digest) {
-            return None;
-        }
-        let Some(uid) = &last.unfinished else { return Some(self.has_run(step, last.clone())) };
-        let about_it = format!("involvedObject.uid={uid}");
-        let events: Vec<Event> = match self.cluster.list_of(&id.namespace, Selectors::fields(&about_it)).await
-        {
-            Ok(events) => events,
-            Err(error) if error.is(403) => Vec::new(),
-            Err(error) => {
-                return Some(Change::Refused(
-                    Failure::from(error).during("how its last run ended cannot be read"),
-                ));
+    match step.observed.clone() {
+        Observed::Present(live) => match why_again(&target, &live.object) {
+            None if live.object.is_terminating()
+                && has_succeeded(&live.object)
+                && has_same_spec(&target, &live.object) =>
+            {
+                step.observe(None);
+                Some(has_run(step, LastRun::of(&live.object)?))
             }
-        };
-        let tell_of = |reasons: &[&str]| {
-            events.iter().any(|event| reasons.contains(&event.reason.as_deref().unwrap_or_default()))
-        };
-        if tell_of(&["Completed"]) {
-            return Some(self.has_run(step, LastRun { unfinished: None, ..last.clone() }));
+            Some(why) if !live.object.is_terminating() => {
+                step.declaration.reasons.push(why.into());
+                Some(
+                    recreate::decide_rerun(scope, dry_runner, step, &live)
+                        .await
+                        .unwrap_or_else(Change::Refused),
+                )
+            }
+            _ => None,
+        },
+        Observed::Absent if run == Run::OnChange => {
+            decide_by_record(dry_runner.cluster, scope, step, has_ttl).await
         }
-        // Without a TTL, somebody has deleted it.
-        if tell_of(&FAILURE_EVENTS) || !has_ttl {
-            step.declaration
-                .reasons
-                .push("it runs again, as its last run did not succeed (run: on_change)".into());
-            return None;
+        _ => None,
+    }
+}
+
+async fn decide_by_record(
+    cluster: &Cluster<'_>,
+    scope: Scope<'_>,
+    step: &mut Step,
+    has_ttl: bool,
+) -> Option<Change> {
+    let id = &step.target.id;
+    let last = scope.set?.found.runs.0.get(&Runs::key(id))?;
+    if step.target.object.annotation(SPEC_DIGEST) != Some(&last.digest) {
+        return None;
+    }
+    let Some(uid) = &last.unfinished else { return Some(has_run(step, last.clone())) };
+    let about_it = format!("involvedObject.uid={uid}");
+    let events: Vec<Event> = match cluster.list_of(&id.namespace, Selectors::fields(&about_it)).await {
+        Ok(events) => events,
+        Err(error) if error.is(403) => Vec::new(),
+        Err(error) => {
+            return Some(Change::Refused(
+                Failure::from(error).during("how its last run ended cannot be read"),
+            ));
         }
-        step.warnings.push(
+    };
+    let tell_of = |reasons: &[&str]| {
+        events.iter().any(|event| reasons.contains(&event.reason.as_deref().unwrap_or_default()))
+    };
+    if tell_of(&["Completed"]) {
+        return Some(has_run(step, LastRun { unfinished: None, ..last.clone() }));
+    }
+    // Without a TTL, somebody has deleted it.
+    if tell_of(&FAILURE_EVENTS) || !has_ttl {
+        step.declaration
+            .reasons
+            .push("it runs again, as its last run did not succeed (run: on_change)".into());
+        return None;
+    }
+    step.warnings.push(
             "it is not run again, though it was gone before its end was seen. Wait for it, so that a failure is known".into(),
         );
-        Some(Change::Unchanged)
-    }
+    Some(Change::Unchanged)
+}
 
-    fn has_run(&self, step: &mut Step, run: LastRun) -> Change {
-        self.ended_runs.borrow_mut().0.insert(Runs::key(&step.target.id), run);
-        step.declaration.reasons.push("it is gone, but has succeeded with this spec (run: on_change)".into());
-        Change::Unchanged
-    }
-
-    /// For a Job that is gone, and is known to have succeeded.
-    pub fn ended_run(&self, job: &Id) -> Option<LastRun> {
-        self.ended_runs.borrow().0.get(&Runs::key(job)).cloned()
-    }
+fn has_run(step: &mut Step, run: LastRun) -> Change {
+    step.ended_run = Some(run);
+    step.declaration.reasons.push("it is gone, but has succeeded with this spec (run: on_change)".into());
+    Change::Unchanged
 }
 
 #[cfg(test)]

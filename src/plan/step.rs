@@ -1,16 +1,19 @@
 //! The Plan: plain values that say what is to become of each resource, and why.
 
+use std::collections::HashSet;
 use std::rc::Rc;
-use std::time::Instant;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::apply_set::{ApplySet, Record};
 use super::approval::Approved;
 use super::gate::{Objection, Permit};
 use super::groundwork::Groundwork;
+use super::runs::LastRun;
 use crate::cluster::{ApiError, Collection, ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure, Stage};
+use crate::host::SetPass;
 use crate::manifest::release::{self, Release};
 use crate::manifest::rules::Rules;
 use crate::manifest::{Part, Source};
@@ -40,6 +43,12 @@ pub struct SetPlan {
     pub parent: Option<Rc<Live>>,
     pub found: Record,
     pub will_change: bool,
+    /// The set's usual field manager.
+    pub manager: String,
+    /// This pass of the task, if other passes may use the set too.
+    pub pass: Option<SetPass>,
+    /// The task's hooks, which are no members of its set whatever label they have.
+    pub hooks: HashSet<Id>,
 }
 
 /// The stages that our record of a chart's release goes through. Nothing stands for no record.
@@ -108,6 +117,8 @@ pub struct Step {
     pub prediction: Prediction,
     pub drift: Vec<Drift>,
     pub approved: Option<Approved>,
+    /// For a Job that is gone, the run with which it is known to have succeeded.
+    pub ended_run: Option<LastRun>,
     /// Every step of a lower phase goes first.
     pub phase: u8,
     /// So do these steps, by their index.
@@ -131,8 +142,14 @@ pub struct Declaration {
 
 impl Declaration {
     pub fn of(object: &Rc<Value>) -> Self {
-        let (is_only_marks, needs_same_version, configs, reasons, warnings) = Default::default();
-        Self { object: object.clone(), is_only_marks, needs_same_version, configs, reasons, warnings }
+        Self {
+            object: object.clone(),
+            is_only_marks: false,
+            needs_same_version: false,
+            configs: Vec::new(),
+            reasons: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn edit(&mut self) -> &mut Value {
@@ -237,6 +254,7 @@ impl Step {
             prediction: Prediction::default(),
             drift: Vec::new(),
             approved: None,
+            ended_run: None,
             phase: super::order::DECLARED,
             follows: Vec::new(),
         }

@@ -6,15 +6,15 @@ use std::rc::Rc;
 use anyhow::Context;
 use serde_json::Value;
 
-use super::{Change, Goal, Observed, Plan, Planner, Skip, Step, Target, chart, declare, hooks, manager};
-use crate::cluster::Selectors;
-use crate::cluster::{ApiError, Cluster, Lookup, ResourceType};
+use super::{Change, Goal, Method, Observed, Options, Plan, Skip, Step, Target, chart, declare, hooks};
+use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
 use crate::failure::{Code, Failure, Stage};
+use crate::manifest::release::Release;
 use crate::manifest::rules::Rules;
-use crate::manifest::{self, Document, Part, Source};
+use crate::manifest::{self, Document, Part, Preparation, Source};
 use crate::object::{self, Id, Object, Prerequisite, identity, normalize, project, selector, strays};
 use crate::render::condition;
-use crate::request::{Method, State};
+use crate::state::State;
 
 const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume CustomResourceDefinition APIService StorageClass \
     PriorityClass IngressClass RuntimeClass CSIDriver MutatingWebhookConfiguration ValidatingWebhookConfiguration";
@@ -55,10 +55,6 @@ fn definition_of<'d>(object: &Value, definitions: &'d Definitions) -> Option<&'d
     definitions.get(&kind).filter(|definition| definition.versions.iter().any(|served| served == version))
 }
 
-fn invalid(error: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::Invalid, format!("{error:#}"))
-}
-
 pub async fn unknown_kind(cluster: &Cluster<'_>, object: &Value, remedy: &str) -> Failure {
     let (kind, api_version, advice) =
         (object.kind(), object.api_version(), cluster.advice(object.kind()).await);
@@ -74,7 +70,14 @@ pub fn unavailable(api_version: &str, error: ApiError) -> Failure {
     Failure::explaining(error, Code::ServiceUnavailable, message)
 }
 
-impl Planner<'_> {
+/// Turns documents into open steps. It asks the cluster only which kinds it serves, and for objects without a name.
+pub(super) struct Resolver<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub options: &'a Options,
+    pub release: Option<&'a Release>,
+}
+
+impl Resolver<'_> {
     /// Returns the hooks, which join the plan only once it is known what else changes.
     pub(super) async fn resolve(
         &self,
@@ -93,14 +96,20 @@ impl Planner<'_> {
         for document in &mut documents {
             self.identify(&mut document.object, &definitions).await;
         }
-        let mut documents =
-            manifest::prepare(documents, options.preparation(""), &mut plan.warnings).map_err(invalid)?;
+        let preparation = Preparation {
+            rules: &options.rules,
+            will_be_written: options.state != State::Absent,
+            append_hash: options.append_hash,
+            restart_on_config: options.restart_on_config,
+            default_namespace: "",
+        };
+        let mut documents = manifest::prepare(documents, preparation, &mut plan.warnings)?;
         if options.state == State::Absent {
             documents.reverse();
         }
 
-        let selector = selector::parse(&options.label_selectors).map_err(invalid)?;
-        let has_hooks = self.request.method == Method::Apply
+        let selector = selector::parse(&options.label_selectors)?;
+        let has_hooks = self.options.writing.method == Method::Apply
             && options.state != State::Patched
             && (self.release.is_some() || hooks::accompany_something(&documents));
         let (mut hooks, mut unreachable) = (Vec::new(), None);
@@ -109,7 +118,7 @@ impl Planner<'_> {
             let lookup = self.cluster.lookup(document.object.api_version(), document.object.kind()).await;
             let resource =
                 if let Ok(Lookup::Found(resource)) = &lookup { Some(resource.clone()) } else { None };
-            let mut step = Step::new(self.target(document, resource, has_own_crd).map_err(invalid)?);
+            let mut step = Step::new(self.target(document, resource, has_own_crd)?);
             hooks::recognise(&mut step, has_hooks);
             if step.target.goal == Goal::Present && !selector::matches(&selector, &step.target.object) {
                 step.change = Change::Skip(Skip::FilteredOut);
@@ -120,7 +129,7 @@ impl Planner<'_> {
             if step.target.rules.hook.is_some() { hooks.push(step) } else { plan.steps.push(step) }
         }
         if options.restart_on_config && options.state != State::Absent {
-            declare::restart::link(&mut plan.steps).map_err(invalid)?;
+            declare::restart::link(&mut plan.steps)?;
         }
         match unreachable {
             Some(error) => Err(error.into()),
@@ -167,7 +176,7 @@ impl Planner<'_> {
     }
 
     /// The step, now that the cluster serves its kind.
-    pub fn with_kind(&self, step: &Step, resource: Rc<ResourceType>) -> Step {
+    pub(super) fn with_kind(&self, step: &Step, resource: Rc<ResourceType>) -> Step {
         let mut object = Value::clone(&step.target.object);
         self.fit(&mut object, &resource);
         if resource.has_status {
@@ -193,7 +202,7 @@ impl Planner<'_> {
         check_expressions(&rules, &source)?;
         let goal = if self.options.state == State::Absent { Goal::Absent } else { Goal::Present };
         // In a definition that is patched or replaced, a version is the user's guard against lost updates.
-        let keeps_version = self.request.method != Method::Apply && file_name.is_none();
+        let keeps_version = self.options.writing.method != Method::Apply && file_name.is_none();
         let version = object::remove(&mut object, "/metadata", "resourceVersion");
         normalize::drop_bookkeeping(&mut object);
         if let Some(version) = version.filter(|_| keeps_version) {
@@ -203,7 +212,7 @@ impl Planner<'_> {
         let is_built_in = identity::is_built_in(object.group());
         let mut warnings: Vec<String> =
             strays::drop(&mut object, |_| is_built_in).into_iter().map(strays::warning).collect();
-        if self.request.method != Method::Patch {
+        if self.options.writing.method != Method::Patch {
             let is_a_slip =
                 |key: &&str| goal == Goal::Present && !rules.generated_keys().iter().any(|made| made == key);
             for key in normalize::valueless_keys(&object).into_iter().filter(is_a_slip) {
@@ -225,7 +234,7 @@ impl Planner<'_> {
             rules
                 .run
                 .take_if(|_| self.options.state == State::Patched || !object["spec"]["template"].is_object());
-            if let Some((unstable, release)) = unstable.zip(self.release.as_deref()) {
+            if let Some((unstable, release)) = unstable.zip(self.release) {
                 warnings.extend(chart::heed_unstable(&object, unstable, &mut rules, release));
             }
             if part == Part::ChartCrds {
@@ -233,8 +242,8 @@ impl Planner<'_> {
             }
             warnings.extend(declare::seed(&mut object, &rules)?);
         }
-        let manager = manager::name(self.request, file_name.as_deref());
-        let manager_without_set = manager::without_set(self.request, file_name.as_deref());
+        let manager = self.options.naming.manager(file_name.as_deref());
+        let manager_without_set = self.options.naming.manager_without_set(file_name.as_deref());
         let (id, object, source) = (Id::of(&object), Rc::new(object), Some(source));
         Ok(Target {
             id,
@@ -293,8 +302,7 @@ impl Planner<'_> {
     /// Refuses a document without a name, unless it can do without or stands for the objects of its kind.
     async fn expand_nameless(&self, plan: &mut Plan) -> Result<(), Failure> {
         let options = self.options;
-        let is_kind_only =
-            options.template.is_none() && options.src.is_none() && options.resource_definition.is_none();
+        let is_kind_only = options.is_kind_only;
         let selects = !options.label_selectors.is_empty() || is_kind_only && options.delete_all;
         let mut listed: HashSet<Id> = plan.steps.iter().map(|step| step.target.id.clone()).collect();
         for mut step in std::mem::take(&mut plan.steps) {
@@ -334,10 +342,10 @@ impl Planner<'_> {
                     let pointer =
                         source.as_ref().map(|source| source.pointer("metadata.name")).unwrap_or_default();
                     let source = source.as_ref().map(ToString::to_string).unwrap_or_default();
-                    return Err(invalid(format!(
-                        "{source} has no name. Set metadata.name on this {}.{pointer}",
-                        id.kind
-                    )));
+                    return Err(Failure::new(
+                        Code::Invalid,
+                        format!("{source} has no name. Set metadata.name on this {}.{pointer}", id.kind),
+                    ));
                 }
             }
             plan.steps.push(step);

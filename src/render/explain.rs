@@ -4,8 +4,8 @@ use regex::{Captures, Regex};
 
 use super::fault::{Cause, Marker};
 use super::session::Session;
+use super::templar::TemplateError;
 use super::value::Value;
-use crate::host::TemplateError;
 use crate::suggest::did_you_mean;
 
 /// What Python's messages quote that is no value.
@@ -47,7 +47,7 @@ pub fn undefined_name(message: &str) -> Option<&str> {
 }
 
 pub fn near_variable(session: &Session, name: &str) -> String {
-    let names = session.ask(|host| host.variable_names()).unwrap_or_default();
+    let names = session.ask(|templar| templar.variable_names()).unwrap_or_default();
     did_you_mean(name, names.iter().map(String::as_str))
 }
 

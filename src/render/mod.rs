@@ -10,10 +10,12 @@ mod engine;
 mod explain;
 mod fault;
 mod filters;
+mod given;
 mod python;
 mod session;
 mod settings;
 mod table;
+mod templar;
 #[cfg(test)]
 mod tracing_tests;
 mod value;
@@ -23,15 +25,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
-
-pub use settings::Settings;
-
-use crate::host::{Host, Rendered};
-use crate::manifest::trace::Origins;
-use crate::request::Renderer;
 use fault::Fault;
+pub use given::GivenVariables;
+use serde::{Deserialize, Serialize};
 use session::Session;
+pub use settings::Settings;
+pub use templar::{Rendered, Scope, Templar, Wire};
+
+use crate::manifest::trace::Origins;
 
 pub struct Template<'a> {
     /// The path as the user wrote it.
@@ -39,6 +40,15 @@ pub struct Template<'a> {
     pub full_path: &'a Path,
     pub text: &'a str,
     pub settings: &'a Settings,
+}
+
+/// Who renders a template. The option `renderer` chooses.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Renderer {
+    Auto,
+    Native,
+    Ansible,
 }
 
 /// One entry of the result's `templates`.
@@ -60,11 +70,11 @@ pub struct Output {
 /// Renders a template, and records who did in `log`, also on failure.
 pub fn render(
     template: &Template,
-    host: &Arc<dyn Host>,
+    templar: &Arc<dyn Templar>,
     renderer: Renderer,
     log: &mut Vec<Rendering>,
 ) -> Result<Output> {
-    let session = Session::new(host.clone(), host.begin(template.path, template.full_path)?);
+    let session = Session::new(templar.clone(), templar.begin(template.path, template.full_path)?);
     session.note_source(template.text);
     let (text, origins) = render_in(&session, template, renderer, log)?;
     Ok(Output { text, origins, sources: session.take_sources() })
@@ -108,7 +118,7 @@ const NEEDS_ANSIBLE: &str =
 
 fn render_with_ansible(template: &Template, session: &Session) -> Result<String> {
     let settings = serde_json::to_value(template.settings)?;
-    let failure = match session.host.render(template.text, &settings)? {
+    let failure = match session.templar.render(template.text, &settings)? {
         Rendered::Text(text) => return Ok(text),
         Rendered::Failed { error } => error,
     };

@@ -6,17 +6,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::args::Args;
-use super::explain;
 use super::fault::{Cause, Fault, Marker, Result};
+use super::templar::{Scope, Templar, TemplateError, Wire};
 use super::value::Value;
-use super::wire;
-use crate::host::{Host, Scope, Standalone, TemplateError, Wire};
+use super::{GivenVariables, explain, wire};
 
 const GLOBALS: [&str; 11] =
     ["range", "dict", "namespace", "cycler", "joiner", "lipsum", "now", "undef", "lookup", "query", "q"];
 
 pub struct Session {
-    pub host: Arc<dyn Host>,
+    pub templar: Arc<dyn Templar>,
     pub scope: Scope,
     /// What is undefined counts as false beside `and` and `or`, and does not end the evaluation.
     pub is_condition: bool,
@@ -27,19 +26,19 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(host: Arc<dyn Host>, scope: Scope) -> Arc<Self> {
-        Arc::new(Self::empty(host, scope))
+    pub fn new(templar: Arc<dyn Templar>, scope: Scope) -> Arc<Self> {
+        Arc::new(Self::empty(templar, scope))
     }
 
     /// A session for a condition, which has only these variables and cannot ask Ansible.
     pub fn for_condition(variables: HashMap<String, Value>) -> Arc<Self> {
-        let empty = Self::empty(Arc::new(Standalone::default()), Scope::default());
+        let empty = Self::empty(Arc::new(GivenVariables::default()), Scope::default());
         Arc::new(Self { is_condition: true, variables: variables.into(), ..empty })
     }
 
-    fn empty(host: Arc<dyn Host>, scope: Scope) -> Self {
+    fn empty(templar: Arc<dyn Templar>, scope: Scope) -> Self {
         Self {
-            host,
+            templar,
             scope,
             is_condition: false,
             variables: Mutex::default(),
@@ -48,8 +47,8 @@ impl Session {
         }
     }
 
-    pub fn ask<T>(&self, question: impl FnOnce(&dyn Host) -> anyhow::Result<T>) -> Result<T> {
-        question(self.host.as_ref()).map_err(|error| Fault::Fatal(format!("{error:#}")))
+    pub fn ask<T>(&self, question: impl FnOnce(&dyn Templar) -> anyhow::Result<T>) -> Result<T> {
+        question(self.templar.as_ref()).map_err(|error| Fault::Fatal(format!("{error:#}")))
     }
 
     /// A variable of the host, or else a global.
@@ -57,7 +56,7 @@ impl Session {
         if let Some(known) = self.variables.lock().get(name) {
             return Ok(known.clone());
         }
-        let value = match self.ask(|host| host.variable(name))? {
+        let value = match self.ask(|templar| templar.variable(name))? {
             Some(answer) => explain::blaming(wire::decode(answer, self, generation)?.force()?, name),
             None => Self::global(name),
         };
@@ -81,7 +80,7 @@ impl Session {
     pub fn evaluate(self: &Arc<Self>, what: &str, expression: &str, operands: &[&Value]) -> Result {
         let arguments: Vec<Wire> =
             operands.iter().map(|operand| wire::encode(operand)).collect::<Result<_>>()?;
-        let answer = self.ask(|host| host.evaluate(what, expression, arguments))?;
+        let answer = self.ask(|templar| templar.evaluate(what, expression, arguments))?;
         let answer = wire::decode(answer, self, 0)?.force()?;
         // Ansible's answer may have been made of the operands' own parts.
         operands.iter().for_each(|operand| operand.entangle_parts());
@@ -117,7 +116,7 @@ impl Session {
 
     /// For the message that a task ends with: a value can reach it through variables that we never saw.
     pub fn without_variables(&self, message: String) -> String {
-        let values = self.host.values_in(&message).unwrap_or_default();
+        let values = self.templar.values_in(&message).unwrap_or_default();
         self.without_values(&TemplateError { message, values, undefined: true, ..TemplateError::default() })
     }
 

@@ -5,7 +5,7 @@ use minijinja::syntax::SyntaxConfig;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::request::boolean;
+use crate::coerce::boolean;
 use crate::suggest::did_you_mean;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -83,7 +83,7 @@ impl Streams<'_> {
         *count += 1;
         if index == 0 {
             *chunk = wire::lazy(self.session, generation, move |session| {
-                wire::decode(session.ask(|host| host.chunk(stream, number))?, session, generation + 1)
+                wire::decode(session.ask(|templar| templar.chunk(stream, number))?, session, generation + 1)
             });
         }
         let chunk = chunk.clone();

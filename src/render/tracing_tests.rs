@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::*;
-use crate::host::Standalone;
 use crate::manifest::trace::Trace;
 
 #[derive(Clone, Debug)]
@@ -141,10 +140,10 @@ proptest! {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let variables = serde_json::json!({"one": 1, "two": 2}).as_object().unwrap().clone();
-        let host: Arc<dyn Host> = Arc::new(Standalone::new(variables));
+        let templar: Arc<dyn Templar> = Arc::new(GivenVariables::new(variables));
         let (full_path, settings) = (&folder.path().join(&top), &Settings::default());
         let template = Template { path: &top, full_path, text: &files.0[&top], settings };
-        let output = render(&template, &host, Renderer::Native, &mut Vec::new()).unwrap();
+        let output = render(&template, &templar, Renderer::Native, &mut Vec::new()).unwrap();
 
         let trace = Trace::new(&top, output.text.clone(), output.origins, false);
         for (number, line) in (1..).zip(output.text.lines()) {

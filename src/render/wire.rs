@@ -11,8 +11,8 @@ use serde_json::{Value as Json, json};
 use super::fault::{Cause, Fault, Marker, Result};
 use super::session::Session;
 use super::table::Table;
+use super::templar::TemplateError;
 use super::value::{Key, Origin, Value};
-use crate::host::TemplateError;
 use crate::limits;
 
 #[derive(Deserialize)]
@@ -76,7 +76,7 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
         Tagged::Mapping(handle) => Value::Foreign { handle, is_mapping: true },
         Tagged::Lazy(handle) => lazy(session, generation, move |session| {
             // Each copy of what holds it would evaluate it anew.
-            decode(session.ask(|host| host.resolve(handle))?, session, generation + 1)
+            decode(session.ask(|templar| templar.resolve(handle))?, session, generation + 1)
                 .inspect(Value::entangle)
         }),
         Tagged::Template(text) => lazy(session, generation, move |session| {

@@ -1,6 +1,6 @@
 //! Why a resource is not ready, in words for a person.
 
-use super::Reporter;
+use super::Progress;
 use super::result::ResourceCause;
 use crate::wait::Cause;
 
@@ -24,8 +24,8 @@ pub fn printable(text: &str) -> String {
     ESCAPES.replace_all(text, "").chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
 }
 
-impl Reporter<'_> {
-    pub(super) fn cause(&self, Cause { trouble, log, .. }: &Cause) -> ResourceCause {
+impl Progress<'_> {
+    pub fn cause(&self, Cause { trouble, log, .. }: &Cause) -> ResourceCause {
         let lines = |log: &String| {
             Vec::from_iter(self.secrets.scrub(&printable(log)).lines().map(clipped)).join("\n")
         };
@@ -64,7 +64,7 @@ impl Reporter<'_> {
     }
 
     /// A failure's message with its first causes, and without their logs.
-    pub(super) fn with_causes(&self, message: &str, causes: &[Cause]) -> String {
+    pub fn with_causes(&self, message: &str, causes: &[Cause]) -> String {
         let sentences = causes.iter().take(CAUSES_IN_MESSAGE).map(|cause| self.cause_in_short(cause));
         sentences.fold(self.secrets.scrub(message), |text, cause| {
             format!("{}. {cause}", text.trim_end_matches('.'))

@@ -66,10 +66,10 @@ impl Reporter<'_> {
             !self.secrets.are_shown,
         );
         let successor = successors.get(&target.id).filter(|_| outcome.remains().is_none());
-        if let (Some(successor), false) = (successor, self.is_verbose) {
+        if let (Some(successor), false) = (successor, self.options.is_verbose) {
             notes.push(format!("{} follows it, and is compared with it; {FOLDED}", successor.name));
             sides = Default::default();
-        } else if target.object.is_crd() && !self.is_verbose {
+        } else if target.object.is_crd() && !self.options.is_verbose {
             notes.push(fold_crd(&mut sides));
         }
         let id = target.id.to_string();
@@ -130,10 +130,10 @@ impl Reporter<'_> {
         masking::hide_our_own([&mut before, &mut after]);
         if hides_secrets {
             masking::mask_pair(&mut before, &mut after);
-            vaulted::mask_pair(&self.secrets, &mut before, &mut after);
+            vaulted::mask_pair(self.secrets, &mut before, &mut after);
         }
         [before, after].map(|mut side| {
-            hidden_fields::hide(&mut side, &self.hidden_fields);
+            hidden_fields::hide(&mut side, &self.options.hidden_fields);
             side
         })
     }

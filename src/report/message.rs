@@ -1,12 +1,12 @@
 //! The `msg` of a failed task.
 
-use super::{Action, Conclusion, Outcome, Reporter, counts};
+use super::{Action, Conclusion, Outcome, Reporter, Summary};
 use crate::failure::{Failure, Stage};
 
 /// It spells out no further failure once it is this long. `resources` has them all.
 const LONG_ENOUGH: usize = 1000;
 
-pub(super) fn sentence(text: &str) -> String {
+pub fn sentence(text: &str) -> String {
     format!("{text}{}", if text.ends_with(['.', '?']) || text.contains('\n') { "" } else { "." })
 }
 
@@ -33,7 +33,7 @@ impl Reporter<'_> {
                 outcome.target.source.as_ref().map(|source| format!(" ({source})")).unwrap_or_default();
             let (what, why) = (
                 what_happened(outcome, *stage, failure),
-                self.with_causes(&failure.message, &outcome.causes),
+                self.progress.with_causes(&failure.message, &outcome.causes),
             );
             let hook = outcome.target.event.map(|event| format!("The {event} hook ")).unwrap_or_default();
             Some(
@@ -58,9 +58,11 @@ impl Reporter<'_> {
         let left = conclusion.outcomes.iter().filter(|outcome| outcome.rolled_back == Some(false));
         let left: Vec<String> = left.map(|outcome| outcome.target.id.to_string()).collect();
         parts.extend((!left.is_empty()).then(|| format!("Not rolled back: {}.", left.join(", "))));
-        let counts = counts(&conclusion.outcomes)
+        let counts = Summary::of(conclusion.outcomes.iter().map(|outcome| outcome.action))
+            .0
+            .into_iter()
             .filter(|(action, count)| *count > usize::from(*action == Action::Failed));
-        let would = if self.is_check_mode { "would be " } else { "" };
+        let would = if self.options.check_mode { "would be " } else { "" };
         let counts: Vec<String> = counts
             .map(|(action, count)| format!("{count} {would}{}", action.name().replace('_', " ")))
             .collect();

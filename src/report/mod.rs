@@ -5,13 +5,14 @@ mod causes;
 mod crd;
 mod diff;
 mod digest;
-mod hidden_fields;
-mod info;
+pub mod hidden_fields;
 mod masking;
 mod message;
+mod module_result;
 mod notice;
 mod outcome;
 mod peer;
+mod progress;
 mod result;
 mod summary;
 mod vaulted;
@@ -19,26 +20,26 @@ mod vaulted;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
+pub use diff::Diff;
+pub use message::sentence;
+pub use module_result::{ModuleResult, Refusal};
+pub use notice::{Notice, Topic};
+pub use outcome::Action;
+use outcome::Outcome;
+pub use progress::Progress;
+use result::{PlanResult, ResourceError, ResourceSource, Summary};
+pub use result::{Resource, ResourceCause, TaskOutput, TaskResult};
 use serde_json::Value;
 
-pub use diff::Diff;
-pub use info::{Findings, InfoResult};
-pub use notice::Notice;
-pub use result::{Resource, TaskResult};
-
-use crate::cluster::Memento;
 use crate::execute::{Entry, Journal, Observer};
 use crate::failure::{Failure, Stage};
 use crate::manifest::Source;
 use crate::manifest::trace::Spot;
 use crate::object::{Id, Object};
-use crate::plan::Plan;
+use crate::plan::{self, Method, Plan};
 use crate::render::Rendering;
-use crate::request::{Method, Request};
 use crate::secrets::Secrets;
 use crate::wait::Cause;
-use outcome::{Action, Outcome};
-use result::{PlanResult, Refusal, ResourceError, ResourceSource};
 
 /// Everything that a task has to report.
 #[derive(Default)]
@@ -63,84 +64,79 @@ pub struct Conclusion {
 }
 
 impl Conclusion {
-    pub fn predict(&mut self, plan: Plan, request: &Request) {
-        self.outcomes = Outcome::predicted(&plan, request.options.continue_on_error, request.method);
+    pub fn predict(&mut self, plan: Plan, options: &plan::Options) {
+        self.outcomes = Outcome::predicted(&plan, options.continue_on_error, options.writing.method);
         let moves_release = plan.release.is_some_and(|plan| plan.at_last != plan.release.stage);
         self.changed = !plan.is_stopped && (plan.set.is_some_and(|set| set.will_change) || moves_release);
         self.failure = plan.failure;
     }
 
     /// Nothing is written, and the diff shows what would have been.
-    pub fn refuse(&mut self, mut plan: Plan, request: &Request, why: Failure) {
-        self.unapproved = Some(Outcome::predicted(&plan, true, request.method));
+    pub fn refuse(&mut self, mut plan: Plan, options: &plan::Options, why: Failure) {
+        self.unapproved = Some(Outcome::predicted(&plan, true, options.writing.method));
         (plan.is_stopped, plan.failure) = (true, Some(why));
-        self.predict(plan, request);
+        self.predict(plan, options);
     }
 
-    pub fn read(&mut self, journal: Journal, request: &Request) {
+    pub fn read(&mut self, journal: Journal, method: Method) {
         let entries = journal.entries.into_iter().enumerate();
-        self.outcomes =
-            entries.filter_map(|(index, entry)| Outcome::of(index, &entry, request.method)).collect();
+        self.outcomes = entries.filter_map(|(index, entry)| Outcome::of(index, &entry, method)).collect();
         (self.changed, self.failure) = (journal.has_changed_set, journal.failure);
     }
 }
 
+/// What reporting needs to know of a task.
+pub struct Options {
+    pub hidden_fields: Vec<String>,
+    pub check_mode: bool,
+    pub diff: bool,
+    /// Nothing in the diff is folded.
+    pub is_verbose: bool,
+    pub method: Method,
+}
+
+/// Reports a task that is about many resources.
 pub struct Reporter<'a> {
-    pub secrets: Secrets,
-    hidden_fields: Vec<String>,
-    wants_diff: bool,
-    is_verbose: bool,
-    is_check_mode: bool,
-    method: Method,
-    sink: &'a dyn Fn(Notice),
+    options: Options,
+    secrets: &'a Secrets,
+    progress: Progress<'a>,
     /// The steps that have had their line.
     announced: RefCell<HashSet<usize>>,
 }
 
 impl Observer for Reporter<'_> {
     fn recorded(&self, index: usize, entry: &Entry) {
-        if let Some(outcome) = Outcome::of(index, entry, self.method) {
+        if let Some(outcome) = Outcome::of(index, entry, self.options.method) {
             self.record(&outcome);
         }
     }
 
     fn finished(&self, index: usize, entry: &Entry) {
-        if let Some(outcome) = Outcome::of(index, entry, self.method) {
+        if let Some(outcome) = Outcome::of(index, entry, self.options.method) {
             self.record(&outcome);
             self.announce(&outcome);
         }
     }
 
     fn rolled_back(&self, id: &Id) {
-        self.line(Action::RolledBack.name(), id, "", "");
+        self.progress.line(Topic::Action(Action::RolledBack), id, "", "");
     }
 
     fn waiting(&self, id: &Id, detail: &str, causes: &[Cause]) {
-        self.line("waiting", id, detail, &self.cause_lines(causes));
+        self.progress.waiting(id, detail, causes);
     }
 }
 
 impl<'a> Reporter<'a> {
-    /// There is no request where the options themselves are wrong.
-    pub fn new(request: Option<&Request>, sink: &'a dyn Fn(Notice)) -> Self {
-        Self {
-            secrets: Secrets::new(request.is_some_and(|request| request.options.show_secrets)),
-            hidden_fields: request.map(|request| request.options.hidden_fields.clone()).unwrap_or_default(),
-            wants_diff: request.is_some_and(|request| request.invocation.diff),
-            is_verbose: request.is_some_and(|request| request.invocation.is_verbose),
-            is_check_mode: request.is_some_and(|request| request.invocation.check_mode),
-            method: request.map_or(Method::Apply, |request| request.method),
-            sink,
-            announced: RefCell::default(),
-        }
-    }
-
-    pub fn remember(&self, memento: Option<Memento>) {
-        memento.into_iter().for_each(|memento| (self.sink)(Notice::Memento(memento)));
+    pub fn new(options: Options, progress: Progress<'a>) -> Self {
+        Self { options, secrets: progress.secrets, progress, announced: RefCell::default() }
     }
 
     fn record(&self, outcome: &Outcome) {
-        (self.sink)(Notice::Resource { index: outcome.index, resource: Box::new(self.resource(outcome)) });
+        (self.progress.sink)(Notice::Resource {
+            index: outcome.index,
+            resource: Box::new(self.resource(outcome)),
+        });
     }
 
     fn announce(&self, outcome: &Outcome) {
@@ -154,26 +150,23 @@ impl<'a> Reporter<'a> {
             .chain(guess)
             .collect::<Vec<_>>()
             .join("; ");
-        let untold =
-            self.pointer(outcome) + &self.cause_lines(outcome.causes.iter().filter(|cause| !cause.is_told));
-        self.line(outcome.action.name(), &outcome.target.id, cause.unwrap_or(&remarks), &untold);
+        let untold = self.pointer(outcome)
+            + &self.progress.cause_lines(outcome.causes.iter().filter(|cause| !cause.is_told));
+        self.progress.line(
+            Topic::Action(outcome.action),
+            &outcome.target.id,
+            cause.unwrap_or(&remarks),
+            &untold,
+        );
     }
 
     /// The template's line, to go below a failure.
     fn pointer(&self, outcome: &Outcome) -> String {
-        let text =
-            |spot: &Spot| if self.hidden_fields.is_empty() { spot.text.clone() } else { spot.blanked() };
+        let text = |spot: &Spot| {
+            if self.options.hidden_fields.is_empty() { spot.text.clone() } else { spot.blanked() }
+        };
         let shown = |spot: &Spot| Spot { text: self.secrets.scrub(&text(spot)), ..spot.clone() }.to_string();
         causes::printable(&outcome.spot.as_ref().map(shown).unwrap_or_default())
-    }
-
-    /// `below` is masked already.
-    fn line(&self, topic: &'static str, id: &Id, detail: &str, below: &str) {
-        let text = format!(
-            "  {topic:<11} {id}  {}",
-            causes::clipped(&self.secrets.scrub(&causes::printable(detail)))
-        );
-        (self.sink)(Notice::Line { topic, text: format!("{}{below}", text.trim_end()) });
     }
 
     /// They name fields and objects, and never hold a value.
@@ -190,8 +183,8 @@ impl<'a> Reporter<'a> {
         };
         let error = outcome.failure.as_ref().map(|(_, failure)| ResourceError {
             code: failure.http_status(),
-            reason: failure.reason(),
-            message: self.with_causes(&failure.message, &outcome.causes),
+            reason: failure.reason().into(),
+            message: self.progress.with_causes(&failure.message, &outcome.causes),
             fields: failure.fields.iter().map(shown_field).collect(),
             variables: outcome.spot.as_ref().map(|spot| spot.variables.clone()).unwrap_or_default(),
         });
@@ -222,7 +215,7 @@ impl<'a> Reporter<'a> {
             error,
             ready: outcome.ready,
             ready_assumed: outcome.is_readiness_assumed,
-            causes: outcome.causes.iter().map(|cause| self.cause(cause)).collect(),
+            causes: outcome.causes.iter().map(|cause| self.progress.cause(cause)).collect(),
             validated: outcome.validated,
             rolled_back: outcome.rolled_back,
             reasons: self.reasons(outcome),
@@ -235,9 +228,9 @@ impl<'a> Reporter<'a> {
         masking::hide_our_own([&mut object]);
         if !self.secrets.are_shown {
             masking::hide(&mut object);
-            vaulted::hide(&self.secrets, &mut object);
+            vaulted::hide(self.secrets, &mut object);
         }
-        hidden_fields::hide(&mut object, &self.hidden_fields);
+        hidden_fields::hide(&mut object, &self.options.hidden_fields);
         object
     }
 
@@ -257,35 +250,38 @@ impl<'a> Reporter<'a> {
             .iter()
             .find_map(|outcome| Some(&outcome.failure.as_ref()?.1))
             .or(conclusion.failure.as_ref());
+        let output = TaskOutput {
+            summary: Summary::of(outcomes.iter().map(|outcome| outcome.action)),
+            images: conclusion.images.iter().map(|image| self.secrets.scrub_vaulted(image)).collect(),
+            templates: conclusion.templates,
+            plan,
+            diff,
+            resources,
+            ..TaskOutput::default()
+        };
         let mut result = TaskResult {
             changed: conclusion.changed || outcomes.iter().any(|outcome| outcome.changed),
             failed: msg.is_some(),
             refusal: first_failure.and_then(Refusal::of),
-            summary: counts(outcomes).collect(),
-            images: conclusion.images.iter().map(|image| self.secrets.scrub_vaulted(image)).collect(),
-            templates: conclusion.templates,
             msg,
-            plan,
-            diff,
             warnings,
-            resources,
-            ..TaskResult::default()
+            output,
         };
         if result.failed {
             // Ansible prints no diff for a failed task.
-            for diff in result.diff.iter().flatten() {
-                (self.sink)(Notice::Line { topic: "diff", text: diff.unified() });
+            for diff in result.output.diff.iter().flatten() {
+                (self.progress.sink)(Notice::Line { topic: Topic::Diff, text: diff.unified() });
             }
             // As in kubernetes.core, a `rescue` can read the status that was not good enough.
             if let [Outcome { failure: Some((Stage::WaitingUntilReady, _)), .. }] = conclusion.outcomes[..] {
-                result.peer = Some(self.as_the_peer_would(conclusion.outcomes, false).0);
+                result.output.peer = Some(self.as_the_peer_would(conclusion.outcomes, false).0);
             }
         } else if let Some(documents) = conclusion.documents {
-            result.dest = conclusion.dest.map(|(path, _)| path);
+            result.output.dest = conclusion.dest.map(|(path, _)| path);
             self.add_documents(&mut result, documents);
         } else {
             let (peer, msg) = self.as_the_peer_would(conclusion.outcomes, conclusion.deletes_selection);
-            (result.peer, result.msg) = (Some(peer), msg);
+            (result.output.peer, result.msg) = (Some(peer), msg);
         }
         result
     }
@@ -293,12 +289,12 @@ impl<'a> Reporter<'a> {
     /// The summary is a line of progress, since an entry of `diff` for it would shift those that playbooks read.
     fn review(&self, conclusion: &Conclusion) -> (Option<PlanResult>, Option<Vec<Diff>>) {
         let changes = diff::lasting(conclusion.unapproved.as_ref().unwrap_or(&conclusion.outcomes));
-        let is_forecast = self.is_check_mode || conclusion.unapproved.is_some();
-        let wants_diff = self.wants_diff || conclusion.unapproved.is_some();
+        let is_forecast = self.options.check_mode || conclusion.unapproved.is_some();
+        let wants_diff = self.options.diff || conclusion.unapproved.is_some();
         let plan = conclusion.digest.clone().map(|digest| {
             let summary = wants_diff.then(|| self.summary(&changes, is_forecast, &digest));
             if let Some(text) = summary.clone().filter(|_| !changes.is_empty()) {
-                (self.sink)(Notice::Line { topic: "diff", text });
+                (self.progress.sink)(Notice::Line { topic: Topic::Diff, text });
             }
             PlanResult { digest, summary }
         });
@@ -311,20 +307,14 @@ impl<'a> Reporter<'a> {
             let mut masked = document.clone();
             masking::hide(&mut masked);
             let plain = masked.clone();
-            vaulted::hide(&self.secrets, &mut masked);
+            vaulted::hide(self.secrets, &mut masked);
             masked != plain
         };
-        if result.dest.is_none() && self.secrets.has_vaulted() && documents.iter().any(is_garbled) {
+        if result.output.dest.is_none() && self.secrets.has_vaulted() && documents.iter().any(is_garbled) {
             result.warnings.push(
                 "Vaulted values are masked in documents and images. To use them, set show_secrets.".into(),
             );
         }
-        result.documents = Some(documents.into_iter().map(|document| self.shown(document)).collect());
+        result.output.documents = Some(documents.into_iter().map(|document| self.shown(document)).collect());
     }
-}
-
-fn counts(outcomes: &[Outcome]) -> impl Iterator<Item = (Action, usize)> {
-    Action::ALL
-        .into_iter()
-        .map(|action| (action, outcomes.iter().filter(|outcome| outcome.action == action).count()))
 }

@@ -12,8 +12,7 @@ use crate::failure::{Code, Failure, Stage};
 use crate::manifest::trace::{Question, Spot};
 use crate::object::drift::Drift;
 use crate::object::{Object, delta, suspects};
-use crate::plan::{Change, Goal, Plan, Skip, Step, Target};
-use crate::request::Method;
+use crate::plan::{Change, Goal, Method, Plan, Skip, Step, Target};
 use crate::wait::Cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

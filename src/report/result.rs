@@ -5,26 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Action, Diff};
-use crate::failure::Failure;
+use super::{Action, Diff, ModuleResult};
 use crate::object::drift::Drift;
 use crate::render::Rendering;
 
+pub type TaskResult = ModuleResult<TaskOutput>;
+
 #[derive(Default, Serialize)]
-pub struct TaskResult {
-    pub changed: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub failed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub msg: Option<String>,
-    #[serde(flatten)]
-    pub refusal: Option<Refusal>,
-    pub summary: BTreeMap<Action, usize>,
+pub struct TaskOutput {
+    pub summary: Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanResult>,
     pub templates: Vec<Rendering>,
     pub images: BTreeSet<String>,
-    pub warnings: Vec<String>,
     pub resources: Vec<Resource>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<Vec<Diff>>,
@@ -36,12 +29,34 @@ pub struct TaskResult {
     pub peer: Option<PeerResult>,
 }
 
-impl TaskResult {
-    /// For a task that was ended from outside, with what it had said of each resource by then.
-    pub fn cut_short_at(&mut self, resources: Vec<Resource>) {
-        resources.iter().for_each(|resource| *self.summary.entry(resource.action).or_default() += 1);
-        self.changed = resources.iter().any(|resource| resource.changed);
-        self.resources = resources;
+impl TaskOutput {
+    /// For a task that was ended from outside, with what it had reported of each resource by then.
+    pub fn of_resources(resources: Vec<Resource>) -> Self {
+        Self {
+            summary: Summary::of(resources.iter().map(|resource| resource.action)),
+            resources,
+            ..Self::default()
+        }
+    }
+}
+
+/// How many resources have each action. No action is left out.
+#[derive(Serialize)]
+pub struct Summary(pub BTreeMap<Action, usize>);
+
+impl Summary {
+    pub fn of(actions: impl IntoIterator<Item = Action>) -> Self {
+        let mut counts = BTreeMap::from(Action::ALL.map(|action| (action, 0)));
+        for action in actions {
+            *counts.entry(action).or_default() += 1;
+        }
+        Self(counts)
+    }
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self::of([])
     }
 }
 
@@ -50,19 +65,6 @@ pub struct PlanResult {
     pub digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
-}
-
-/// The server's first refusal.
-#[derive(Serialize)]
-pub struct Refusal {
-    pub status: u16,
-    pub reason: String,
-}
-
-impl Refusal {
-    pub fn of(failure: &Failure) -> Option<Self> {
-        Some(Self { status: failure.http_status()?, reason: failure.reason() })
-    }
 }
 
 #[derive(Serialize)]

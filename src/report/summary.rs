@@ -38,7 +38,7 @@ impl Reporter<'_> {
                     && sign != '!'
                     && !outcome.restarts
                     && losses.is_empty()
-                    && !self.is_verbose
+                    && !self.options.is_verbose
                 {
                     unnamed += 1;
                     continue;

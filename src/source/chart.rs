@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Loader;
-use crate::chart::{self, Helm, Piece, Rendering, View, records, values};
+use crate::chart::{self, Chart, Helm, Piece, Rendering, View, records, values};
 use crate::cluster::Memory;
 use crate::cluster::batch::{Batch, Errand, Readings};
+use crate::host::Site;
 use crate::manifest::{self, Document, Source};
 use crate::object::{self, Object};
 use crate::render::Settings;
-use crate::request::{Chart, Site, State};
 use crate::secrets::Secrets;
 use crate::shutdown::Scratch;
+use crate::state::State;
 use crate::yaml::{self, Dialect};
 use crate::{limits, net, text};
 
@@ -24,8 +25,9 @@ use crate::{limits, net, text};
 const SHORTEST_MASKED: usize = 4;
 
 impl Loader<'_> {
-    /// Returns what was learnt while connecting, for the task's second half.
-    pub fn chart(&mut self, chart: &Chart, site: Site) -> Result<Memory> {
+    /// Renders the task's chart, if it has one. Returns what was learnt while connecting, for the `run` step.
+    pub fn chart(&mut self, site: Site) -> Result<Option<Memory>> {
+        let Some(chart) = &self.options.chart else { return Ok(None) };
         let urls = [Some(&chart.reference), chart.repo_url.as_ref()].into_iter().flatten();
         for credentials in urls.filter_map(|url| net::credentials_in(&Url::parse(url).ok()?)) {
             credentials
@@ -34,7 +36,7 @@ impl Loader<'_> {
                 .for_each(|part| self.secrets.learn_credential(part));
         }
         let values = self.values(chart)?;
-        let mut memory = self.request.invocation.memory.clone().map_or_else(Memory::empty, Ok)?;
+        let mut memory = self.access.memory.cloned().map_or_else(Memory::empty, Ok)?;
         let rendered = self.render_chart(chart, &values, site, &mut memory);
         let name = chart.release_name()?;
         let pieces = rendered.map_err(|error| anyhow!("chart {name}: {}", self.without(&values, &error)))?;
@@ -43,7 +45,7 @@ impl Loader<'_> {
         }
         let namespace = self.loaded.release.as_ref().map_or("", |release| &release.namespace);
         self.loaded.documents = documents(pieces, &format!("charts/{namespace}/{name}"));
-        Ok(memory)
+        Ok(Some(memory))
     }
 
     fn values(&mut self, chart: &Chart) -> Result<Value> {
@@ -92,11 +94,11 @@ impl Loader<'_> {
         site: Site,
         memory: &mut Memory,
     ) -> Result<Vec<Piece>> {
-        let (options, programs) = (&self.request.options, self.programs);
-        if options.state == State::Rendered {
+        let programs = self.programs;
+        if self.state == State::Rendered {
             let helm = &Helm::find(programs)?;
             let (path, _download) = &self.locate(chart, helm)?;
-            let namespace = options.namespace.as_deref().unwrap_or("default");
+            let namespace = self.namespace.unwrap_or("default");
             return chart::render_offline(&Rendering { helm, chart, path, namespace, values });
         }
         let name = chart.release_name()?;
@@ -111,7 +113,7 @@ impl Loader<'_> {
         let (path, _download) = &self.locate(chart, helm)?;
         let mut view = view?;
         let (release, earlier_values) =
-            records::read(name, &view, chart.take_over && options.state == State::Present)?;
+            records::read(name, &view, chart.take_over && self.state == State::Present)?;
         let rendering = Rendering { helm, chart, path, namespace: &release.namespace, values };
         let pieces = chart::render(&rendering, &mut view, release.is_upgrade())?;
 
@@ -151,16 +153,15 @@ impl Loader<'_> {
 
     /// From wherever the task's second half will reach the cluster.
     fn read_cluster(&self, paths: Vec<String>, site: Site, memory: &mut Memory) -> Result<Readings> {
-        let options = &self.request.options;
         let batch = Batch {
-            connection: options.connection.clone(),
-            environment: self.request.invocation.environment.clone(),
+            connection: self.access.connection.clone(),
+            environment: self.access.environment.clone(),
             memory: Some(memory.clone()),
-            namespace: options.namespace.clone(),
+            namespace: self.namespace.map(str::to_owned),
             paths,
         };
         let mut readings = if site == Site::ThisProcess {
-            batch.read(self.secrets)?
+            batch.read(self.access.network, self.secrets)?
         } else {
             let errand = Errand::new(batch)?;
             errand.open(&self.host.send(&errand)?)?

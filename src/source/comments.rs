@@ -1,7 +1,7 @@
 //! Finds a Secret's value that YAML has cut at ` #`, because a template printed it without quotes.
 
-use crate::host::Host;
 use crate::object::secret;
+use crate::render::Templar;
 use crate::yaml::{self, CommentedValue};
 
 /// The texts that a rendering was made from.
@@ -23,7 +23,7 @@ impl Origin {
 }
 
 /// The line, and what is wrong with it.
-pub fn find_cut_secret(text: &str, origin: &Origin, host: &dyn Host) -> Option<(usize, String)> {
+pub fn find_cut_secret(text: &str, origin: &Origin, templar: &dyn Templar) -> Option<(usize, String)> {
     if !text.contains('#') || !text.to_lowercase().contains("secret") {
         return None;
     }
@@ -32,7 +32,7 @@ pub fn find_cut_secret(text: &str, origin: &Origin, host: &dyn Host) -> Option<(
     let is_in_secret =
         |value: &&CommentedValue| stream.documents.get(value.document).is_some_and(secret::is_or_holds);
     let CommentedValue { line, key, .. } = (stream.commented_data.iter().filter(is_in_secret))
-        .find(|value| is_cut(value, origin, |text| host.any_value_holds(text).unwrap_or(false)))?;
+        .find(|value| is_cut(value, origin, |text| templar.any_value_holds(text).unwrap_or(false)))?;
     let problem = format!(
         "the value of '{key}' holds a '#', so YAML would take the rest of it for a comment. \
          Put it in quotes, as in {{{{ value | to_json }}}}."

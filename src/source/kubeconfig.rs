@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Files;
 use crate::cluster::kubeconfig;
-use crate::request::Site;
+use crate::host::Site;
 use crate::text::{self, decode};
 
 impl Files<'_> {

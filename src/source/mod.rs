@@ -6,14 +6,20 @@ mod download;
 mod files;
 mod kubeconfig;
 mod kustomize;
+mod options;
 mod patches;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use comments::Origin;
+use files::Entry;
+pub use files::Files;
+pub use options::{Options, Patch};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::cluster::Access;
 use crate::environment::Environment;
 use crate::host::Host;
 use crate::limits;
@@ -21,14 +27,11 @@ use crate::manifest::release::Release;
 use crate::manifest::trace::{Origins, Trace};
 use crate::manifest::{self, Document, Position, checks};
 use crate::object::{self, Object, secret};
-use crate::render::{self, Rendering, Settings, Template};
-use crate::request::{Request, State};
+use crate::render::{self, Rendering, Settings, Templar, Template};
 use crate::secrets::Secrets;
+use crate::state::State;
 use crate::text::{self, decode};
 use crate::yaml::{self, RepeatedKey, Stream};
-use comments::Origin;
-use files::Entry;
-pub use files::Files;
 
 /// What the sources gave, so far.
 #[derive(Default, Serialize, Deserialize)]
@@ -62,7 +65,11 @@ impl Loaded {
 }
 
 pub struct Loader<'a> {
-    pub request: &'a Request,
+    pub options: &'a Options,
+    pub state: State,
+    pub namespace: Option<&'a str>,
+    /// A chart reads the cluster while it is rendered.
+    pub access: Access<'a>,
     pub host: &'a Arc<dyn Host>,
     pub secrets: &'a Secrets,
     /// That of the programs which it starts.
@@ -73,7 +80,7 @@ pub struct Loader<'a> {
 impl Loader<'_> {
     /// Adds the documents of the other sources to those of the chart, and patches all.
     pub fn load(&mut self) -> Result<()> {
-        let options = &self.request.options;
+        let options = self.options;
         match (&options.template, &options.src, &options.resource_definition) {
             (Some(Value::Array(templates)), ..) => {
                 templates.iter().try_for_each(|template| self.template(template))?
@@ -85,7 +92,7 @@ impl Loader<'_> {
             _ => {}
         }
         for document in &mut self.loaded.documents {
-            fill_from_options(&mut document.object, self.request);
+            fill_from_options(&mut document.object, options, self.state);
             checks::identity(document)?;
         }
         self.patch()
@@ -108,11 +115,8 @@ impl Loader<'_> {
 
     fn src(&mut self, src: &str) -> Result<()> {
         if src.contains("://") {
-            let (label, bytes) = download::download(
-                src,
-                &self.request.invocation.environment,
-                self.request.options.connection.request_timeout,
-            )?;
+            let (label, bytes) =
+                download::download(src, self.access.environment, self.access.connection.request_timeout)?;
             let text = decode(bytes).with_context(|| label.clone())?;
             return self.add(&text, &label, label.rsplit('/').next().unwrap_or_default());
         }
@@ -127,8 +131,7 @@ impl Loader<'_> {
                 Value::String(text) => {
                     // Ansible has rendered it, from we know not what.
                     let origin = Origin { sources: Vec::new(), is_partial: true };
-                    if let Some((line, problem)) =
-                        comments::find_cut_secret(text, &origin, self.host.as_ref())
+                    if let Some((line, problem)) = comments::find_cut_secret(text, &origin, &*self.templar())
                     {
                         bail!("After rendering definition, line {line}: {problem}");
                     }
@@ -145,8 +148,12 @@ impl Loader<'_> {
         Ok(())
     }
 
-    pub fn files(&self) -> Files<'_> {
-        Files { host: self.host.as_ref(), environment: &self.request.invocation.environment }
+    fn templar(&self) -> Arc<dyn Templar> {
+        self.host.clone().templar()
+    }
+
+    fn files(&self) -> Files<'_> {
+        Files { host: self.host.as_ref(), environment: self.access.environment }
     }
 
     /// `settings` are given where templates are rendered, which is under `template` alone.
@@ -212,9 +219,9 @@ impl Loader<'_> {
         let Some(settings) = settings else { return Ok((text, Origins::Verbatim)) };
         let template = Template { path: &entry.label, full_path: &entry.path, text: &text, settings };
         let output =
-            render::render(&template, self.host, self.request.options.renderer, &mut self.loaded.templates)?;
+            render::render(&template, &self.templar(), self.options.renderer, &mut self.loaded.templates)?;
         let origin = Origin::new(output.sources, matches!(output.origins, Origins::Unknown { .. }));
-        if let Some((line, problem)) = comments::find_cut_secret(&output.text, &origin, self.host.as_ref()) {
+        if let Some((line, problem)) = comments::find_cut_secret(&output.text, &origin, &*self.templar()) {
             let spot = Trace::new(&entry.label, output.text, output.origins, true).locate_line(line);
             bail!("After rendering {}, line {line}: {problem}{spot}", entry.label);
         }
@@ -282,13 +289,12 @@ impl Loader<'_> {
 }
 
 /// `kind`, `name` and the like stand in for what a document leaves out.
-fn fill_from_options(object: &mut Value, request: &Request) {
-    let options = &request.options;
+fn fill_from_options(object: &mut Value, options: &Options, state: State) {
     if !matches!(object["metadata"], Value::Null | Value::Object(_)) {
         return;
     }
     let is_named = !object.name().is_empty() || !object.text("/metadata/generateName").is_empty();
-    let is_rendered = options.state == State::Rendered;
+    let is_rendered = state == State::Rendered;
     let defaults: [(&[&str], Option<&String>); 4] = [
         // A cluster gets to look for the kind first: see `plan::targets`.
         (

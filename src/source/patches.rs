@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::Loader;
+use super::{Loader, Patch};
 use crate::manifest::{self, checks};
 use crate::object::{self, Id, Object};
 use crate::render::Settings;
-use crate::request::Patch;
 use crate::shutdown::Scratch;
 use crate::yaml;
 
@@ -47,16 +46,12 @@ fn restore_annotations(original: &Value, patched: &mut Value) {
 
 impl Loader<'_> {
     pub(super) fn patch(&mut self) -> Result<()> {
-        let request = self.request;
-        if request.options.patches.is_empty() {
+        let options = self.options;
+        if options.patches.is_empty() {
             return Ok(());
         }
-        let patches = request
-            .options
-            .patches
-            .iter()
-            .map(|patch| self.patch_entry(patch))
-            .collect::<Result<Vec<_>>>()?;
+        let patches =
+            options.patches.iter().map(|patch| self.patch_entry(patch)).collect::<Result<Vec<_>>>()?;
         let documents =
             checks::deduplicate(std::mem::take(&mut self.loaded.documents), &mut self.loaded.warnings)?;
         let mut resources = String::new();
@@ -121,7 +116,7 @@ impl Loader<'_> {
 
     /// The `patches` option with the text of each file in place of its path, which is the controller's.
     pub fn inline_patches(&mut self) -> Result<Vec<Patch>> {
-        let mut patches = self.request.options.patches.clone();
+        let mut patches = self.options.patches.clone();
         for patch in &mut patches {
             if patch.patch.is_some() == patch.path.is_some() {
                 bail!("patches: each entry needs either 'patch' or 'path'.");

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use super::Options;
 use crate::manifest::rules::Rules;
 use crate::object::Object;
 use crate::object::readiness::{self, Readiness, WaitCondition};
 use crate::render::condition::{self, Answer};
-use crate::request::Waiting;
 
 pub struct Criteria<'a> {
     condition: Option<&'a WaitCondition>,
@@ -18,7 +18,7 @@ pub struct Criteria<'a> {
 }
 
 impl<'a> Criteria<'a> {
-    pub fn new(options: &'a Waiting, rules: &'a Rules, only_accompanies: bool) -> Self {
+    pub fn new(options: &'a Options, rules: &'a Rules, only_accompanies: bool) -> Self {
         let is_hook = rules.hook.is_some();
         let only_accompanies = only_accompanies || is_hook;
         Self {
@@ -81,7 +81,7 @@ impl<'a> Criteria<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{request, yaml};
+    use crate::testing::{arguments, yaml};
 
     #[test]
     fn an_expression_replaces_the_kinds_rule() {
@@ -105,9 +105,8 @@ mod tests {
             ("{wait_fail_if: status.gone == 0}", deployment(2, 0), false, "Pending"),
             ("{wait_fail_if: 'true', wait_until: 'true'}", deployment(2, 3), false, "Failed"),
         ] {
-            let verdict =
-                Criteria::new(&request(options).options.waiting, &Rules::default(), only_accompanies)
-                    .judge(&yaml(&object));
+            let verdict = Criteria::new(&arguments(options).waiting, &Rules::default(), only_accompanies)
+                .judge(&yaml(&object));
             assert!(format!("{verdict:?}").starts_with(expected), "{options} {object}: {verdict:?}");
         }
     }

@@ -7,8 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Subject, Waiter};
-use crate::cluster::ResourceType;
-use crate::cluster::Selectors;
+use crate::cluster::{ResourceType, Selectors};
 use crate::object::Object;
 use crate::object::readiness::has_no_status;
 

@@ -15,9 +15,8 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::causes::Cause;
-use super::output;
 use super::troubles::{self, Class, Trouble};
-use super::{Waiter, revision};
+use super::{Waiter, output, revision};
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, ResourceType, Selectors};
 use crate::object::{self, Id, Object, references, selector};

@@ -6,6 +6,7 @@ mod feed;
 mod first_status;
 mod follow;
 mod inspect;
+mod options;
 mod output;
 mod probation;
 mod ready;
@@ -18,22 +19,21 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use serde_json::Value;
-use tokio::sync::{Mutex, Semaphore};
-
 pub use causes::Cause;
+use first_status::StatusSupport;
+use follow::{Follower, Seen};
+use jiff::Timestamp;
+pub use options::Options;
 pub use ready::Occasion;
 pub use search::Search;
+use serde_json::Value;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::cluster::{ApiError, Cluster, Collection};
 use crate::failure::{Code, Failure};
 use crate::manifest::rules::Rules;
 use crate::object::readiness::{self, Readiness};
 use crate::object::{Id, Object};
-use crate::request::Waiting;
-use first_status::StatusSupport;
-use follow::{Follower, Seen};
 
 /// How long the server gets to serve the kind of a CRD that it has accepted.
 pub const CRD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -46,7 +46,7 @@ pub type Progress<'a> = &'a dyn Fn(&Id, &str, &[Cause]);
 
 pub struct Waiter<'a> {
     cluster: &'a Cluster<'a>,
-    options: &'a Waiting,
+    options: &'a Options,
     progress: Progress<'a>,
     /// A moment before the task's first write, as the server's times are in whole seconds.
     began: Timestamp,
@@ -67,7 +67,7 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Waiter<'a> {
-    pub fn new(cluster: &'a Cluster<'a>, options: &'a Waiting, progress: Progress<'a>) -> Self {
+    pub fn new(cluster: &'a Cluster<'a>, options: &'a Options, progress: Progress<'a>) -> Self {
         let (feeds, lists, active, status_support) = Default::default();
         let (began, reads) = (Timestamp::now() - Duration::from_secs(1), Semaphore::new(READS_AT_ONCE));
         Self { cluster, options, progress, began, feeds, lists, reads, active, status_support }

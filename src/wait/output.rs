@@ -1,11 +1,11 @@
 //! Whether what a container has printed can be masked. It may print any Secret that it has, also one that is no part
 //! of this task, and we can mask only the values that we have read.
 
-use crate::object::{Live, Object};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::troubles::time_at;
+use crate::object::{Live, Object};
 
 /// Whether `secret`, as it is now, holds all that a container of `pod` got from it when it `started`.
 pub fn is_as_it_was(name: &str, secret: Option<&Live>, pod: &Value, started: Option<Timestamp>) -> bool {

@@ -11,7 +11,8 @@ use regex::{Captures, Regex};
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
-use super::{excerpt::excerpt, scalar};
+use super::excerpt::excerpt;
+use super::scalar;
 use crate::limits;
 
 /// The documents of one text.

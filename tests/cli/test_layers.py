@@ -6,8 +6,8 @@ from harness import tools
 
 # A module may import only those that come before it.
 ORDER = """
-    limits backoff suggest json random shutdown atomic_file text yaml environment net object secrets cluster failure manifest
-    request host render chart source plan ledger wait execute report dest task info ansible migrate cli
+    limits backoff coerce suggest json random shutdown atomic_file text yaml environment net object secrets cluster
+    failure state manifest render host chart source plan ledger wait execute report dest modules ansible migrate cli
 """.split()
 
 
@@ -32,5 +32,9 @@ def test_modules_import_only_those_before_them():
 
 
 def test_only_the_executor_holds_the_writer_and_it_deletes_in_one_place():
-    assert [module for module in ORDER if re.search(r"\bWriter\b", code_of(module))] == ["cluster", "execute", "task"]
+    assert [module for module in ORDER if re.search(r"\bWriter\b", code_of(module))] == [
+        "cluster",
+        "execute",
+        "modules",
+    ]
     assert len(re.findall(r"writer\s*\.delete\(", code_of("execute"))) == 1

@@ -15,7 +15,7 @@ from harness import tools
 from harness.certificates import Authority
 from harness.control_plane import MARKER, TOKENS, eventually, free_port, is_running
 from harness.playbooks import write_files
-from harness.sandbox import actions
+from harness.sandbox import actions, assert_no_leak
 from harness.servers import Handler, Server, Socks, Tunnel, after, status
 
 WHO_AM_I = [{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}]
@@ -305,3 +305,16 @@ def test_a_hundred_warnings_do_not_break_the_connection(k8s):
     sloppy = m.config_map(**{f"x{number}": 1 for number in range(120)})
     result = k8s.apply([sloppy], validate={"fail_on_error": False}, apply=False)
     assert actions(result) == ["created"] and len(result["warnings"]) >= 100
+
+
+def test_the_request_log_has_every_request_and_no_secret(k8s, proxy):
+    k8s.apply([m.secret()], env={"K8S_TEMPLATE_LOG": "requests.log"})
+    log = k8s.folder / "requests.log"
+    lines = [line.split()[2:5] for line in log.read_text().splitlines()]
+    assert sorted(f"{method} {path}" for method, path, _ in lines) == sorted(
+        line.split("?")[0] for line in proxy.requests
+    )
+    assert ["PATCH", k8s.path("secrets", "secret"), "201"] in lines
+    assert_no_leak(log.read_text())
+    assert log.stat().st_mode & 0o777 == 0o600
+    assert "K8S_TEMPLATE_LOG names no/log" in k8s.fail([m.secret()], env={"K8S_TEMPLATE_LOG": "no/log"})["msg"]

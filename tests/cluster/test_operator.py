@@ -1,5 +1,7 @@
 """Inside an Ansible operator, whose proxy adds owners and answers from a cache."""
 
+import re
+
 import pytest
 
 from harness import manifests as m
@@ -100,3 +102,13 @@ def test_a_lost_answer_to_the_creation_leaves_the_fields_ours(k8s, operator):
     assert actions(k8s.apply([first])) == ["created"]
     k8s.apply([m.config_map()])
     assert k8s.get("configmaps", "config")["data"] == {"a": "1"}
+
+
+def test_one_object_of_each_kind_is_read_by_name_so_that_a_restarted_proxy_watches_it(k8s, operator):
+    k8s.create("configmaps", m.config_map("c7"))
+    documents = [m.config_map(f"c{number}") for number in range(8)]
+    k8s.apply(documents)
+    operator.requests.clear()
+    assert not k8s.apply(documents)["changed"]
+    (name,) = [line.rpartition("/")[2] for line in operator.requests if re.match("GET .*/configmaps/", line)]
+    assert owners(k8s, "configmaps", name) == ["parent"]

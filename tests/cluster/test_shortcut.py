@@ -2,8 +2,12 @@
 
 import copy
 import random
+import time
+
+import pytest
 
 from harness import manifests as m
+from harness.control_plane import eventually
 from harness.sandbox import actions
 
 ENV = [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
@@ -86,3 +90,19 @@ def test_strangers_are_not_listed(k8s, proxy):
         proxy.requests.clear()
         assert not k8s.apply(documents)["changed"]
         assert proxy.count(r"configmaps\?") == proxy.count(r"configmaps\?&limit=40$") == lists
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_what_has_gone_stale_during_a_wait_is_read_again_in_a_few_lists(k8s, proxy, concurrency):
+    gate = m.namespace(k8s.other)
+    documents = [m.config_map(f"c{number:03}", namespace=k8s.other) for number in range(700)]
+    k8s.apply([gate, *documents], concurrency=8)
+    proxy.requests.clear()
+    rule = {"target": {"kind": "Namespace"}, "wait_until": "metadata.annotations.open == 'yes'"}
+    task = k8s.start([gate, *documents], rules=[rule], concurrency=concurrency)
+    eventually(lambda: proxy.count("watch=true"))
+    time.sleep(5.5)
+    assert k8s.plane.request("DELETE", k8s.path("configmaps", "c699", k8s.other))[0] == 200
+    k8s.edit("namespaces", k8s.other, {"metadata": {"annotations": {"open": "yes"}}})
+    assert k8s.finish(task)["summary"]["created"] == 1
+    assert proxy.count("GET .*/configmaps") < 10

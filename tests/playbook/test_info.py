@@ -1,6 +1,7 @@
 """The module k8s_info, and the lookup."""
 
 import base64
+import gzip
 import time
 
 import pytest
@@ -148,3 +149,33 @@ def test_a_condition_is_not_met_by_a_kind_that_has_none(k8s, ansible):
     k8s.create("secrets", m.secret())
     (result,) = ansible.play([read(k8s, "Secret", wait=True, wait_timeout=1, wait_condition={"type": "Ready"})]).results
     assert result["failed"] and "waiting for Ready=True" in result["msg"]
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_a_page_that_is_too_large_is_read_in_smaller_ones(k8s, ansible, proxy, is_compressed):
+    def too_large(relay):
+        if is_compressed:
+            return relay.answer(200, gzip.compress(bytes(257 << 20), 1), [("Content-Encoding", "gzip")])
+        relay.send_response(200)
+        relay.send_header("Content-Length", 257 << 20)
+        relay.end_headers()
+
+    k8s.apply([m.config_map(f"c{number}", labels={"ours": "yes"}) for number in range(60)], concurrency=8)
+    proxy.requests.clear()
+    proxy.inject("limit=500", too_large, times=-1)
+    query = {"kind": "ConfigMap", "namespace": k8s.name, "label_selectors": "ours", "host": proxy.url}
+    (listed,) = ansible.play([{INFO: query}]).results
+    assert len(listed["resources"]) == 60
+    assert proxy.count("limit=500") == 1
+
+    proxy.inject("limit=", too_large, times=-1)
+    (refused,) = ansible.play([{INFO: query}]).results
+    assert "larger than the limit of 256 MiB" in refused["msg"]
+    assert "connection" not in refused["msg"]
+
+
+def test_a_name_that_would_lead_to_another_path_finds_nothing(k8s, ansible, proxy):
+    task = {INFO: {"kind": "ConfigMap", "namespace": k8s.name, "name": "{{ item }}", "host": proxy.url}}
+    (result,) = ansible.play([{**task, "loop": [".", "..", "a/b"]}]).results
+    assert [item["resources"] for item in result["results"]] == [[]] * 3
+    assert proxy.count("configmaps") == 0

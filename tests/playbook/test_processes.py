@@ -1,5 +1,6 @@
 """Which process of the binary serves a call, what passes from one call to the next, and how each process ends."""
 
+import json
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ import pytest
 import yaml
 from harness import manifests as m
 from harness import tools
-from harness.control_plane import eventually, is_running
+from harness.control_plane import TOKENS, eventually, is_running
 from harness.playbooks import INFO, LOOKUP, MODULE, write_files
 from harness.sandbox import actions
 from harness.servers import FaultyProxy, Relay
@@ -107,10 +108,10 @@ def test_no_later_item_sends_the_rest_of_a_write_that_was_given_up(k8s, ansible)
     with FaultyProxy(k8s.plane, Clogged) as proxy:
         options = {"namespace": k8s.name, "host": proxy.url, "request_timeout": 3}
         # The second item lets the proxy read on, and keeps the process busy for a while.
-        second = f"{{{{ lookup('pipe', 'touch {has_given_up}; sleep 3; echo small.yaml') }}}}"
+        template = f"{{{{ lookup('pipe', 'touch {has_given_up}; sleep 3; echo small.yaml') if item else '{large}' }}}}"
         k8s.write([], "small.yaml")
-        task = {MODULE: {"template": "{{ second if item else large }}", **options}, "loop": [0, 1]}
-        (result,) = ansible.play([{**task, "vars": {"large": large, "second": second}}]).results
+        task = {MODULE: {"template": template, **options}, "loop": [0, 1]}
+        (result,) = ansible.play([task]).results
         assert actions(result["results"][0]) == ["unknown"]
         assert eventually(lambda: is_whole)[0] is False
 
@@ -175,3 +176,36 @@ def test_every_ending_of_a_later_task_ends_the_binary(k8s, ansible, proxy, start
     if ending == "killed binary":
         assert actions(run.results[1]) == ["created", "unknown", "skipped"]
         assert "ended without a result" in run.results[1]["msg"]
+
+
+def test_a_task_after_a_load_balancers_failover_succeeds(k8s, ansible):
+    failover = k8s.folder / "failover"
+
+    class Forgetful(Relay):
+        """Resets each connection from before the failover when it is next used."""
+
+        def setup(self):
+            super().setup()
+            self.is_old = not failover.exists()
+
+        def forward(self):
+            return self.reset() if self.is_old and failover.exists() else super().forward()
+
+    many = k8s.write([m.config_map(f"c{number}") for number in range(48)])
+    with FaultyProxy(k8s.plane, Forgetful) as proxy:
+        write = {MODULE: {"template": many, "namespace": k8s.name, "host": proxy.url, "concurrency": 16}}
+        run = ansible.play([read(k8s), write, {"command": f"touch {failover}"}, read(k8s, host=proxy.url)])
+    assert [result["failed"] for result in run.results] == [False] * 4
+
+
+@pytest.mark.smoke
+def test_a_lookup_in_the_playbooks_own_process_remembers_no_token(k8s, ansible):
+    answer = json.dumps({"kind": "ExecCredential", "status": {"token": TOKENS["admin"]}})
+    write_files(k8s.folder, {"login": f"echo >>{k8s.folder}/logins; echo '{answer}'"})
+    user = {"exec": {"command": "/bin/sh", "args": [str(k8s.folder / "login")]}}
+    config = k8s.folder / k8s.write([k8s.plane.config(user)], "config")
+    # Ansible evaluates the condition of a meta task without a worker.
+    look = {"meta": "end_play", "when": f"q('{LOOKUP}', kind='Namespace', kubeconfig='{config}') | length == 0"}
+    counts = {"shell": f"wc -l <{k8s.folder}/logins"}
+    before, after = (int(result["stdout"]) for result in ansible.play([look, counts, look, counts]).results)
+    assert 0 < before < after

@@ -15,12 +15,12 @@ use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::{Value, json};
+use store::Store;
 
 use super::{Access, Connection, Writer};
 use crate::environment::Environment;
 use crate::net::{Network, Proxy, ResponseBody, SendError, Tls, Transport};
 use crate::secrets::Secrets;
-use store::Store;
 
 pub const SERVER: &str = "https://fake.test";
 

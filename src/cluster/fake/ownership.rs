@@ -20,7 +20,10 @@ const UNOWNED: [&str; 8] = [
 
 fn fields_in(object: &Value) -> Fields {
     fn walk(value: &Value, path: Path, found: &mut Fields) {
-        let Some(map) = value.as_object() else { return drop(found.insert(path)) };
+        let Some(map) = value.as_object() else {
+            found.insert(path);
+            return;
+        };
         for (key, child) in map {
             let is_owned = match path.as_slice() {
                 [] => key != "apiVersion" && key != "kind",

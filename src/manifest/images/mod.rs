@@ -10,20 +10,20 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
+pub use places::Scope;
+use places::each_image;
+use reference::{Override, Reference, is_under, mirrored};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use places::Scope;
-
 use super::Document;
 use crate::object::{Id, Object};
-use places::each_image;
-use reference::{Override, Reference, is_under, mirrored};
 
 /// The options on images.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Policy {
     pub images: Vec<Override>,
+    #[serde(deserialize_with = "mirrors")]
     pub registry_mirrors: BTreeMap<String, String>,
     pub image_scope: Scope,
     pub allowed_registries: Option<Vec<String>>,
@@ -32,7 +32,32 @@ pub struct Policy {
 /// Whether the task uses a document, as opposed to passing it over.
 pub type Counts<'a> = &'a dyn Fn(&Value) -> bool;
 
+fn is_prefix(text: &str) -> bool {
+    !text.is_empty() && !text.contains("://") && !text.contains(['*', ' ', '@'])
+}
+
+fn mirrors<'de, D: serde::Deserializer<'de>>(option: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let is_sound = |(from, to): (&String, &String)| (from == "*" || is_prefix(from)) && is_prefix(to);
+    match BTreeMap::deserialize(option) {
+        Ok(mirrors) if mirrors.iter().all(is_sound) => Ok(mirrors),
+        _ => Err(serde::de::Error::custom(
+            "The option 'registry_mirrors' must map a registry or prefix, or '*', to another, as in \
+             {gcr.io: registry.example/gcr}. Neither takes https:// or a pattern.",
+        )),
+    }
+}
+
 impl Policy {
+    pub fn check_options(&self) -> Result<()> {
+        if !self.allowed_registries.iter().flatten().all(|prefix| is_prefix(prefix)) {
+            bail!(
+                "The option 'allowed_registries' must list registries or prefixes, as in [registry.example/team]. \
+                 None takes https:// or a pattern."
+            );
+        }
+        Ok(())
+    }
+
     /// Applies the overrides, then the mirrors, and returns every image that the documents then use.
     pub fn rewrite(
         &self,

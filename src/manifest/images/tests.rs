@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::{request, yaml};
+use crate::testing::{arguments, yaml};
 
 fn documents(objects: &[&str]) -> Vec<Document> {
     crate::manifest::documents(objects.iter().map(|text| yaml(text)).collect(), "a", None).unwrap()
@@ -11,7 +11,7 @@ fn custom(spec: &str) -> String {
 
 fn rewritten(spec: &str, options: &str) -> (Value, String) {
     let mut documents = documents(&[&custom(spec)]);
-    let images = request(options).options.images.rewrite(&mut documents, &|_| true, &mut Vec::new());
+    let images = arguments(options).images.rewrite(&mut documents, &|_| true, &mut Vec::new());
     (documents[0].object["spec"].take(), Vec::from_iter(images).join(" "))
 }
 
@@ -98,7 +98,7 @@ fn the_refusal_lists_every_offender_and_config_is_only_warned_of() {
         [{image: r.test/team/a, args: ['--x=r.test.evil.test/team/a:1']}, {image: r.test/teamster/a}]}}";
     let config = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {a: 'image: quay.io/a:1'}}";
     let mut documents = documents(&[pod, &custom("{image: {repository: nginx, tag: 1}}"), config]);
-    let (policy, mut warnings) = (request("{allowed_registries: [r.test/team/]}").options.images, Vec::new());
+    let (policy, mut warnings) = (arguments("{allowed_registries: [r.test/team/]}").images, Vec::new());
     let message = policy.check(&mut documents, &|_| true, &mut warnings).unwrap_err().to_string();
     let offenders: Vec<&str> =
         message.lines().filter_map(|line| Some(line.strip_prefix("  ")?.split_once(", ")?.1)).collect();
@@ -117,7 +117,7 @@ fn the_refusal_lists_every_offender_and_config_is_only_warned_of() {
 #[test]
 fn what_the_task_passes_over_is_not_listed() {
     let (mut documents, mut warnings) = (documents(&[&custom("{containers: [{image: a}]}")]), Vec::new());
-    let policy = request("{images: [{name: a, newTag: b}]}").options.images;
+    let policy = arguments("{images: [{name: a, newTag: b}]}").images;
     assert!(policy.rewrite(&mut documents, &|_| false, &mut warnings).is_empty());
     assert_eq!(warnings.len(), 1);
 }

@@ -8,13 +8,13 @@ mod tests;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use target::Target;
 
 use super::{Document, Source};
 use crate::object::helm::Hook;
 use crate::object::ownership::Place;
 use crate::object::pattern::Pattern;
 use crate::object::{self, Id, Object, marks};
-use target::Target;
 
 /// What is not set is up to the task's options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

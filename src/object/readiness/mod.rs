@@ -6,13 +6,12 @@ mod habits;
 mod kinds;
 mod words;
 
-use serde_json::Value;
-
 pub use built_in::what_holds;
+use conditions::{condition, describe, is_current, observed_generation};
+use serde_json::Value;
 
 use super::Object;
 use super::identity::is_built_in;
-use conditions::{condition, describe, is_current, observed_generation};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {

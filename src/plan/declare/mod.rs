@@ -12,18 +12,20 @@ pub mod replicas;
 pub mod restart;
 
 use anyhow::Result;
+use current::Current;
 use serde_json::{Value, json};
 
-use super::{Declaration, Planner, Step, Target, runs};
-use crate::cluster::ResourceType;
+use super::autoscalers::Autoscalers;
+use super::first_write::must_go_first;
+use super::{Declaration, Method, Scope, Step, Target, runs};
+use crate::cluster::{Cluster, ResourceType};
 use crate::failure::Failure;
 use crate::manifest::rules::{self, Rules};
 use crate::object::fields::{self, Path};
 use crate::object::leave::Writing;
 use crate::object::ownership::Place;
 use crate::object::{self, Live, Object, marks};
-use crate::request::{Method, State};
-use current::Current;
+use crate::state::State;
 
 /// Puts into a document what its rules make up once for the whole task. Returns warnings.
 pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
@@ -34,18 +36,26 @@ pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
     generate::seed(object, rules.generated_keys())
 }
 
-impl Planner<'_> {
+/// Applies the rules to one step, and reads from the cluster what they need beyond its object.
+pub(super) struct Declarer<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub scope: Scope<'a>,
+    pub autoscalers: &'a Autoscalers,
+    pub configs: &'a restart::ConfigDigests,
+}
+
+impl Declarer<'_> {
     pub(super) async fn declare(&self, step: &Step) -> Result<Declaration, Failure> {
         let target = &*step.target;
         let mut declaration = Declaration::of(&target.object);
         exported::free_job(&mut declaration.object);
-        let live = step.live().filter(|live| !self.must_go_first(step, live));
+        let live = step.live().filter(|live| !must_go_first(self.scope.options, step, live));
         match live {
             None => self.declare_new(&mut declaration, target).await,
             Some(live) if target.rules.is_create_only() => return Ok(only_marks(target, live)),
             Some(live) => self.declare_over(&mut declaration, target, live).await?,
         }
-        declaration.configs = self.config_digests(target);
+        declaration.configs = self.configs.read_by(target);
         restart::stamp(&mut declaration, &target.configs, live.map(|live| &*live.object));
         if !target.rules.generated_keys().is_empty() {
             generate::keep_stored(&mut declaration, target, live.map(|live| &*live.object));
@@ -56,7 +66,7 @@ impl Planner<'_> {
 
     async fn declare_new(&self, declaration: &mut Declaration, target: &Target) {
         ca_bundle::before_creation(declaration);
-        if self.request.method == Method::Apply {
+        if self.scope.options.writing.method == Method::Apply {
             pull_secrets::before_creation(declaration);
         }
         if let Some(account) = exported::account_of_token(&target.object) {
@@ -74,22 +84,22 @@ impl Planner<'_> {
         target: &Target,
         live: &Live,
     ) -> Result<(), Failure> {
-        let writing = match self.request.method {
+        let writing = match self.scope.options.writing.method {
             Method::Apply => Writing::Apply,
             Method::Patch => Writing::Patch,
             Method::Replace => Writing::Replace,
         };
-        let family = |managers: &[_]| self.family_of_managers(target, Some(live), managers);
+        let family = |managers: &[_]| self.scope.family_of_managers(target, Some(live), managers);
         let current = Current::new(live, writing, &family);
         let left = leave_by_rule(declaration, &current, &target.rules);
         leave_spec_of_run(declaration, &current, target);
         exported::leave_issued_fields(declaration, &current);
-        if self.options.state != State::Patched {
+        if self.scope.options.state != State::Patched {
             ca_bundle::leave(declaration, &current);
             empty_fields::leave(declaration, &current);
             pull_secrets::follow(declaration, &current, &left);
             for count in replicas::in_question(declaration, &current) {
-                let autoscaler = self.autoscaler_of(&target.id, live).await?;
+                let autoscaler = self.autoscalers.find(self.cluster, &target.id, live).await?;
                 replicas::settle(declaration, &current, &count, autoscaler.as_ref());
             }
         }

@@ -1,6 +1,7 @@
 //! The option `restart_on_config`: a digest of each ConfigMap and Secret on the Pod templates that read it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::object::marks::{CONFIG_DIGEST, CONFIG_SALT};
 use crate::object::{self, Id, Object, references};
-use crate::plan::{Change, Declaration, Observed, Planner, Step, Target};
+use crate::plan::{Change, Declaration, Observed, Step, Target};
 use crate::random;
 
 /// Tells each workload which of the documents it reads, and salts those.
@@ -76,20 +77,24 @@ pub fn stamp(declaration: &mut Declaration, configs: &[Id], live: Option<&Value>
     }
 }
 
-impl Planner<'_> {
-    pub(in crate::plan) fn note_config(&self, step: &Step) {
+/// The digest of each ConfigMap and Secret for which Pods restart, as it was last decided.
+#[derive(Default)]
+pub struct ConfigDigests(RefCell<HashMap<Id, Option<String>>>);
+
+impl ConfigDigests {
+    pub fn note(&self, step: &Step) {
         if step.target.object.annotation(CONFIG_SALT).is_some() {
-            self.configs.borrow_mut().insert(step.target.id.clone(), digest(step));
+            self.0.borrow_mut().insert(step.target.id.clone(), digest(step));
         }
     }
 
     /// For config that could not be written.
-    pub fn forget_config(&self, id: &Id) {
-        self.configs.borrow_mut().remove(id);
+    pub fn forget(&self, id: &Id) {
+        self.0.borrow_mut().remove(id);
     }
 
-    pub fn config_digests(&self, target: &Target) -> Vec<Option<String>> {
-        target.configs.iter().map(|id| self.configs.borrow().get(id).cloned().flatten()).collect()
+    pub fn read_by(&self, target: &Target) -> Vec<Option<String>> {
+        target.configs.iter().map(|id| self.0.borrow().get(id).cloned().flatten()).collect()
     }
 }
 

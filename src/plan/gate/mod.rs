@@ -20,7 +20,15 @@ use crate::object::helm::{self, Hook};
 use crate::object::identity::is_built_in;
 use crate::object::managers::{self, Entry, PREFIX, is_content};
 use crate::object::{Id, Live, Object, content, marks, undo};
-use crate::request::Options;
+
+/// The options of a task that say what it may delete, and how.
+#[derive(Clone, Default)]
+pub struct DeletionPolicy {
+    pub allow_delete: Vec<String>,
+    pub delete_options: Option<DeleteOptions>,
+    /// Of the option `rules`, only `keep` counts here.
+    pub rules: Vec<rules::Entry>,
+}
 
 #[derive(Clone, Copy)]
 pub enum Reason<'a> {
@@ -38,8 +46,6 @@ pub enum Reason<'a> {
     LeftOver { release: &'a Release },
     /// Its delete policy says so, or it is to run again.
     Hook { set: Option<&'a ApplySet> },
-    /// It only records a set or a release that is no more.
-    Record,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,14 +106,19 @@ pub struct Permit(DeleteOptions);
 impl Permit {
     /// For `state: absent` without a set: the user has named the object, which is all the evidence there can be.
     /// One that was `found` by its labels must still be that very object.
-    pub fn by_name(options: &Options, found: Option<&Live>) -> Self {
-        let mut options = options.delete_options.clone().unwrap_or_default();
+    pub fn by_name(policy: &DeletionPolicy, found: Option<&Live>) -> Self {
+        let mut options = policy.delete_options.clone().unwrap_or_default();
         if let Some(found) = found {
             options
                 .preconditions
                 .get_or_insert(Preconditions { resource_version: None, ..same_version(found) });
         }
         Self(options)
+    }
+
+    /// For this very version of an object that only records a set or a release that is no more.
+    pub fn for_record(record: &Live) -> Self {
+        Self(DeleteOptions::default()).only_for(record)
     }
 
     /// On the condition that the object is still this very version.
@@ -142,7 +153,7 @@ fn same_version(live: &Live) -> Preconditions {
 }
 
 /// The permit holds only for this very version of the object.
-pub fn permit(live: &Live, reason: Reason, options: &Options) -> Result<Permit, Objection> {
+pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Permit, Objection> {
     let object = &*live.object;
     let mut how = DeleteOptions::default();
     match reason {
@@ -150,32 +161,31 @@ pub fn permit(live: &Live, reason: Reason, options: &Options) -> Result<Permit, 
             Evidence::new(live, manager, declared).allows_pruning(set, parent)?;
             // A document that names a claim has asked for its deletion.
             if declared.is_none() {
-                check_guard(object, false, options)?;
+                check_guard(object, false, policy)?;
             }
-            how = options.delete_options.clone().unwrap_or_default();
+            how = policy.delete_options.clone().unwrap_or_default();
         }
         Reason::Recreate { declared, manager, set } => {
             Evidence::new(live, manager, Some(declared)).allows_recreating(set)?;
-            check_guard(object, true, options)?;
+            check_guard(object, true, policy)?;
         }
         Reason::Rollback { created } => {
             check_untouched(created, live)?;
-            check_guard(object, false, options)?;
+            check_guard(object, false, policy)?;
         }
         Reason::UndoRecreate { created } => check_untouched(created, live)?,
         Reason::LeavesChart { manager } => {
             Evidence::new(live, manager, None).allows_uninstalling()?;
-            how = options.delete_options.clone().unwrap_or_default();
+            how = policy.delete_options.clone().unwrap_or_default();
         }
         Reason::LeftOver { release } => {
             object_to((!release.has_marked(object)).then_some(Objection::NotOfRelease))?;
             Evidence::new(live, "", None).check_marks(None)?;
-            check_guard(object, false, options)?;
+            check_guard(object, false, policy)?;
         }
-        Reason::Hook { set } => check_hook(live, set, options)?,
-        Reason::Record => {}
+        Reason::Hook { set } => check_hook(live, set, policy)?,
     }
-    if !matches!(reason, Reason::Record) && rules::keeps(&options.rules, object) {
+    if rules::keeps(&policy.rules, object) {
         return Err(Objection::Keep("the option rules"));
     }
     // Its Pods and volumes stay for the new StatefulSet to adopt.
@@ -205,7 +215,7 @@ pub fn is_guarded(id: &Id) -> bool {
 }
 
 /// A recreate guards custom resources too, and leaves a StatefulSet's claims alone.
-fn check_guard(object: &Value, is_recreate: bool, options: &Options) -> Result<(), Objection> {
+fn check_guard(object: &Value, is_recreate: bool, policy: &DeletionPolicy) -> Result<(), Objection> {
     let mut id = Id::of(object);
     let takes_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
         && !object.items("/spec/volumeClaimTemplates").is_empty();
@@ -215,14 +225,14 @@ fn check_guard(object: &Value, is_recreate: bool, options: &Options) -> Result<(
     let names_it =
         |entry: &String| entry.eq_ignore_ascii_case(&id.kind) || entry.eq_ignore_ascii_case(&id.group_kind());
     let needs_leave = is_guarded(&id) || is_recreate && !is_built_in(&id.group);
-    if needs_leave && !options.allow_delete.iter().any(names_it) {
+    if needs_leave && !policy.allow_delete.iter().any(names_it) {
         Err(Objection::Guarded(id.kind))
     } else {
         Ok(())
     }
 }
 
-fn check_hook(live: &Live, set: Option<&ApplySet>, options: &Options) -> Result<(), Objection> {
+fn check_hook(live: &Live, set: Option<&ApplySet>, policy: &DeletionPolicy) -> Result<(), Objection> {
     let object = &*live.object;
     object_to(Hook::of(object).is_none().then_some(Objection::NotAHook))?;
     // Helm replaces such a Job all the same, and it could never run again otherwise.
@@ -230,7 +240,7 @@ fn check_hook(live: &Live, set: Option<&ApplySet>, options: &Options) -> Result<
     object_to(marks::keep(object).filter(counts).map(Objection::Keep))?;
     object_to(object.is_crd().then_some(Objection::Keep("Helm's rule for CRDs")))?;
     object_to(membership::of_other_sets(set, object).first().map(|_| Objection::OtherSet))?;
-    check_guard(object, false, options)
+    check_guard(object, false, policy)
 }
 
 fn check_untouched(created: &Live, now: &Live) -> Result<(), Objection> {

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::Objection::*;
 use super::*;
-use crate::testing::{live, request, yaml};
+use crate::testing::{live, plan_options, yaml};
 
 const US: &str = "k8s_template/app";
 const OUR_LABEL: &str = "k8s_template/app Apply metadata.labels:applyset.kubernetes.io/part-of";
@@ -25,7 +25,7 @@ fn member(more: &str, managers: &[&str]) -> Live {
 fn leaving(object: &Live, declared: Option<&Value>, options: &str) -> Result<Permit, Objection> {
     let parent = live("{metadata: {creationTimestamp: '2'}}", &[]);
     let reason = Reason::LeavesSet { set: &set(), parent: Some(&parent), manager: US, declared };
-    permit(object, reason, &request(options).options)
+    permit(object, reason, &plan_options(options).deletion)
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn only_what_is_ours_is_recreated() {
     ] {
         let reason = Reason::Recreate { declared: &yaml("{data: {a: x}}"), manager: US, set: Some(&set()) };
         assert_eq!(
-            permit(&member(more, &managers), reason, &request("{}").options).err(),
+            permit(&member(more, &managers), reason, &plan_options("{}").deletion).err(),
             expected,
             "{more}"
         );
@@ -156,7 +156,11 @@ fn a_rollback_deletes_only_what_nobody_has_touched() {
         ("{data: {token: x}}", "kube-controller-manager Update data.token", None),
     ] {
         let reason = Reason::Rollback { created: &member("{}", &[OUR_KEY]) };
-        assert_eq!(permit(&member(more, &[other]), reason, &request("{}").options).err(), expected, "{more}");
+        assert_eq!(
+            permit(&member(more, &[other]), reason, &plan_options("{}").deletion).err(),
+            expected,
+            "{more}"
+        );
     }
 }
 

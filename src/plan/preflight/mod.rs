@@ -8,14 +8,14 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use needs::Need;
 use serde_json::{Value, json};
 
 use super::pending::PendingChanges;
-use super::{Change, Goal, Plan, Planner, READS_AT_ONCE, Step, each};
-use crate::cluster::{ApiError, ResourceType, Validation, Verb, WriteRequest};
+use super::{Change, Goal, Plan, READS_AT_ONCE, Step, each};
+use crate::cluster::{ApiError, Cluster, ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure};
 use crate::object::{self, Id, Object, identity};
-use needs::Need;
 
 /// Where a built-in workload has its Pod's template.
 fn template_path(object: &Value) -> Option<&'static str> {
@@ -78,101 +78,103 @@ fn is_decisive(error: &ApiError) -> bool {
         || error.is(403) && words.iter().any(|words| error.message.contains(words))
 }
 
-impl Planner<'_> {
-    pub(super) async fn preflight(&self, plan: &mut Plan) -> Result<(), Failure> {
-        let outcomes: Vec<Option<Rc<Value>>> = plan.steps.iter().map(outcome).collect();
-        let pods: Vec<Option<Value>> = (plan.steps.iter().zip(&outcomes))
-            .map(|(step, outcome)| pod_of(outcome.as_ref().filter(|_| step.target.goal == Goal::Present)?))
-            .collect();
-        let of_task =
-            plan.steps.iter().map(|step| step.target.id.clone()).zip(outcomes.iter().cloned()).collect();
-        let known = self.look_up(pods.iter().flatten().flat_map(needs::of), of_task).await;
-        let pending = PendingChanges::all_of(&plan.steps);
-        let workloads: Vec<(Id, &Value)> = plan
-            .steps
-            .iter()
-            .zip(&pods)
-            .filter_map(|(step, pod)| Some((step.target.id.clone(), pod.as_ref()?)))
-            .collect();
+pub(super) async fn preflight(cluster: &Cluster<'_>, plan: &mut Plan) -> Result<(), Failure> {
+    let outcomes: Vec<Option<Rc<Value>>> = plan.steps.iter().map(outcome).collect();
+    let pods: Vec<Option<Value>> = (plan.steps.iter().zip(&outcomes))
+        .map(|(step, outcome)| pod_of(outcome.as_ref().filter(|_| step.target.goal == Goal::Present)?))
+        .collect();
+    let of_task =
+        plan.steps.iter().map(|step| step.target.id.clone()).zip(outcomes.iter().cloned()).collect();
+    let known = look_up(cluster, pods.iter().flatten().flat_map(needs::of), of_task).await;
+    let pending = PendingChanges::all_of(&plan.steps);
+    let workloads: Vec<(Id, &Value)> = plan
+        .steps
+        .iter()
+        .zip(&pods)
+        .filter_map(|(step, pod)| Some((step.target.id.clone(), pod.as_ref()?)))
+        .collect();
 
-        each(
-            plan.steps.iter_mut().zip(outcomes.iter().zip(&pods)),
-            READS_AT_ONCE,
-            async |(step, (outcome, pod))| {
-                let Some(outcome) = outcome.as_deref().filter(|_| step.target.goal == Goal::Present) else {
-                    return;
-                };
-                let mut warnings = Vec::from_iter(selectors::near_miss(outcome, &workloads));
-                if let Some(pod) = pod {
-                    warnings.extend(
-                        needs::of(pod).iter().filter_map(|need| need.unmet(known.get(&need.id)?.as_deref())),
-                    );
-                    if starts_pods(step, outcome) {
-                        warnings.extend(self.try_pod(step, pod.clone(), &pending).await);
-                    }
+    each(
+        plan.steps.iter_mut().zip(outcomes.iter().zip(&pods)),
+        READS_AT_ONCE,
+        async |(step, (outcome, pod))| {
+            let Some(outcome) = outcome.as_deref().filter(|_| step.target.goal == Goal::Present) else {
+                return;
+            };
+            let mut warnings = Vec::from_iter(selectors::near_miss(outcome, &workloads));
+            if let Some(pod) = pod {
+                warnings.extend(
+                    needs::of(pod).iter().filter_map(|need| need.unmet(known.get(&need.id)?.as_deref())),
+                );
+                if starts_pods(step, outcome) {
+                    warnings.extend(try_pod(cluster, step, pod.clone(), &pending).await);
                 }
-                step.edit_target().warnings.extend(warnings);
-            },
-        )
-        .await;
-        self.check_rights(plan, &pending).await
-    }
-
-    /// Adds to `known` what the cluster has of the rest. What cannot be read stays out.
-    async fn look_up(
-        &self,
-        needs: impl Iterator<Item = Need>,
-        known: HashMap<Id, Option<Rc<Value>>>,
-    ) -> HashMap<Id, Option<Rc<Value>>> {
-        let ids: HashSet<Id> = needs.map(|need| need.id).filter(|id| !known.contains_key(id)).collect();
-        let known = RefCell::new(known);
-        each(ids, READS_AT_ONCE, async |id| {
-            let resource = ResourceType::known("v1", &id.kind, &format!("{}s", id.kind.to_lowercase()), true);
-            if let Ok(live) = self.cluster.fetch(resource.within(&id.namespace), &id.name).await {
-                known.borrow_mut().insert(id, live.map(|live| live.object.clone()));
             }
-        })
-        .await;
-        known.into_inner()
-    }
+            step.edit_target().warnings.extend(warnings);
+        },
+    )
+    .await;
+    rights::check_rights(cluster, plan, &pending).await
+}
 
-    /// Refuses the step, or returns a warning.
-    async fn try_pod(&self, step: &mut Step, mut pod: Value, pending: &PendingChanges) -> Option<String> {
-        let pods = ResourceType::known("v1", "Pod", "pods", true);
-        let (target, validation) = (step.target.clone(), Validation::Ignore);
-        let mut error = loop {
-            let (collection, manager) = (pods.within(&target.id.namespace), &target.manager);
-            let request =
-                WriteRequest { collection, name: "", verb: Verb::Create, body: &pod, manager, validation };
-            let error = self.cluster.dry_run(request).await.err()?;
-            // Admission stops at the first of these that is still to come, and has said nothing of the rest.
-            let named = [("service account", "serviceAccountName"), ("PriorityClass", "priorityClassName")];
-            let missing = named.into_iter().find(|(words, _)| error.is(403) && error.message.contains(words));
-            if missing.and_then(|(_, key)| object::remove(&mut pod, "/spec", key)).is_none() {
-                break error;
-            }
-            object::remove(&mut pod, "/spec", "serviceAccount");
-        };
-        if error.lacks_right("create") {
-            return Some(
-                "whether its Pods would be admitted is not known, for want of the right to create Pods"
-                    .into(),
-            );
+/// Adds to `known` what the cluster has of the rest. What cannot be read stays out.
+async fn look_up(
+    cluster: &Cluster<'_>,
+    needs: impl Iterator<Item = Need>,
+    known: HashMap<Id, Option<Rc<Value>>>,
+) -> HashMap<Id, Option<Rc<Value>>> {
+    let ids: HashSet<Id> = needs.map(|need| need.id).filter(|id| !known.contains_key(id)).collect();
+    let known = RefCell::new(known);
+    each(ids, READS_AT_ONCE, async |id| {
+        let resource = ResourceType::known("v1", &id.kind, &format!("{}s", id.kind.to_lowercase()), true);
+        if let Ok(live) = cluster.fetch(resource.within(&id.namespace), &id.name).await {
+            known.borrow_mut().insert(id, live.map(|live| live.object.clone()));
         }
-        if error.lacks_namespace() || pending.may_explain(&pod, &error) {
-            return None;
+    })
+    .await;
+    known.into_inner()
+}
+
+/// Refuses the step, or returns a warning.
+async fn try_pod(
+    cluster: &Cluster<'_>,
+    step: &mut Step,
+    mut pod: Value,
+    pending: &PendingChanges,
+) -> Option<String> {
+    let pods = ResourceType::known("v1", "Pod", "pods", true);
+    let (target, validation) = (step.target.clone(), Validation::Ignore);
+    let mut error = loop {
+        let (collection, manager) = (pods.within(&target.id.namespace), &target.manager);
+        let request =
+            WriteRequest { collection, name: "", verb: Verb::Create, body: &pod, manager, validation };
+        let error = cluster.dry_run(request).await.err()?;
+        // Admission stops at the first of these that is still to come, and has said nothing of the rest.
+        let named = [("service account", "serviceAccountName"), ("PriorityClass", "priorityClassName")];
+        let missing = named.into_iter().find(|(words, _)| error.is(403) && error.message.contains(words));
+        if missing.and_then(|(_, key)| object::remove(&mut pod, "/spec", key)).is_none() {
+            break error;
         }
-        if let Some((_, complaint)) = error.message.split_once("is forbidden: ") {
-            error.message = complaint.to_owned();
-        }
-        let message = format!("its Pods would be refused: {error}");
-        if !is_decisive(&error) {
-            return Some(message.replacen("would", "may", 1));
-        }
-        let home = template_path(&target.object)?.trim_start_matches('/').replace('/', ".");
-        let mut failure = Failure::explaining(error, Code::Api, message);
-        failure.fields = failure.fields.iter().map(|field| format!("{home}.{field}")).collect();
-        step.change = Change::Refused(failure);
-        None
+        object::remove(&mut pod, "/spec", "serviceAccount");
+    };
+    if error.lacks_right("create") {
+        return Some(
+            "whether its Pods would be admitted is not known, for want of the right to create Pods".into(),
+        );
     }
+    if error.lacks_namespace() || pending.may_explain(&pod, &error) {
+        return None;
+    }
+    if let Some((_, complaint)) = error.message.split_once("is forbidden: ") {
+        error.message = complaint.to_owned();
+    }
+    let message = format!("its Pods would be refused: {error}");
+    if !is_decisive(&error) {
+        return Some(message.replacen("would", "may", 1));
+    }
+    let home = template_path(&target.object)?.trim_start_matches('/').replace('/', ".");
+    let mut failure = Failure::explaining(error, Code::Api, message);
+    failure.fields = failure.fields.iter().map(|field| format!("{home}.{field}")).collect();
+    step.change = Change::Refused(failure);
+    None
 }

@@ -16,6 +16,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use access::item;
+use lines::Lines;
+use lower::{Dialect, Tables};
+use output::Output;
 use parking_lot::Mutex;
 
 use super::Template;
@@ -26,11 +30,6 @@ use super::settings::Settings;
 use super::value::Value;
 use crate::limits;
 use crate::manifest::trace::Origins;
-use lines::Lines;
-use lower::{Dialect, Tables};
-use output::Output;
-
-pub use access::item;
 
 /// The state of one rendering, which the primitives share.
 struct Run {

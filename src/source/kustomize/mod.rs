@@ -10,12 +10,12 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use survey::Survey;
+pub use survey::is_kustomization;
 
 use super::{Entry, Loader};
 use crate::render::Settings;
 use crate::shutdown::{self, Scratch};
-use survey::Survey;
-pub use survey::is_kustomization;
 
 impl Loader<'_> {
     pub(super) fn kustomize(&mut self, directory: &Entry, settings: Option<&Settings>) -> Result<()> {
@@ -53,7 +53,7 @@ impl Loader<'_> {
             }
             return crate::text::decode(output.stdout);
         }
-        let place = if self.request.options.src.is_some() { "the task's host" } else { "the controller" };
+        let place = if self.options.src.is_some() { "the task's host" } else { "the controller" };
         bail!(
             "kustomizations and patches need kustomize or kubectl. Install one of them on {place}, on the PATH."
         )

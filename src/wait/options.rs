@@ -1,14 +1,15 @@
 //! The options that say what a wait is for, in either module.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::boolean;
+use crate::coerce::boolean;
 use crate::object::readiness::WaitCondition;
+use crate::render::condition;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Waiting {
+pub struct Options {
     pub wait: bool,
     pub wait_timeout: u64,
     pub wait_sleep: u64,
@@ -18,7 +19,7 @@ pub struct Waiting {
     pub fail_fast: bool,
 }
 
-impl Waiting {
+impl Options {
     /// Checks the options, and draws what they imply.
     pub fn settle(&mut self) -> Result<()> {
         if let Some(condition) = &mut self.wait_condition {
@@ -31,6 +32,9 @@ impl Waiting {
         }
         if self.wait_until.is_some() && self.condition().is_some() {
             bail!("The options 'wait_until' and 'wait_condition' are mutually exclusive. Keep one.");
+        }
+        for (name, expression) in self.expressions() {
+            condition::check(expression).with_context(|| format!("The option '{name}' is not valid"))?;
         }
         self.wait = self.wait || self.has_expression();
         Ok(())
@@ -45,7 +49,7 @@ impl Waiting {
     }
 
     /// Each with the name of its option.
-    pub fn expressions(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    fn expressions(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let options = [("wait_until", &self.wait_until), ("wait_fail_if", &self.wait_fail_if)];
         options.into_iter().filter_map(|(name, expression)| Some((name, expression.as_deref()?)))
     }

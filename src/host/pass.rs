@@ -5,6 +5,16 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+/// Where a task stands in its play. That decides the names of its field managers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Placement {
+    pub role: Option<String>,
+    /// The role `manifests` has chosen the name of the task's set.
+    pub is_set_named_by_role: bool,
+    /// `None` if the task runs only once.
+    pub pass: Option<Pass>,
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pass {
     /// A digest of the host and the loop items. A retry has the same one.

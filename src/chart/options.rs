@@ -26,7 +26,7 @@ pub struct Chart {
 
 impl Chart {
     /// An empty string counts as not set, as for the other options.
-    pub(super) fn settle(&mut self) -> Result<()> {
+    pub fn settle(&mut self) -> Result<()> {
         let Self { repo_url, version, release, ca_cert, kube_version, .. } = self;
         for option in [repo_url, version, release, ca_cert, kube_version] {
             option.take_if(|text| text.is_empty());

@@ -2,39 +2,36 @@
 //!
 //! Errors do not quote values, other than a wrong choice: many are credentials.
 
-use std::sync::LazyLock;
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Map, Value, json};
 
-use anyhow::{Result, anyhow, bail};
-use serde_json::{Map, Value};
-
+use crate::coerce::{boolean, text};
 use crate::object::Object;
 use crate::suggest::did_you_mean;
 use crate::yaml;
 
-const TEMPLATE_SOURCE: &str = include_str!("../../plugins/modules/k8s_template.py");
-const INFO_SOURCE: &str = include_str!("../../plugins/modules/k8s_info.py");
-const LOOKUP_SOURCE: &str = include_str!("../../plugins/lookup/k8s.py");
-const CONNECTION_SOURCE: &str = include_str!("../../plugins/doc_fragments/connection.py");
+const CONNECTION: &str = include_str!("../../plugins/doc_fragments/connection.py");
 
-pub static TEMPLATE: LazyLock<Value> = LazyLock::new(|| options(TEMPLATE_SOURCE));
-pub static INFO: LazyLock<Value> = LazyLock::new(|| options(INFO_SOURCE));
-pub static LOOKUP: LazyLock<Value> = LazyLock::new(|| options(LOOKUP_SOURCE));
-
-/// The `options` of a plugin's documentation, with those for connecting, which all have.
-fn options(plugin: &str) -> Value {
+/// The `options` in the documentation of a plugin's source, with those for connecting, which every plugin has.
+pub fn declared_in(plugin: &str) -> Result<Value> {
     let mut options = Map::new();
-    for source in [plugin, CONNECTION_SOURCE] {
-        let text = documentation(source).expect("the plugin has documentation");
-        let mut documents = yaml::read(text).expect("the documentation is YAML").documents;
-        if let Some(Value::Object(own)) = documents.pop().map(|mut all| all["options"].take()) {
+    for source in [plugin, CONNECTION] {
+        let after_start =
+            source.split("DOCUMENTATION = r\"\"\"").nth(1).context("a plugin has no DOCUMENTATION")?;
+        let text = after_start.split("\"\"\"").next().unwrap_or_default();
+        if let Some(Value::Object(own)) =
+            yaml::read(text)?.documents.pop().map(|mut all| all["options"].take())
+        {
             options.extend(own);
         }
     }
-    options.into()
+    Ok(options.into())
 }
 
-fn documentation(source: &str) -> Option<&str> {
-    source.split("DOCUMENTATION = r\"\"\"").nth(1)?.split("\"\"\"").next()
+/// An empty string counts as not set, as in kubernetes.core. The options in `except` keep theirs.
+pub fn drop_empty(arguments: &mut Map<String, Value>, except: &[&str]) {
+    arguments.retain(|name, value| *value != "" || except.contains(&name.as_str()));
+    arguments.retain(|name, value| name != "kubeconfig" || *value != json!({}) && *value != json!([]));
 }
 
 /// Whether `given` is the name or an alias of an option.
@@ -92,23 +89,6 @@ pub fn conform(arguments: Map<String, Value>, options: &Value, parent: &str) -> 
         conformed.extend(option.get("default").map(|default| (name.clone(), default.clone())));
     }
     Ok(conformed)
-}
-
-pub fn boolean(value: &Value) -> Option<bool> {
-    match text(value)?.trim().to_lowercase().as_str() {
-        "y" | "yes" | "on" | "1" | "1.0" | "true" | "t" => Some(true),
-        "n" | "no" | "off" | "0" | "0.0" | "false" | "f" => Some(false),
-        _ => None,
-    }
-}
-
-fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
-        Value::Bool(truth) => Some(if *truth { "True" } else { "False" }.into()),
-        _ => None,
-    }
 }
 
 fn whole_number(value: &Value) -> Option<u32> {

@@ -5,22 +5,19 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::Reading;
+use super::query::{Findings, Reading};
 use crate::cluster::ResourceType;
-use crate::execute::Observer;
 use crate::failure::{Code, Failure};
 use crate::manifest::rules::Rules;
 use crate::object::{Id, Object};
-use crate::report::Findings;
-use crate::request::Waiting;
-use crate::wait::{Occasion, Search, Subject, Waiter};
+use crate::wait::{self, Occasion, Search, Subject, Waiter};
 
 /// A match that was found longer ago than this, as before the wait for another, is read again.
 const FRESH_FOR: Duration = Duration::from_millis(500);
 /// With `wait` alone, kubernetes.core asks no more of any other kind than that it exists.
 const KINDS_WITH_A_RULE: [&str; 5] = ["Deployment", "DaemonSet", "StatefulSet", "Pod", "ClusterOperator"];
 
-fn needs_readiness(waiting: &Waiting, kind: &str) -> bool {
+fn needs_readiness(waiting: &wait::Options, kind: &str) -> bool {
     KINDS_WITH_A_RULE.contains(&kind) || waiting.condition().is_some() || waiting.has_expression()
 }
 
@@ -32,13 +29,13 @@ impl Reading<'_> {
         findings: &mut Findings,
     ) -> Result<(), Failure> {
         let waiting = &self.query.waiting;
-        let progress = |id: &_, detail: &str, causes: &_| self.reporter.waiting(id, detail, causes);
+        let progress = |id: &_, detail: &str, causes: &_| self.context.progress().waiting(id, detail, causes);
         let waiter = Waiter::new(self.cluster, waiting, &progress);
         let deadline = Instant::now() + Duration::from_secs(waiting.wait_timeout);
         let mut found = waiter.until_found(search, deadline).await?;
         if found.is_empty() {
             let problem = format!("no {} matched within {} s", resource.kind, waiting.wait_timeout);
-            return self.find_nothing(Failure::new(Code::Timeout, problem), findings);
+            return self.find_nothing(Failure::new(Code::Timeout, problem));
         }
         if !needs_readiness(waiting, &resource.kind) {
             findings.objects = found;
@@ -113,7 +110,7 @@ impl Reading<'_> {
             _ => found,
         });
         findings.causes = waited.causes;
-        findings.warnings.extend(waited.warnings.iter().map(|warning| format!("{id}: {warning}")));
+        waited.warnings.iter().for_each(|warning| self.context.warn(format!("{id}: {warning}")));
         ended.map_err(|failure| failure.during(&format!("{id} did not become ready")))
     }
 

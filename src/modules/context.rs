@@ -1,0 +1,115 @@
+//! What every module gets from its task: the connection, check mode, progress, warnings and masking.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Access, Cluster, Connection, Memory, Writer};
+use crate::environment::Environment;
+use crate::failure::Failure;
+use crate::host::{Host, Site};
+use crate::net::{self, Network};
+use crate::report::{ModuleResult, Notice, Progress};
+use crate::secrets::Secrets;
+use crate::source::Files;
+
+/// How the task is run, as opposed to what it asks for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Invocation {
+    pub check_mode: bool,
+    pub diff: bool,
+    pub is_verbose: bool,
+    pub environment: Environment,
+    /// What the task's earlier items and retries have learnt.
+    pub memory: Option<Memory>,
+}
+
+/// What the tasks of all modules have in common. It travels with the job, and holds credentials.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Task {
+    pub connection: Connection,
+    pub invocation: Invocation,
+    pub show_secrets: bool,
+    /// The warnings so far.
+    pub warnings: Vec<String>,
+}
+
+pub struct Context<'a> {
+    pub task: Task,
+    /// Whatever is added here is masked in messages, warnings and progress.
+    pub secrets: Secrets,
+    pub host: Arc<dyn Host>,
+    pub network: Arc<dyn Network>,
+    sink: &'a dyn Fn(Notice),
+    warnings: RefCell<Vec<String>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(task: Task, host: Arc<dyn Host>, sink: &'a dyn Fn(Notice)) -> Self {
+        let secrets = Secrets::new(task.show_secrets);
+        Self { task, secrets, host, network: Arc::new(net::Tcp), sink, warnings: RefCell::default() }
+    }
+
+    /// What `run` needs of the context that `prepare` had.
+    pub fn into_task(mut self) -> Task {
+        self.task.warnings.extend(self.warnings.take());
+        self.task
+    }
+
+    pub fn progress(&self) -> Progress<'_> {
+        Progress { secrets: &self.secrets, sink: self.sink }
+    }
+
+    /// The warning reaches the result, also if the task fails afterwards.
+    pub fn warn(&self, warning: impl Into<String>) {
+        self.warnings.borrow_mut().push(warning.into());
+    }
+
+    pub fn access(&self) -> Access<'_> {
+        let Task { connection, invocation, .. } = &self.task;
+        Access {
+            connection,
+            environment: &invocation.environment,
+            memory: invocation.memory.as_ref(),
+            network: &self.network,
+        }
+    }
+
+    /// Connects, and does `work`. In check mode there is no writer, so nothing can be changed.
+    pub fn with_cluster<T>(
+        &self,
+        work: impl AsyncFnOnce(&Cluster<'_>, Option<&Writer<'_>>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        net::run(async {
+            let writer = Writer::connect(self.access(), &self.secrets).await?;
+            let cluster = writer.cluster();
+            cluster.warnings().iter().for_each(|warning| self.warn(warning));
+            let result = work(cluster, (!self.task.invocation.check_mode).then_some(&writer)).await;
+            if let Some(memento) = cluster.memento() {
+                (self.sink)(Notice::Memento(memento));
+            }
+            Ok(result)
+        })?
+    }
+
+    pub(super) fn search_kubeconfig(&mut self, target: Site) -> Result<(), Failure> {
+        let files = Files { host: &*self.host, environment: &self.task.invocation.environment };
+        if let Some(option) = &mut self.task.connection.kubeconfig {
+            *option = files.kubeconfig(option, target)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn conclude<Output: Default>(
+        &self,
+        ended: Result<ModuleResult<Output>, Failure>,
+    ) -> ModuleResult<Output> {
+        let mut result = ended.unwrap_or_else(|failure| ModuleResult::failure(&failure, &self.secrets));
+        let gathered = self.warnings.take();
+        let earlier = self.task.warnings.iter().chain(&gathered).map(|warning| self.secrets.scrub(warning));
+        result.warnings.splice(..0, earlier);
+        result
+    }
+}

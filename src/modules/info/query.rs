@@ -1,0 +1,139 @@
+//! Finds the objects that a query asks for.
+
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
+use crate::failure::{Code, Failure};
+use crate::modules::Context;
+use crate::wait::{self, Cause, Search};
+
+/// The options of `k8s_info`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    pub kind: String,
+    pub api_version: String,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    pub label_selectors: Vec<String>,
+    pub field_selectors: Vec<String>,
+    pub hidden_fields: Vec<String>,
+    #[serde(flatten)]
+    pub waiting: wait::Options,
+    /// For the lookup, an unknown kind or a bad selector is an error, and not an empty answer.
+    pub is_strict: bool,
+}
+
+impl Query {
+    pub fn checked(mut self) -> Result<Self> {
+        self.waiting.settle()?;
+        if let Some(condition) = &mut self.waiting.wait_condition {
+            condition.holds_for_any_kind = true;
+        }
+        if self.kind.is_empty() {
+            bail!("There is nothing to look for. Set the option 'kind'.");
+        }
+        if self.api_version.is_empty() {
+            self.api_version = "v1".into();
+        }
+        Ok(self)
+    }
+}
+
+/// What a query has found so far. It is reported also if the query fails afterwards.
+#[derive(Default)]
+pub struct Findings {
+    pub objects: Vec<Value>,
+    pub is_served: bool,
+    /// Why there is nothing, where that is no failure.
+    pub remark: Option<String>,
+    pub causes: Vec<Cause>,
+}
+
+pub struct Reading<'a> {
+    pub query: &'a Query,
+    pub cluster: &'a Cluster<'a>,
+    pub context: &'a Context<'a>,
+}
+
+impl Reading<'_> {
+    /// kubernetes.core takes these for an empty answer. `wait_until` promises more than that.
+    pub(super) fn find_nothing(&self, why: Failure) -> Result<(), Failure> {
+        if self.query.waiting.wait_until.is_some() {
+            return Err(why);
+        }
+        self.context.warn(format!("Nothing was found: {why}"));
+        Ok(())
+    }
+
+    pub async fn read_objects(&self, findings: &mut Findings) -> Result<(), Failure> {
+        if let Some(resource) = self.resource().await? {
+            findings.is_served = true;
+            match self.search(&resource, findings).await {
+                Err(failure) if failure.is_api(ApiError::is_bad_request) && !self.query.is_strict => {
+                    self.find_nothing(failure)?
+                }
+                searched => searched?,
+            }
+            // The kind may have been a remembered one, and gone by now.
+            findings.is_served = !findings.objects.is_empty() || self.resource().await?.is_some();
+        }
+        if !findings.is_served {
+            let Query { api_version, kind, .. } = self.query;
+            // In kubernetes.core's words, which playbooks test for.
+            let remark = format!(
+                r#"Failed to find API for resource with apiVersion "{api_version}" and kind "{kind}""#
+            );
+            if self.query.is_strict || self.query.waiting.wait_until.is_some() {
+                return Err(Failure::new(
+                    Code::UnknownKind,
+                    format!("{remark}.{}", self.cluster.advice(kind).await),
+                ));
+            }
+            findings.remark = Some(remark);
+        }
+        Ok(())
+    }
+
+    /// A version without a group, the default included, finds the kind in any group.
+    async fn resource(&self) -> Result<Option<Rc<ResourceType>>, ApiError> {
+        let Query { api_version, kind, .. } = self.query;
+        Ok(match self.cluster.lookup(api_version, kind).await? {
+            Lookup::Found(resource) => Some(resource),
+            Lookup::Unknown if !api_version.contains('/') => {
+                self.cluster.lookup_in_version(api_version, kind).await?
+            }
+            Lookup::Unknown => None,
+            Lookup::Unavailable(error) => {
+                self.context.warn(format!("The API {api_version} is unavailable: {error}"));
+                None
+            }
+        })
+    }
+
+    async fn search(&self, resource: &ResourceType, findings: &mut Findings) -> Result<(), Failure> {
+        let Query { name, namespace, label_selectors, field_selectors, waiting, .. } = self.query;
+        if resource.is_namespaced && name.is_some() && namespace.is_none() {
+            let problem = format!("a {} is found by its name only with a namespace. Set one", resource.kind);
+            return self.find_nothing(Failure::new(Code::Invalid, problem));
+        }
+        let (everywhere, labels, fields) =
+            (resource.across_namespaces(), label_selectors.join(","), field_selectors.join(","));
+        let search = Search {
+            collection: namespace
+                .as_deref()
+                .map_or(everywhere.within(""), |namespace| resource.within(namespace)),
+            name: name.as_deref(),
+            selectors: Selectors { labels: &labels, fields: &fields },
+        };
+        if waiting.wait {
+            return self.wait(&search, resource, findings).await;
+        }
+        findings.objects = search.once(self.cluster).await?;
+        Ok(())
+    }
+}

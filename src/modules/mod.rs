@@ -1,0 +1,151 @@
+//! The Ansible modules, and the trait that they implement. docs/architecture.md has the steps to add one.
+
+mod arguments;
+mod context;
+mod info;
+mod lookup;
+pub mod template;
+
+use anyhow::bail;
+pub use context::{Context, Invocation, Task};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::cluster::Connection;
+use crate::failure::Failure;
+use crate::host::Site;
+use crate::report::{ModuleResult, Resource};
+use crate::secrets::Secrets;
+
+/// A module runs in two steps: `prepare` on the controller, then `run` on the task's host.
+///
+/// Between the two, its job may travel to another machine, another user or a background process. So remote hosts,
+/// `become` and `async` need no code in the module.
+pub trait Module: Sized + 'static {
+    /// The name in playbooks, without the collection's.
+    const NAME: &'static str;
+    /// The plugin's Python source. Its `DOCUMENTATION` declares the options, with their aliases, types and defaults.
+    const DOCUMENTATION: &'static str;
+    /// Whether it can ever report `changed`.
+    const MAY_CHANGE: bool;
+    /// The options for which an empty string is a value of its own. For all others it means "not set".
+    const MAY_BE_EMPTY: &'static [&'static str] = &[];
+    /// Whether an unknown option gives a warning in place of a failure.
+    const IGNORES_UNKNOWN_OPTIONS: bool = false;
+
+    /// The module's own options. Those for connecting are read for it.
+    type Arguments: DeserializeOwned;
+    /// What `prepare` hands to `run`.
+    type Job: Serialize + DeserializeOwned;
+    /// The keys that its result has beyond `changed`, `failed`, `msg` and `warnings`. A failure gives the default.
+    type Output: Serialize + Default;
+
+    /// Checks the arguments, and reads what only the controller has: files, variables and the Vault.
+    fn prepare(
+        arguments: Self::Arguments,
+        target: Site,
+        context: &mut Context,
+    ) -> Result<Prepared<Self>, Failure>;
+
+    fn run(job: Self::Job, context: &Context) -> Result<ModuleResult<Self::Output>, Failure>;
+
+    /// Whether the option `kubeconfig` is searched on the controller, and decrypted there, before `prepare`.
+    fn searches_kubeconfig(_arguments: &Self::Arguments) -> bool {
+        true
+    }
+
+    /// A job that needs nothing from the task's host runs on the controller.
+    fn needs_its_host(_job: &Self::Job) -> bool {
+        true
+    }
+
+    /// The output of a job that was ended from outside, after it had reported these resources.
+    fn interrupted(_reported: Vec<Resource>) -> Self::Output {
+        Self::Output::default()
+    }
+}
+
+pub enum Prepared<M: Module> {
+    Job(M::Job),
+    /// The task is over without a `run` step.
+    Done(ModuleResult<M::Output>),
+}
+
+/// Work that can be done with any module, once [`by_name`] has found out which.
+pub trait WithModule {
+    fn with<M: Module>(self);
+}
+
+/// The list of all modules.
+pub fn by_name(name: &str, work: impl WithModule) -> anyhow::Result<()> {
+    match name {
+        template::Template::NAME => work.with::<template::Template>(),
+        info::Info::NAME => work.with::<info::Info>(),
+        lookup::Lookup::NAME => work.with::<lookup::Lookup>(),
+        _ => bail!("This binary has no module '{name}'. Install matching versions."),
+    }
+    Ok(())
+}
+
+/// The options that are read for every module.
+#[derive(Deserialize)]
+struct CommonArguments {
+    #[serde(flatten)]
+    connection: Connection,
+    #[serde(default)]
+    show_secrets: bool,
+}
+
+/// Checks a task's arguments against the module's documentation, and gives them their types.
+pub fn parse<M: Module>(
+    mut given: Map<String, Value>,
+    invocation: Invocation,
+) -> anyhow::Result<(M::Arguments, Task)> {
+    let options = arguments::declared_in(M::DOCUMENTATION)?;
+    let mut warnings = Vec::new();
+    if M::IGNORES_UNKNOWN_OPTIONS {
+        let unknown: Map<String, Value>;
+        (given, unknown) = given.into_iter().partition(|(name, _)| arguments::declares(&options, name));
+        warnings.extend(
+            unknown
+                .keys()
+                .map(|name| format!("The lookup {} has no option '{name}', and ignores it.", M::NAME)),
+        );
+    }
+    warnings.extend(arguments::settle_aliases(&mut given, &options));
+    let mut conformed = arguments::conform(given, &options, "")?;
+    arguments::drop_empty(&mut conformed, M::MAY_BE_EMPTY);
+    let conformed = Value::Object(conformed);
+    let CommonArguments { connection, show_secrets } = CommonArguments::deserialize(&conformed)?;
+    if connection.request_timeout == 0 {
+        bail!("The option 'request_timeout' must be at least 1.");
+    }
+    Ok((serde_json::from_value(conformed)?, Task { connection, invocation, show_secrets, warnings }))
+}
+
+/// The result of a task that failed before it had a context. The error must not quote a value.
+pub fn refusal<Output: Default>(error: anyhow::Error) -> ModuleResult<Output> {
+    ModuleResult::failure(&error.into(), &Secrets::new(false))
+}
+
+/// The step on the controller.
+pub fn prepare<M: Module>(arguments: M::Arguments, target: Site, context: &mut Context) -> Prepared<M> {
+    let found = if M::searches_kubeconfig(&arguments) { context.search_kubeconfig(target) } else { Ok(()) };
+    match found.and_then(|()| M::prepare(arguments, target, context)) {
+        Ok(Prepared::Job(job)) => Prepared::Job(job),
+        Ok(Prepared::Done(result)) => Prepared::Done(context.conclude(Ok(result))),
+        Err(failure) => {
+            // The message may quote a value from the Vault.
+            for value in context.host.vaulted_values().unwrap_or_default() {
+                context.secrets.learn_vaulted(&value);
+            }
+            Prepared::Done(context.conclude(Err(failure)))
+        }
+    }
+}
+
+/// The step on the task's host.
+pub fn run<M: Module>(job: M::Job, context: &Context) -> ModuleResult<M::Output> {
+    context.conclude(M::run(job, context))
+}

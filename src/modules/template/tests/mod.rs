@@ -1,0 +1,68 @@
+//! Whole tasks against the fake cluster: what is planned, what is sent, and what the result says.
+
+mod execution;
+mod planning;
+mod rollback;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Template;
+use crate::cluster::fake::FakeCluster;
+use crate::host::{Site, Standalone};
+use crate::modules::{self, Context, Invocation, Prepared};
+use crate::object::Object;
+use crate::testing::yaml;
+
+const ALWAYS: usize = usize::MAX;
+const SET: &str = "apply_set: app, prune: true";
+
+/// `data` is YAML without its braces.
+fn config_map(name: &str, data: &str) -> Value {
+    let data = yaml(&format!("{{{data}}}"));
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "shop"}, "data": data})
+}
+
+fn config_maps(names: &str, data: &str) -> Vec<Value> {
+    names.split(' ').map(|name| config_map(name, data)).collect()
+}
+
+fn immutable(name: &str, data: &str) -> Value {
+    let mut object = config_map(name, data);
+    object["immutable"] = true.into();
+    object
+}
+
+fn data(fake: &FakeCluster, name: &str) -> Value {
+    fake.get("ConfigMap", name).unwrap_or_default()["data"].clone()
+}
+
+fn run(fake: &FakeCluster, documents: &[Value], options: &str, check_mode: bool) -> Value {
+    let mut given = FakeCluster::connection();
+    json_patch::merge(&mut given, &json!({"definition": documents, "namespace": "shop", "apply": true}));
+    json_patch::merge(&mut given, &yaml(&format!("{{{options}}}")));
+    let invocation = Invocation { check_mode, ..Invocation::default() };
+    let (arguments, task) =
+        modules::parse::<Template>(serde_json::from_value(given).unwrap(), invocation).unwrap();
+    let mut context = Context::new(task, Arc::new(Standalone::default()), &drop);
+    context.network = fake.network();
+    fake.take_requests();
+    json!(match modules::prepare::<Template>(arguments, Site::ThisProcess, &mut context) {
+        Prepared::Job(job) => modules::run::<Template>(job, &context),
+        Prepared::Done(result) => result,
+    })
+}
+
+/// Runs a task, and returns its result. `options` are YAML without their braces.
+fn apply(fake: &FakeCluster, documents: &[Value], options: &str) -> Value {
+    run(fake, documents, options, false)
+}
+
+fn check(fake: &FakeCluster, documents: &[Value], options: &str) -> Value {
+    run(fake, documents, options, true)
+}
+
+fn actions(result: &Value) -> String {
+    Vec::from_iter(result.items("/resources").iter().map(|resource| resource.text("/action"))).join(" ")
+}
