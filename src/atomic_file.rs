@@ -1,6 +1,7 @@
 //! Replaces a file so that nobody ever sees half of it.
 
-use std::fs::{self, File, Permissions};
+use std::fs;
+use std::fs::{File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 

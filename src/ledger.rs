@@ -21,7 +21,7 @@ pub fn compare_with_other_passes(options: &Options, documents: &mut [Document]) 
     let Some(pass) = options.pass.as_ref().filter(|_| applies) else { return Ok(()) };
     let describe = |document: &Document| {
         let mut id = Id::of(&document.object);
-        if id.namespace.is_empty() && !crate::plan::targets::looks_cluster_scoped(&document.object) {
+        if id.namespace.is_empty() && !crate::plan::resolve::looks_cluster_scoped(&document.object) {
             id.namespace = options.namespace.clone().unwrap_or_default();
         }
         let manager = options.naming.manager(document.file_name.as_deref());

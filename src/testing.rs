@@ -5,12 +5,12 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, ResourceType};
-use crate::modules::template::{Arguments, Template};
-use crate::modules::{self};
-use crate::object::Live;
-use crate::object::fields::{self, Path};
-use crate::object::managers::{self, Entry};
-use crate::plan::{self, Goal, Step};
+use crate::modules::template::{Arguments, TemplateModule};
+use crate::object::fields::Path;
+use crate::object::managers::ManagerEntry;
+use crate::object::{Live, fields, managers};
+use crate::plan::{Goal, Step};
+use crate::{modules, plan};
 
 pub fn seeded() -> ProptestConfig {
     ProptestConfig {
@@ -65,7 +65,7 @@ pub fn field(text: &str) -> Path {
 }
 
 /// An entry of `managedFields` that owns these fields, separated by spaces.
-pub fn entry(manager: &str, operation: &str, fields: &str) -> Entry {
+pub fn entry(manager: &str, operation: &str, fields: &str) -> ManagerEntry {
     managers::entry(manager, operation, "v1", &fields.split_whitespace().map(field).collect())
 }
 
@@ -79,8 +79,8 @@ pub fn live(object: &str, managers: &[&str]) -> Live {
 }
 
 /// The reverse of [`live`], for managers.
-pub fn spelt(managers: &[Entry]) -> Vec<String> {
-    let spell = |entry: &Entry| {
+pub fn spelt(managers: &[ManagerEntry]) -> Vec<String> {
+    let spell = |entry: &ManagerEntry| {
         let paths: Vec<String> = entry.fields().iter().map(|path| fields::spell(path)).collect();
         format!("{} {}", entry.name(), paths.join(" "))
     };
@@ -101,7 +101,7 @@ pub fn arguments(options: &str) -> Arguments {
     if !given.contains_key("definition") {
         given.insert("template".into(), "app.yaml".into());
     }
-    let (mut arguments, _) = modules::parse::<Template>(given, Default::default()).unwrap();
+    let (mut arguments, _) = modules::parse::<TemplateModule>(given, Default::default()).unwrap();
     arguments.waiting.settle().unwrap();
     arguments
 }

@@ -84,8 +84,8 @@ class LookupModule(LookupBase):
         if (src := options.pop("src", None)) and not options.get("resource_definition"):
             options["resource_definition"] = self._first_document(src, variables or {})
         progress = Progress(no_log=True, variables={})
-        invocation = {"memory": progress.memory.for_binary()}
-        start = {"module": "k8s", "arguments": options, "site": "this_process", "invocation": invocation}
+        invocation = {"cache": progress.cache.for_binary()}
+        start = {"module": "k8s", "arguments": options, "target": "this_process", "invocation": invocation}
         try:
             conversation.hold(start, progress)
         except AnsibleActionFail as error:

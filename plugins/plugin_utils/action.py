@@ -60,16 +60,16 @@ class ModuleAction(ActionBase):
             "diff": bool(self._task.diff),
             "is_verbose": self._display.verbosity > 0,
             "environment": compat.environment_of(self),
-            "memory": progress.memory.for_binary(),
+            "cache": progress.cache.for_binary(),
         }
         if self._connection.transport != "local":
-            site = "another_machine"
+            target = "another_machine"
         else:
-            site = "another_user" if self._connection.become else "this_process"
+            target = "another_user" if self._connection.become else "this_process"
         return {
             "module": self.MODULE,
             "arguments": self._task.args,
-            "site": site,
+            "target": target,
             "invocation": invocation,
             "background": self._background() if self._task.async_val else None,
         }

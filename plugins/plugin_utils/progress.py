@@ -13,7 +13,7 @@ from ansible.utils.display import Display
 
 from ansible import constants
 
-from . import binary, memory
+from . import binary, cache
 
 # Any other callback may be read by a program, so with it the lines go to standard error.
 READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
@@ -30,7 +30,7 @@ COLOURS = {
 
 class Progress:
     def __init__(self, no_log: bool, variables: dict[str, Any], account: str = "") -> None:
-        self.memory = memory.of_account(account)
+        self.cache = cache.of_account(account)
         self._is_silent = no_log
         has_company = len(variables.get("ansible_play_batch", ())) > 1
         self._suffix = f"  [{variables.get('inventory_hostname')}]" if has_company else ""
@@ -45,8 +45,8 @@ class Progress:
             topic = message.get("tell")
             if topic == "resource":
                 self._resources[message["index"]] = message["resource"]
-            elif topic == "memento":
-                self.memory.keep(message)
+            elif topic == "cache_entry":
+                self.cache.keep(message)
             elif topic == "line":
                 self._show(message["topic"], message["text"])
             elif topic == "hello" and message.get("protocol") != binary.PROTOCOL:

@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use super::PROTOCOL;
 use super::handoff::{Delivery, Handoff};
 use crate::host::Standalone;
-use crate::modules::{self, Module, Task};
+use crate::modules::{Module, Task};
 use crate::report::{ModuleResult, Notice, Resource};
-use crate::{atomic_file, shutdown};
+use crate::{atomic_file, modules, shutdown};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Background {

@@ -10,14 +10,14 @@ use serde_json::Value;
 
 use super::background::Background;
 use super::opening;
-use crate::cluster::batch::Errand;
+use crate::cluster::batch::RemoteReads;
 use crate::modules::Task;
 
 #[derive(Serialize, Deserialize)]
 pub enum Delivery<Job> {
     Job(Box<Handoff<Job>>),
     /// Reads that a module's `prepare` step needs from the task's host.
-    Reads(Box<Errand>),
+    Reads(Box<RemoteReads>),
 }
 
 /// All that a module's `run` step needs.

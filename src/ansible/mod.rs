@@ -19,8 +19,9 @@ use handoff::{Delivery, Handoff};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::host::{Host, Site, Standalone};
-use crate::modules::{self, Context, Invocation, Module, Prepared, WithModule};
+use crate::host::{ExecutionTarget, Frontend, Standalone};
+use crate::modules;
+use crate::modules::{Context, Invocation, Module, Prepared, WithModule};
 use crate::report::{Action, Notice, Topic};
 
 /// It is raised whenever the plugin and the binary would misunderstand each other. The plugin's copy is in
@@ -31,7 +32,7 @@ pub const PROTOCOL: u64 = 7;
 struct Start {
     module: String,
     arguments: Map<String, Value>,
-    site: Site,
+    target: ExecutionTarget,
     invocation: Invocation,
     /// It is set under the keyword `async`.
     background: Option<Background>,
@@ -94,18 +95,19 @@ struct Call {
 
 impl WithModule for Call {
     fn with<M: Module>(self) {
-        let Start { arguments, site, invocation, background, .. } = self.start;
+        let Start { arguments, target, invocation, background, .. } = self.start;
         let sink = tell_plugin(&invocation);
         let (arguments, task) = match modules::parse::<M>(arguments, invocation) {
             Ok(parsed) => parsed,
             Err(error) => return send_result(modules::refusal::<M::Output>(error)),
         };
         let mut context = Context::new(task, self.channel.clone(), &sink);
-        let job = match modules::prepare::<M>(arguments, site, &mut context) {
+        let job = match modules::prepare::<M>(arguments, target, &mut context) {
             Prepared::Job(job) => job,
             Prepared::Done(result) => return send_result(result),
         };
-        let must_travel = site != Site::ThisProcess && (M::needs_its_host(&job) || background.is_some());
+        let must_travel =
+            target != ExecutionTarget::ThisProcess && (M::needs_its_host(&job) || background.is_some());
         let handoff = Handoff { module: M::NAME.into(), task: context.into_task(), job, background };
         if must_travel {
             send(&LastNotice::Handoff { job: Delivery::Job(handoff.into()) });
@@ -115,7 +117,7 @@ impl WithModule for Call {
     }
 }
 
-fn carry_out<M: Module>(handoff: Handoff<M::Job>, host: Arc<dyn Host>) {
+fn carry_out<M: Module>(handoff: Handoff<M::Job>, frontend: Arc<dyn Frontend>) {
     if let Some(background) = handoff.background.clone() {
         return match background.start(handoff, M::MAY_CHANGE) {
             Ok(started) => send_result(started),
@@ -123,7 +125,7 @@ fn carry_out<M: Module>(handoff: Handoff<M::Job>, host: Arc<dyn Host>) {
         };
     }
     let sink = tell_plugin(&handoff.task.invocation);
-    send_result(modules::run::<M>(handoff.job, &Context::new(handoff.task, host, &sink)));
+    send_result(modules::run::<M>(handoff.job, &Context::new(handoff.task, frontend, &sink)));
 }
 
 /// Carries out one job on a remote host, or as another user.
@@ -174,7 +176,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::modules::template::{Arguments, Template};
+    use crate::modules::template::{Arguments, TemplateModule};
     use crate::testing::{json_values, seeded};
 
     proptest! {
@@ -183,11 +185,11 @@ mod tests {
         #[test]
         fn any_arguments_are_refused_or_survive_the_handoff(name in "wait|images|template|definition|mode|wait_timeout|validate|kubeconfig|registry_mirrors|api_version", value in json_values()) {
             let message = json!({"protocol": PROTOCOL, "start": {
-                "module": "k8s_template", "arguments": {"kind": "Pod", name: value}, "site": "this_process", "invocation": Invocation::default(),
+                "module": "k8s_template", "arguments": {"kind": "Pod", name: value}, "target": "this_process", "invocation": Invocation::default(),
             }});
             let line = message.to_string();
             let start: Start = opening(crate::json::parse(line.as_bytes()).unwrap(), "start").unwrap();
-            if let Ok((job, task)) = modules::parse::<Template>(start.arguments, start.invocation) {
+            if let Ok((job, task)) = modules::parse::<TemplateModule>(start.arguments, start.invocation) {
                 let sent = json!(Handoff { module: start.module, task, job, background: None });
                 let received: Handoff<Value> = opening(json!({"protocol": PROTOCOL, "job": sent}), "job").unwrap();
                 prop_assert_eq!(json!(received.typed::<Arguments>().unwrap()), sent);

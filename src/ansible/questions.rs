@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::channel::{Channel, send};
 use super::handoff::Delivery;
-use crate::cluster::batch::Errand;
-use crate::host::{Host, Placement};
-use crate::render::{Rendered, Scope, Templar, Wire};
+use crate::cluster::batch::RemoteReads;
+use crate::host::{Frontend, Placement};
+use crate::render::{Rendered, Templar, TemplateScope, Wire};
 
 #[derive(Serialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
@@ -50,7 +50,7 @@ impl Channel {
     }
 }
 
-impl Host for Channel {
+impl Frontend for Channel {
     fn find(&self, folder: &str, path: &str) -> Result<PathBuf> {
         self.ask_for(Question::Find { folder, path })
     }
@@ -63,8 +63,8 @@ impl Host for Channel {
         self.ask_for(Question::VaultedValues)
     }
 
-    fn send(&self, errand: &Errand) -> Result<String> {
-        self.ask_for(Question::Send { job: json!(Delivery::<()>::Reads(errand.clone().into())) })
+    fn send(&self, reads: &RemoteReads) -> Result<String> {
+        self.ask_for(Question::Send { job: json!(Delivery::<()>::Reads(reads.clone().into())) })
     }
 
     fn placement(&self) -> Result<Placement> {
@@ -77,7 +77,7 @@ impl Host for Channel {
 }
 
 impl Templar for Channel {
-    fn begin(&self, path: &str, full_path: &Path) -> Result<Scope> {
+    fn begin(&self, path: &str, full_path: &Path) -> Result<TemplateScope> {
         self.ask_for(Question::Begin { path, full_path })
     }
 

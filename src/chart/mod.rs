@@ -3,12 +3,12 @@
 //! It is shown a [`View`] of the cluster instead. So it needs no credentials, cannot write, and sees the same
 //! whether the cluster is reached from the controller or from the task's host.
 
+mod api_stub;
 mod options;
 mod output;
-pub mod parcel;
+pub mod post_renderer;
 mod program;
 pub mod records;
-mod stand_in;
 mod unstable;
 pub mod values;
 mod view;
@@ -19,7 +19,7 @@ use anyhow::{Result, bail};
 pub use options::Chart;
 pub use output::Piece;
 use program::Cluster;
-pub use program::{Helm, Rendering};
+pub use program::{ChartRendering, Helm};
 pub use view::View;
 
 use crate::manifest::Unstable;
@@ -31,7 +31,7 @@ use crate::shutdown::Scratch;
 const MOST_ROUNDS: usize = 12;
 
 /// For `state: rendered`.
-pub fn render_offline(rendering: &Rendering) -> Result<Vec<Piece>> {
+pub fn render_offline(rendering: &ChartRendering) -> Result<Vec<Piece>> {
     output::pieces(&rendering.run(Cluster::None)?)
 }
 
@@ -39,7 +39,7 @@ pub fn render_offline(rendering: &Rendering) -> Result<Vec<Piece>> {
 ///
 /// Whatever helm asks for and the view lacks is answered with "not found", and then read in one batch. A rendering
 /// counts only once all such answers have proved true.
-pub fn render(rendering: &Rendering, view: &mut View, is_upgrade: bool) -> Result<Vec<Piece>> {
+pub fn render(rendering: &ChartRendering, view: &mut View, is_upgrade: bool) -> Result<Vec<Piece>> {
     let mut has_read_crds = false;
     for _ in 0..MOST_ROUNDS {
         let ([first, second], missed) = render_twice(rendering, view, is_upgrade)?;
@@ -69,9 +69,9 @@ pub fn render(rendering: &Rendering, view: &mut View, is_upgrade: bool) -> Resul
 type Pair = [Result<Vec<Piece>>; 2];
 
 /// Side by side, so that random values show. Also returns the paths that the view lacks.
-fn render_twice(rendering: &Rendering, view: &View, is_upgrade: bool) -> Result<(Pair, Vec<String>)> {
+fn render_twice(rendering: &ChartRendering, view: &View, is_upgrade: bool) -> Result<(Pair, Vec<String>)> {
     let cache = Scratch::temporary()?;
-    stand_in::serve(view.answers(), |url| {
+    api_stub::serve(view.answers(), |url| {
         let run = || rendering.run(Cluster::At { url, cache: cache.path(), is_upgrade });
         let once = || output::pieces(&run()?);
         std::thread::scope(|scope| {
@@ -85,7 +85,7 @@ fn render_twice(rendering: &Rendering, view: &View, is_upgrade: bool) -> Result<
 
 /// A chart may make a password once and look it up ever after. So what counts is whether the next run, which
 /// meets these objects, would differ again.
-fn mark_unstable(pieces: &mut [Piece], rendering: &Rendering, view: &mut View) -> Result<()> {
+fn mark_unstable(pieces: &mut [Piece], rendering: &ChartRendering, view: &mut View) -> Result<()> {
     view.suppose(pieces.iter().map(|piece| &piece.object).filter(|object| !object.name().is_empty()));
     if let ([Ok(first), Ok(second)], _) = render_twice(rendering, view, true)? {
         let later: HashSet<(&str, &str)> =

@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::manifest::{self, Part, Unstable};
+use crate::manifest::{Part, Unstable};
 use crate::object::{Id, Object, helm};
-use crate::yaml;
+use crate::{manifest, yaml};
 
 const MARKER: &str = "---\n# Source: ";
 

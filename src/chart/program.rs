@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use url::Url;
 
-use super::{Chart, parcel};
+use super::{Chart, post_renderer};
 use crate::environment::Environment;
-use crate::shutdown::{self, Scratch};
-use crate::{net, text, yaml};
+use crate::shutdown::Scratch;
+use crate::{net, shutdown, text, yaml};
 
 /// The first with `--take-ownership`.
 const OLDEST: Version = (3, 17);
@@ -86,7 +86,7 @@ impl<'a> Helm<'a> {
 }
 
 /// All that one rendering needs.
-pub struct Rendering<'a> {
+pub struct ChartRendering<'a> {
     pub helm: &'a Helm<'a>,
     pub chart: &'a Chart,
     pub path: &'a Path,
@@ -99,7 +99,7 @@ pub enum Cluster<'a> {
     At { url: &'a str, cache: &'a Path, is_upgrade: bool },
 }
 
-impl Rendering<'_> {
+impl ChartRendering<'_> {
     pub(super) fn run(&self, cluster: Cluster) -> Result<String> {
         let mut command = self.helm.command();
         command.args([
@@ -109,9 +109,12 @@ impl Rendering<'_> {
             &format!("--namespace={}", self.namespace),
         ]);
         // A post-renderer of Helm 4 gets the objects rewritten and unsorted.
-        let uses_parcel = self.helm.version.0 == 3 && matches!(cluster, Cluster::At { .. });
-        if uses_parcel {
-            command.arg("--post-renderer").arg(std::env::current_exe()?).arg("--post-renderer-args=parcel");
+        let uses_post_renderer = self.helm.version.0 == 3 && matches!(cluster, Cluster::At { .. });
+        if uses_post_renderer {
+            command
+                .arg("--post-renderer")
+                .arg(std::env::current_exe()?)
+                .arg("--post-renderer-args=post-renderer");
         }
         match cluster {
             Cluster::None => {
@@ -135,7 +138,7 @@ impl Rendering<'_> {
         }
         command.args(["--", self.chart.release_name()?]).arg(self.path);
         let output = run(&mut command, yaml::write(self.values).as_bytes())?;
-        if uses_parcel { parcel::unwrap(&output) } else { Ok(output) }
+        if uses_post_renderer { post_renderer::unwrap(&output) } else { Ok(output) }
     }
 
     /// For a chart that cannot be rendered without them.

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::View;
 use crate::cluster::batch::OWN_NAMESPACE;
-use crate::manifest::release::{self, HelmRelease, Release};
+use crate::manifest::release;
+use crate::manifest::release::{HelmRelease, Release};
 use crate::object::Object;
 use crate::{json, manifest, text, yaml};
 

@@ -6,8 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::cluster::api_path;
-use crate::cluster::batch::{Answer, Readings};
-use crate::object::{self, Object, normalize};
+use crate::cluster::batch::{PathAnswer, Readings};
+use crate::object;
+use crate::object::{Object, normalize};
 
 /// Reads these paths from the cluster.
 pub type Reader<'a> = &'a mut dyn FnMut(Vec<String>) -> Result<Readings>;
@@ -15,7 +16,7 @@ pub type Reader<'a> = &'a mut dyn FnMut(Vec<String>) -> Result<Readings>;
 pub struct View<'a> {
     reader: Reader<'a>,
     pub namespace: String,
-    answers: BTreeMap<String, Answer>,
+    answers: BTreeMap<String, PathAnswer>,
 }
 
 impl<'a> View<'a> {
@@ -26,7 +27,7 @@ impl<'a> View<'a> {
         Ok(Self { reader, namespace, answers })
     }
 
-    pub fn answers(&self) -> &BTreeMap<String, Answer> {
+    pub fn answers(&self) -> &BTreeMap<String, PathAnswer> {
         &self.answers
     }
 
@@ -73,7 +74,7 @@ impl<'a> View<'a> {
             json!({"name": plural, "kind": kind, "namespaced": is_namespaced, "verbs": ["get", "list"]}),
         );
         let list = json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources});
-        if self.answers.insert(path, Answer::found(list)).is_none() {
+        if self.answers.insert(path, PathAnswer::found(list)).is_none() {
             self.announce(api_version);
         }
         true
@@ -110,7 +111,7 @@ impl<'a> View<'a> {
             normalize::fold_string_data(&mut stored);
             self.answers.insert(
                 format!("{path}/{}/{}", resource.text("/name"), object.name()),
-                Answer::found(stored),
+                PathAnswer::found(stored),
             );
         }
     }

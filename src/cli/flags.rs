@@ -57,7 +57,7 @@ pub enum Command {
     Janitor { folder: PathBuf },
     /// Be helm's post-renderer
     #[command(hide = true)]
-    Parcel,
+    PostRenderer,
     /// Print the version of the plugin protocol
     #[command(hide = true)]
     Protocol,
@@ -204,7 +204,7 @@ pub enum DryRun {
 
 /// What `apply` and `delete` share.
 #[derive(Args, Serialize)]
-pub struct Change {
+pub struct ChangeFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub input: Input,
@@ -250,7 +250,7 @@ pub struct Change {
 pub struct Apply {
     #[command(flatten)]
     #[serde(flatten)]
-    pub change: Change,
+    pub change: ChangeFlags,
     /// Delete what has left the ApplySet
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     prune: Option<bool>,
@@ -303,7 +303,7 @@ enum Cascade {
 pub struct Delete {
     #[command(flatten)]
     #[serde(flatten)]
-    pub change: Change,
+    pub change: ChangeFlags,
     /// What becomes of dependents [default: background]
     #[arg(long, value_enum)]
     #[serde(skip)]

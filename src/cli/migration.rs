@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::terminal::{Terminal, print};
-use crate::atomic_file;
-use crate::migrate::{self, Migration, Note, Survey, Verdict};
+use crate::migrate::{Migration, Note, Survey, Verdict};
+use crate::{atomic_file, migrate};
 
 pub fn run(paths: &[PathBuf], writes: bool) -> ExitCode {
     match migrate::survey(paths).and_then(|survey| carry_out(&survey, writes)) {

@@ -11,16 +11,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use flags::{Change, Command, DryRun, Flags, Input, Output};
+use flags::{ChangeFlags, Command, DryRun, Flags, Input, Output};
 use serde_json::{Value, json};
 use terminal::{Terminal, print};
 
-use crate::host::{Site, Standalone};
-use crate::modules::template::Template;
-use crate::modules::{self, Context, Invocation, Prepared};
+use crate::host::{ExecutionTarget, Standalone};
+use crate::modules::template::TemplateModule;
+use crate::modules::{Context, Invocation, Prepared};
 use crate::render::Renderer;
 use crate::report::{Notice, TaskResult, Topic};
-use crate::{ansible, chart, dest, shutdown};
+use crate::{ansible, chart, dest, modules, shutdown};
 
 pub fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -40,8 +40,8 @@ pub fn main() -> ExitCode {
         Command::Module { file } => ansible::module(file.as_deref()),
         Command::Background => ansible::in_background(),
         Command::Janitor { folder } => shutdown::sweep(folder),
-        Command::Parcel => match chart::parcel::wrap(std::io::stdin()) {
-            Ok(parcel) => print(&parcel),
+        Command::PostRenderer => match chart::post_renderer::wrap(std::io::stdin()) {
+            Ok(wrapped) => print(&wrapped),
             Err(_) => return ExitCode::FAILURE,
         },
         Command::Protocol => print(&format!("{} {}\n", ansible::PROTOCOL, env!("CARGO_PKG_VERSION"))),
@@ -49,7 +49,7 @@ pub fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn run(flags: &Flags, input: &Input, change: Option<&Change>) -> ExitCode {
+fn run(flags: &Flags, input: &Input, change: Option<&ChangeFlags>) -> ExitCode {
     let is_diff = matches!(flags.command, Command::Diff(_));
     if input.output == Output::Markdown && !is_diff {
         Flags::command().error(clap::error::ErrorKind::InvalidValue, "only diff writes markdown").exit();
@@ -104,14 +104,14 @@ fn carry_out(
     invocation: Invocation,
     show: &dyn Fn(Notice),
 ) -> Result<TaskResult> {
-    let (mut arguments, mut task) = modules::parse::<Template>(flags.arguments(input)?, invocation)?;
+    let (mut arguments, mut task) = modules::parse::<TemplateModule>(flags.arguments(input)?, invocation)?;
     arguments.source.renderer = Renderer::Native;
     task.connection.is_from_command_line = true;
     let mut variables = variables::load(&input.extra_vars)?;
     variables.extend(arguments.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
     let mut context = Context::new(task, Arc::new(Standalone::new(variables)), show);
-    Ok(match modules::prepare::<Template>(arguments, Site::ThisProcess, &mut context) {
-        Prepared::Job(job) => modules::run::<Template>(job, &context),
+    Ok(match modules::prepare::<TemplateModule>(arguments, ExecutionTarget::ThisProcess, &mut context) {
+        Prepared::Job(job) => modules::run::<TemplateModule>(job, &context),
         Prepared::Done(result) => result,
     })
 }

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::error::{ApiError, ErrorKind, WriteState};
-use crate::net::{self, BodyError, SendError};
+use crate::net;
+use crate::net::{BodyError, SendError};
 use crate::object::Object;
 
 /// A successful answer of the API server.

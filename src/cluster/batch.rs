@@ -10,14 +10,15 @@ use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::aggregated::{self, Unfolded};
+use super::aggregated::Unfolded;
 use super::client::{Access, Cluster};
 use super::discovery::{api_path, group_versions, segment};
 use super::error::ErrorKind;
 use super::retry::Retry;
-use super::{ApiError, Connection, Memento, Memory, sealed};
+use super::{ApiError, CacheEntry, Connection, SessionCache, aggregated, sealed};
 use crate::environment::Environment;
-use crate::net::{self, Network};
+use crate::net;
+use crate::net::Network;
 use crate::secrets::Secrets;
 
 /// In a path, it stands for the task's namespace, which only the host's kubeconfig may know.
@@ -29,7 +30,7 @@ const READS_AT_ONCE: usize = 16;
 pub struct Batch {
     pub connection: Connection,
     pub environment: Environment,
-    pub memory: Option<Memory>,
+    pub cache: Option<SessionCache>,
     pub namespace: Option<String>,
     /// `/apis` brings the kinds of each group version along.
     pub paths: Vec<String>,
@@ -38,18 +39,18 @@ pub struct Batch {
 #[derive(Serialize, Deserialize)]
 pub struct Readings {
     pub namespace: String,
-    pub answers: BTreeMap<String, Answer>,
-    pub memento: Option<Memento>,
+    pub answers: BTreeMap<String, PathAnswer>,
+    pub cache_entry: Option<CacheEntry>,
 }
 
 /// The API server's own answer, also a refusal.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Answer {
+pub struct PathAnswer {
     pub code: u16,
     pub body: Value,
 }
 
-impl Answer {
+impl PathAnswer {
     pub fn found(body: Value) -> Self {
         Self { code: 200, body }
     }
@@ -67,7 +68,7 @@ impl Batch {
             let access = Access {
                 connection: &self.connection,
                 environment: &self.environment,
-                memory: self.memory.as_ref(),
+                cache: self.cache.as_ref(),
                 network,
             };
             let cluster = Cluster::connect(access, secrets).await?;
@@ -77,21 +78,22 @@ impl Batch {
                 answers.extend(cluster.discovery_from(groups).await?);
             }
             answers.values().for_each(|answer| cluster.catalog.take_in(&answer.body));
-            Ok(Readings { namespace, answers, memento: cluster.memento() })
+            Ok(Readings { namespace, answers, cache_entry: cluster.cache_entry() })
         })
     }
 }
 
 impl Cluster<'_> {
     /// The answers for the list of groups and for each version in it.
-    async fn discovery_from(&self, groups: Answer) -> Result<BTreeMap<String, Answer>, ApiError> {
+    async fn discovery_from(&self, groups: PathAnswer) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
         let Unfolded { groups: body, resources } = aggregated::unfold(groups.body);
-        let known = resources.into_iter().map(|(version, list)| (api_path(&version), Answer::found(list)));
-        let mut answers: BTreeMap<String, Answer> = known.collect();
+        let known =
+            resources.into_iter().map(|(version, list)| (api_path(&version), PathAnswer::found(list)));
+        let mut answers: BTreeMap<String, PathAnswer> = known.collect();
         let paths = group_versions(&body)?.into_iter().map(|version| api_path(&version));
         let missing: Vec<String> = paths.filter(|path| !answers.contains_key(path)).collect();
         answers.extend(self.answers(&missing, "", Retry::Briefly).await?);
-        answers.insert(GROUPS.into(), Answer { code: groups.code, body });
+        answers.insert(GROUPS.into(), PathAnswer { code: groups.code, body });
         Ok(answers)
     }
 
@@ -100,7 +102,7 @@ impl Cluster<'_> {
         paths: &[String],
         namespace: &str,
         retry: Retry,
-    ) -> Result<BTreeMap<String, Answer>, ApiError> {
+    ) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
         let read = async |path: &String| {
             let mut request = Request::get(path.replace(OWN_NAMESPACE, &segment(namespace)));
             if path == GROUPS {
@@ -109,12 +111,12 @@ impl Cluster<'_> {
             }
             let answer = match self.call(request.body(Vec::new()).map_err(ApiError::malformed)?, retry).await
             {
-                Ok(reply) => Answer::found(reply.body),
+                Ok(reply) => PathAnswer::found(reply.body),
                 Err(error) => match error.kind {
                     ErrorKind::Status { code, .. } | ErrorKind::BadGateway(Some(code @ 503))
                         if code != 401 =>
                     {
-                        Answer::refused(code, error.reason(), &error.message)
+                        PathAnswer::refused(code, error.reason(), &error.message)
                     }
                     _ => return Err(error),
                 },
@@ -127,12 +129,12 @@ impl Cluster<'_> {
 
 /// A batch on its way to the task's host, with the key for the way back.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Errand {
+pub struct RemoteReads {
     batch: Batch,
     key: sealed::Key,
 }
 
-impl Errand {
+impl RemoteReads {
     pub fn new(batch: Batch) -> Result<Self> {
         Ok(Self { batch, key: openssl::sha::sha256(crate::random::text()?.as_bytes()) })
     }

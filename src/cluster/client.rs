@@ -9,14 +9,14 @@ use http::Request;
 use serde_json::Value;
 
 use super::attempt::Reply;
+use super::cache::{CacheEntry, Cached, SessionCache, Slot};
 use super::credentials::Earlier;
 use super::discovery::Catalog;
 use super::error::ApiError;
-use super::memory::{Knowledge, Memento, Memory, Slot};
 use super::request_log::RequestLog;
 use super::retry::{Retry, RetryingClient};
 use super::session::{Login, Sessions};
-use super::settings::Settings;
+use super::settings::ConnectionSettings;
 use super::{Connection, operator};
 use crate::environment::Environment;
 use crate::net::Network;
@@ -39,16 +39,16 @@ pub struct Cluster<'a> {
 pub struct Access<'a> {
     pub connection: &'a Connection,
     pub environment: &'a Environment,
-    pub memory: Option<&'a Memory>,
+    pub cache: Option<&'a SessionCache>,
     pub network: &'a Arc<dyn Network>,
 }
 
 impl<'a> Cluster<'a> {
     /// Gathers settings and credentials. Nothing is sent to the API server yet.
     pub async fn connect(access: Access<'_>, secrets: &'a Secrets) -> anyhow::Result<Self> {
-        let Access { connection, environment, memory, network } = access;
-        let settings = Settings::new(connection, environment, secrets)?;
-        let slot = memory.map(|memory| memory.slot(&settings.identity()));
+        let Access { connection, environment, cache, network } = access;
+        let settings = ConnectionSettings::new(connection, environment, secrets)?;
+        let slot = cache.map(|cache| cache.slot(&settings.identity()));
         let known = slot.as_ref().map(|slot| slot.known.clone()).unwrap_or_default();
         let owner = settings.selection.user.username.as_deref().and_then(operator::owner_in);
         let login = Login {
@@ -73,9 +73,9 @@ impl<'a> Cluster<'a> {
     }
 
     /// What this call has learnt that the task's next item can use.
-    pub fn memento(&self) -> Option<Memento> {
+    pub fn cache_entry(&self) -> Option<CacheEntry> {
         let issued = self.client.sessions.latest().issued.clone();
-        self.slot.as_ref()?.seal(&Knowledge { kinds: self.catalog.to_remember(), issued })
+        self.slot.as_ref()?.seal(&Cached { kinds: self.catalog.to_remember(), issued })
     }
 
     /// Every object from the server passes through here, so that its Secret values are known before any message.
@@ -113,7 +113,7 @@ impl<'a> Cluster<'a> {
         match &result {
             Ok(reply) if reply.is_cached => self.is_behind_a_cache.set(true),
             // A 404 that names no object means that the whole kind is gone.
-            Err(error) if error.is_not_found() && error.is_about("") => self.catalog.distrust_memory(),
+            Err(error) if error.is_not_found() && error.is_about("") => self.catalog.distrust_cache(),
             _ => {}
         }
         result

@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::oidc;
-use super::settings::{Settings, pem};
+use super::settings::{ConnectionSettings, pem};
 use crate::object::Object;
 use crate::secrets::Secrets;
 use crate::{net, shutdown, text, yaml};
@@ -47,7 +47,7 @@ fn is_still_good(issued: &Value, now: Timestamp) -> bool {
 }
 
 /// Whether asking again can give other credentials.
-pub fn can_refresh(settings: &Settings) -> bool {
+pub fn can_refresh(settings: &ConnectionSettings) -> bool {
     let user = &settings.selection.user;
     user.exec.is_some() || user.token_file.is_some() || user.auth_provider.is_some()
 }
@@ -67,7 +67,7 @@ fn own_certificate(user: &AuthInfo) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
 }
 
 pub async fn obtain(
-    settings: &Settings,
+    settings: &ConnectionSettings,
     secrets: &Secrets,
     timeout: Duration,
     earlier: Earlier<'_>,
@@ -149,7 +149,7 @@ fn variables(exec: &ExecConfig) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// Runs an exec credential plugin, and returns the `status` of its answer.
-async fn run_plugin(exec: &ExecConfig, settings: &Settings, timeout: Duration) -> Result<Value> {
+async fn run_plugin(exec: &ExecConfig, settings: &ConnectionSettings, timeout: Duration) -> Result<Value> {
     let program = exec.command.clone().context("the kubeconfig's exec plugin has no command")?;
     let mut info =
         json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});

@@ -15,10 +15,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::cache::Kinds;
 use super::client::Cluster;
 use super::error::{ApiError, ErrorKind};
-use super::memory::Kinds;
-use super::resource_type::{self, ResourceType, choose};
+use super::resource_type;
+use super::resource_type::{ResourceType, choose};
 use super::retry::Retry;
 use crate::object::Object;
 use crate::object::identity::{group_of, is_built_in};
@@ -50,7 +51,7 @@ impl Catalog {
     }
 
     /// For when an API turns out to be gone.
-    pub fn distrust_memory(&self) {
+    pub fn distrust_cache(&self) {
         self.remembered.take();
     }
 

@@ -38,13 +38,13 @@ pub enum ErrorKind {
 
 /// The server's complaint about one field.
 #[derive(Clone, Debug)]
-pub struct Cause {
+pub struct FieldCause {
     pub field: String,
     pub complaint: String,
     is_unknown_field: bool,
 }
 
-impl Cause {
+impl FieldCause {
     fn new(field: &str, complaint: impl Into<String>) -> Self {
         Self { field: field.into(), complaint: complaint.into(), is_unknown_field: false }
     }
@@ -63,7 +63,7 @@ pub struct ApiError {
     pub kind: ErrorKind,
     /// May quote Secret values, until it has passed through `report`.
     pub message: String,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<FieldCause>,
     pub write: WriteState,
 }
 
@@ -87,10 +87,10 @@ impl ApiError {
         if causes.is_empty() && matches!(code, 409 | 422) {
             let listed = status.details.iter().flat_map(|details| &details.causes);
             for cause in listed.filter(|cause| !cause.message.is_empty()) {
-                causes.push(Cause::new(cause.field.trim_start_matches('.'), shortened(&cause.message)));
+                causes.push(FieldCause::new(cause.field.trim_start_matches('.'), shortened(&cause.message)));
             }
         }
-        let spell = |Cause { field, complaint, .. }: &Cause| match field.as_str() {
+        let spell = |FieldCause { field, complaint, .. }: &FieldCause| match field.as_str() {
             "" | "<nil>" => complaint.clone(),
             _ => format!("{field}: {complaint}"),
         };
@@ -218,20 +218,20 @@ static WRONG_TYPE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Complaints that the server gives only as prose: those of server-side apply and of decoding.
-fn schema_causes(message: &str) -> Vec<Cause> {
+fn schema_causes(message: &str) -> Vec<FieldCause> {
     if let Some((_, list)) = message.rsplit_once("strict decoding error: ") {
         let fields = list.split("unknown field \"").skip(1).filter_map(|rest| rest.split_once('"'));
-        return fields.map(|(field, _)| Cause::unknown_field(field)).collect();
+        return fields.map(|(field, _)| FieldCause::unknown_field(field)).collect();
     }
     // The server does not say which field of a patch it means.
     if message.contains("cannot convert ") && message.ends_with(" to string")
         || message.ends_with("unrecognized type: string")
     {
-        return vec![Cause::new("", format!("a value that is a number or boolean {MUST_BE_STRING}"))];
+        return vec![FieldCause::new("", format!("a value that is a number or boolean {MUST_BE_STRING}"))];
     }
     if let Some(found) = WRONG_TYPE.captures(message) {
         let complaint = if &found["type"] == "string" { MUST_BE_STRING } else { "has the wrong type" };
-        return vec![Cause::new(&found["field"], complaint)];
+        return vec![FieldCause::new(&found["field"], complaint)];
     }
     let Some((_, list)) = message
         .split_once("failed to create typed patch object")
@@ -242,7 +242,7 @@ fn schema_causes(message: &str) -> Vec<Cause> {
     let cause = |line: &str| {
         let (field, complaint) = line.trim().strip_prefix('.')?.split_once(": ")?;
         let complaint = match (complaint.split_once(", got "), complaint) {
-            (_, "field not declared in schema") => return Some(Cause::unknown_field(field)),
+            (_, "field not declared in schema") => return Some(FieldCause::unknown_field(field)),
             (Some(("expected string", _)), _) => MUST_BE_STRING.into(),
             // What it got is a Go dump of the value.
             (Some((expected, _)), _) => format!("has the wrong type: {expected}"),
@@ -251,7 +251,7 @@ fn schema_causes(message: &str) -> Vec<Cause> {
             }
             _ => complaint.into(),
         };
-        Some(Cause::new(field, complaint))
+        Some(FieldCause::new(field, complaint))
     };
     list.lines().filter_map(cause).collect()
 }

@@ -11,8 +11,8 @@ use crate::environment::Environment;
 use crate::object::Object;
 use crate::object::pods::each_string;
 use crate::suggest::did_you_mean;
-use crate::text::{self, read_text};
-use crate::yaml;
+use crate::text::read_text;
+use crate::{text, yaml};
 
 const FILE_REFERENCES: [&str; 6] = [
     "clusters.cluster.certificate-authority",

@@ -5,6 +5,7 @@
 mod aggregated;
 mod attempt;
 pub mod batch;
+mod cache;
 mod client;
 mod collection;
 mod connection;
@@ -14,7 +15,6 @@ mod error;
 #[cfg(test)]
 pub mod fake;
 pub mod kubeconfig;
-mod memory;
 mod oidc;
 mod operator;
 mod read;
@@ -31,14 +31,14 @@ mod tests;
 mod watch;
 mod write;
 
+pub use cache::{CacheEntry, SessionCache};
 pub use client::{Access, Cluster};
 pub use collection::{Collection, Selectors};
 pub use connection::Connection;
 pub use discovery::{Lookup, api_path};
 pub use error::{ApiError, WriteState};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
-pub use memory::{Memento, Memory};
 pub use read::PAGE_SIZE;
 pub use resource_type::ResourceType;
-pub use watch::{Change, Watch};
+pub use watch::{ObjectEvent, Watch};
 pub use write::{NO_VERSION, Stored, Validation, Verb, WriteRequest, Writer};

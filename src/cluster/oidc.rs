@@ -14,10 +14,10 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::credentials::Earlier;
 use super::kubeconfig;
-use super::settings::{Settings, pem};
-use crate::net::{self, Client, Proxy, Tls, Transport};
+use super::settings::{ConnectionSettings, pem};
+use crate::net::{Client, Proxy, Tls, Transport};
 use crate::object::Object;
-use crate::{atomic_file, text};
+use crate::{atomic_file, net, text};
 
 type Config = HashMap<String, String>;
 
@@ -34,7 +34,7 @@ fn is_current(token: &str) -> bool {
 }
 
 /// Has at least an `id-token`.
-pub async fn tokens(config: &Config, settings: &Settings, earlier: Earlier<'_>) -> Result<Value> {
+pub async fn tokens(config: &Config, settings: &ConnectionSettings, earlier: Earlier<'_>) -> Result<Value> {
     let configured = json!(config);
     let mut known = match earlier {
         Earlier::Issued(tokens) | Earlier::Spent(Some(tokens)) => tokens.clone(),
@@ -74,7 +74,7 @@ fn lock(folder: &Path) -> Option<File> {
 }
 
 /// The provider's settings as the file has them now.
-fn saved_in(file: &Path, settings: &Settings) -> Option<Value> {
+fn saved_in(file: &Path, settings: &ConnectionSettings) -> Option<Value> {
     let config = kubeconfig::parse(&text::read_text(file).ok()?, &std::path::absolute(file).ok()?).ok()?;
     let user = config.items("/users").iter().find(|user| user["name"] == *settings.selection.user_name)?;
     let mut saved = user["user"]["auth-provider"]["config"].as_object()?.clone();
@@ -89,7 +89,7 @@ fn save(file: &Path, old: &Value, new: &Value) -> Result<()> {
     atomic_file::replace(file, &text, 0o600)
 }
 
-async fn refresh(config: &Config, refresh_token: &str, settings: &Settings) -> Result<Value> {
+async fn refresh(config: &Config, refresh_token: &str, settings: &ConnectionSettings) -> Result<Value> {
     let setting = |key: &str| config.get(key).map(String::as_str);
     let required =
         |key: &str| setting(key).with_context(|| format!("the kubeconfig has no {key}. Log in again"));

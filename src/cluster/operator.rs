@@ -11,9 +11,10 @@ use super::attempt::Reply;
 use super::client::Cluster;
 use super::retry::Retry;
 use super::{ApiError, Collection, Selectors, Stored, Verb, WriteRequest};
-use crate::object::fields::{self, Path};
-use crate::object::managers::{self, Entry};
-use crate::object::{self, Live, Object};
+use crate::object;
+use crate::object::fields::Path;
+use crate::object::managers::ManagerEntry;
+use crate::object::{Live, Object, fields, managers};
 
 /// A label requirement that every object meets. The cache knows only equality, so the server answers.
 pub const PAST_THE_CACHE: &str = "!k8s-template/no-such-label";
@@ -41,12 +42,12 @@ fn is_owners_mark(path: &Path) -> bool {
 
 /// The managers of an object that was created by a POST, as if it had been `applied`. The owner is left out of that,
 /// so that no later apply removes it.
-fn as_if_applied(created: Vec<Entry>, applied: &Entry) -> Vec<Entry> {
-    let narrow = |entry: Entry| match entry.name() == applied.name() {
+fn as_if_applied(created: Vec<ManagerEntry>, applied: &ManagerEntry) -> Vec<ManagerEntry> {
+    let narrow = |entry: ManagerEntry| match entry.name() == applied.name() {
         true => managers::narrowed(entry, is_owners_mark),
         false => Some(entry),
     };
-    let mut entries: Vec<Entry> = created.into_iter().filter_map(narrow).collect();
+    let mut entries: Vec<ManagerEntry> = created.into_iter().filter_map(narrow).collect();
     managers::add(&mut entries, applied.clone());
     entries
 }
@@ -71,7 +72,7 @@ impl Cluster<'_> {
 
     /// Does by a POST what an apply that creates would do. Its dry run tells which fields it would own.
     pub(super) async fn create_with_owner(&self, apply: WriteRequest<'_>) -> Result<Stored, ApiError> {
-        let rehearsed = self.write(apply, true).await?.live.managers();
+        let predicted = self.write(apply, true).await?.live.managers();
         let mut body = apply.body.clone();
         object::remove(&mut body, "/metadata", "resourceVersion");
         let mut created =
@@ -84,7 +85,7 @@ impl Cluster<'_> {
                 }
                 created => created?,
             };
-        if let Some(applied) = rehearsed.iter().find(|entry| entry.is_apply_of(apply.manager)) {
+        if let Some(applied) = predicted.iter().find(|entry| entry.is_apply_of(apply.manager)) {
             match self.assign(apply, created.live.clone(), applied).await {
                 Ok(live) => created.live = live,
                 Err(error) => created.warnings.push(format!(
@@ -99,7 +100,7 @@ impl Cluster<'_> {
         &self,
         apply: WriteRequest<'_>,
         created: Rc<Live>,
-        applied: &Entry,
+        applied: &ManagerEntry,
     ) -> Result<Rc<Live>, ApiError> {
         let (mut live, mut retries) = (created.clone(), 1..ATTEMPTS);
         loop {

@@ -8,7 +8,8 @@ use http::{HeaderValue, Request, Response, header};
 use kube::client::Body;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::attempt::{self, AttemptError, Reply};
+use super::attempt;
+use super::attempt::{AttemptError, Reply};
 use super::error::{ApiError, WriteState};
 use super::session::{Session, Sessions};
 use crate::backoff::Backoff;

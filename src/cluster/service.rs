@@ -11,7 +11,8 @@ use url::Url;
 use super::attempt::AttemptError;
 use super::error::{ApiError, ErrorKind};
 use super::request_log::RequestLog;
-use crate::net::{self, ResponseBody, Transport};
+use crate::net;
+use crate::net::{ResponseBody, Transport};
 
 const MOST_REDIRECTS: usize = 10;
 

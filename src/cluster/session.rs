@@ -10,11 +10,12 @@ use http::header;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::credentials::{self, Earlier};
+use super::credentials;
+use super::credentials::Earlier;
 use super::error::{ApiError, ErrorKind};
 use super::request_log::RequestLog;
 use super::service::Endpoint;
-use super::settings::Settings;
+use super::settings::ConnectionSettings;
 use crate::net::{Network, Tls};
 use crate::secrets::Secrets;
 
@@ -28,7 +29,7 @@ pub struct Session {
 
 /// What it takes to open a session.
 pub struct Login<'a> {
-    pub settings: Settings,
+    pub settings: ConnectionSettings,
     pub secrets: &'a Secrets,
     pub timeout: Duration,
     pub network: Arc<dyn Network>,

@@ -8,16 +8,16 @@ use http::{HeaderMap, HeaderName, header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
-use super::Connection;
-use super::kubeconfig::{self, Selection};
+use super::kubeconfig::Selection;
+use super::{Connection, kubeconfig};
 use crate::environment::Environment;
-use crate::net::{self, Proxy, Tls};
+use crate::net::{Proxy, Tls};
 use crate::secrets::Secrets;
-use crate::text;
+use crate::{net, text};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-pub struct Settings {
+pub struct ConnectionSettings {
     pub server: Url,
     pub selection: Selection,
     /// Without the client certificate, which is a credential.
@@ -161,7 +161,7 @@ pub fn pem(what: &str, data: Option<&str>, file: Option<&str>) -> Result<Option<
     }
 }
 
-impl Settings {
+impl ConnectionSettings {
     pub fn new(options: &Connection, environment: &Environment, secrets: &Secrets) -> Result<Self> {
         let options = with_variables(options.clone(), environment);
         // Whatever happens to them later, such as a key that is taken for a path, they must not show.

@@ -10,7 +10,7 @@ use super::client::Cluster;
 use super::error::ApiError;
 use super::{Collection, Selectors};
 
-pub enum Change {
+pub enum ObjectEvent {
     Updated(Value),
     Deleted(Value),
 }
@@ -61,7 +61,7 @@ impl Cluster<'_> {
 
 impl Watch {
     /// Nothing once the watch has ended, broken or expired.
-    pub async fn next(&mut self) -> Option<Change> {
+    pub async fn next(&mut self) -> Option<ObjectEvent> {
         loop {
             let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') else {
                 self.buffer.extend(self.body.frame().await?.ok()?.into_data().unwrap_or_default());
@@ -69,8 +69,10 @@ impl Watch {
             };
             let line: Vec<u8> = self.buffer.drain(..=end).collect();
             return match WatchEvent::deserialize(crate::json::parse(&line).ok()?).ok()? {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(Change::Updated(object)),
-                WatchEvent::Deleted(object) => Some(Change::Deleted(object)),
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    Some(ObjectEvent::Updated(object))
+                }
+                WatchEvent::Deleted(object) => Some(ObjectEvent::Deleted(object)),
                 _ => None,
             };
         }

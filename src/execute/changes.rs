@@ -31,9 +31,9 @@ impl Changes<'_> {
             }
             Change::Recreate(planned) => recreate::recreate(sender, waiter, entry, planned).await,
             Change::Delete(permit) => delete::delete(sender, entry, permit).await,
-            Change::Release(released) => delete::release(sender, set, entry, released).await,
+            Change::LeaveSet(released) => delete::leave_set(sender, set, entry, released).await,
             Change::Refused(failure) | Change::Failed(_, failure) => Err(failure.clone()),
-            Change::Skip(_) | Change::AtItsTurn => Ok(()),
+            Change::Skip(_) | Change::Deferred => Ok(()),
         }
     }
 }

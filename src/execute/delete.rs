@@ -9,7 +9,7 @@ use crate::cluster::ApiError;
 use crate::failure::Failure;
 use crate::object::Live;
 use crate::plan::apply_set::ApplySet;
-use crate::plan::gate::Permit;
+use crate::plan::deletion_checks::Permit;
 
 pub async fn delete(sender: &Sender<'_>, entry: EntryHandle<'_>, permit: &Permit) -> Result<(), Failure> {
     let step = entry.step();
@@ -22,7 +22,7 @@ pub async fn delete(sender: &Sender<'_>, entry: EntryHandle<'_>, permit: &Permit
     endpoints::restore_endpoints(sender, entry, endpoints).await
 }
 
-pub async fn release(
+pub async fn leave_set(
     sender: &Sender<'_>,
     set: Option<&ApplySet>,
     entry: EntryHandle<'_>,
@@ -39,6 +39,6 @@ pub async fn release(
         }
         patched => patched?,
     };
-    entry.settle(Effect::Released, Some(&after));
+    entry.settle(Effect::LeftSet, Some(&after));
     Ok(())
 }

@@ -10,8 +10,8 @@ use super::turn::Turns;
 use super::waits::subject;
 use crate::failure::{Code, Failure};
 use crate::object::Object;
-use crate::plan::gate::{self, DeletionPolicy, Reason};
-use crate::plan::{Change, DryRuns, Step};
+use crate::plan::deletion_checks::{DeletionPolicy, Reason};
+use crate::plan::{Change, DryRuns, Step, deletion_checks};
 
 pub async fn run(turns: &Turns<'_>, recorder: &Recorder<'_>, phase: u8) {
     let is_due = |step: &Step| step.target.event.is_some() && step.phase == phase;
@@ -57,7 +57,7 @@ async fn clean_up(
         false if hook.goes_after_success => "hook-succeeded",
         _ => return Ok(()),
     };
-    let permit = match gate::permit(&ours, Reason::Hook { set: changes.set }, deletion) {
+    let permit = match deletion_checks::permit(&ours, Reason::Hook { set: changes.set }, deletion) {
         Ok(permit) => permit.without_version(),
         Err(objection) => return Err(Failure::new(Code::DeletionRefused, objection.to_string())),
     };

@@ -12,13 +12,13 @@ use crate::wait::Cause;
 #[derive(Default)]
 pub struct Journal {
     /// One for each step of the plan.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     pub has_changed_set: bool,
     /// A failure that belongs to no single step.
     pub failure: Option<Failure>,
 }
 
-pub struct Entry {
+pub struct JournalEntry {
     /// As it was last decided. What it observed is the object before our write.
     pub step: Rc<Step>,
     /// Its turn has begun, so no other step may have it planned again.
@@ -53,21 +53,21 @@ pub enum Effect {
     /// It was deleted, and has been created again as it was.
     PutBack,
     Deleted,
-    Released,
+    LeftSet,
 }
 
 /// Hears of each entry as it changes, so that the result is true even if this process dies.
 pub trait Observer {
     /// Where nobody listens any more, this ends the process.
-    fn recorded(&self, index: usize, entry: &Entry);
+    fn recorded(&self, index: usize, entry: &JournalEntry);
     /// The entry has a new result.
-    fn finished(&self, index: usize, entry: &Entry);
+    fn finished(&self, index: usize, entry: &JournalEntry);
     fn rolled_back(&self, id: &Id);
     /// `causes` are those that have just become known.
     fn waiting(&self, id: &Id, detail: &str, causes: &[Cause]);
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn new(step: Step) -> Self {
         let failure = if let Change::Failed(stage, failure) = &step.change {
             Some((*stage, failure.clone()))

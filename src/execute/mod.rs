@@ -4,35 +4,35 @@
 //! requests. All of them note what happens in the `recorder`.
 
 mod changes;
+mod chart_record;
 mod delete;
 mod endpoints;
 mod freshness;
 mod hooks;
 mod journal;
 mod options;
-mod record;
 mod recorder;
 mod recreate;
-mod release;
 mod rollback;
 mod rollout;
 mod runs;
 mod schedule;
 mod sender;
+mod set_parent;
 mod turn;
 mod waits;
 mod write;
 
 use changes::Changes;
+use chart_record::ChartRecord;
 use freshness::Freshness;
-pub use journal::{Effect, Entry, Journal, Observer};
+pub use journal::{Effect, Journal, JournalEntry, Observer};
 pub use options::{Options, WaitAt};
-use record::SetParent;
 use recorder::Recorder;
-use release::ReleaseRecord;
 use rollback::Rollback;
 use rollout::Rollout;
 use sender::Sender;
+use set_parent::SetParent;
 use tokio::sync::Semaphore;
 use turn::Turns;
 use waits::Waits;
@@ -49,7 +49,7 @@ pub async fn run(
     options: &Options,
     observer: &dyn Observer,
 ) -> Journal {
-    let entries: Vec<Entry> = plan.steps.into_iter().map(Entry::new).collect();
+    let entries: Vec<JournalEntry> = plan.steps.into_iter().map(JournalEntry::new).collect();
     if plan.is_stopped {
         return Journal { entries, has_changed_set: false, failure: plan.failure };
     }
@@ -80,7 +80,7 @@ pub async fn run(
         turns,
         rollback: Rollback { sender, waiter, deletion: &options.deletion, parent },
         parent,
-        release: plan.release.map(|release| ReleaseRecord::new(release, sender, &recorder)),
+        release: plan.release.map(|release| ChartRecord::new(release, sender, &recorder)),
     };
     let ended = if options.is_removal { rollout.remove().await } else { rollout.apply().await };
     drop(rollout);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::WriteOptions;
-use crate::plan::gate::DeletionPolicy;
+use crate::plan::deletion_checks::DeletionPolicy;
 use crate::wait;
 
 pub struct Options {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use tokio::sync::Notify;
 
-use super::{Effect, Entry, Journal, Observer};
+use super::{Effect, Journal, JournalEntry, Observer};
 use crate::cluster::ApiError;
 use crate::failure::{Failure, Stage};
 use crate::manifest::Part;
@@ -13,7 +13,7 @@ use crate::object::Live;
 use crate::plan::{Goal, Skip, Step};
 
 pub struct Recorder<'a> {
-    entries: Vec<RefCell<Entry>>,
+    entries: Vec<RefCell<JournalEntry>>,
     pub observer: &'a dyn Observer,
     continue_on_error: bool,
     has_changed_set: Cell<bool>,
@@ -24,7 +24,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(entries: Vec<Entry>, observer: &'a dyn Observer, continue_on_error: bool) -> Self {
+    pub fn new(entries: Vec<JournalEntry>, observer: &'a dyn Observer, continue_on_error: bool) -> Self {
         for (index, entry) in entries.iter().enumerate() {
             observer.recorded(index, entry);
         }
@@ -103,7 +103,7 @@ pub struct EntryHandle<'a> {
 
 impl<'a> EntryHandle<'a> {
     /// The result must not be held across an `await`.
-    pub fn get(self) -> Ref<'a, Entry> {
+    pub fn get(self) -> Ref<'a, JournalEntry> {
         self.recorder.entries[self.index].borrow()
     }
 
@@ -117,12 +117,12 @@ impl<'a> EntryHandle<'a> {
     }
 
     /// For a change that cannot make the result untrue, should this process die before it reports it.
-    pub fn update(self, change: impl FnOnce(&mut Entry)) {
+    pub fn update(self, change: impl FnOnce(&mut JournalEntry)) {
         change(&mut self.recorder.entries[self.index].borrow_mut());
     }
 
     /// Changes the entry, and tells the observer at once.
-    pub fn report(self, change: impl FnOnce(&mut Entry)) {
+    pub fn report(self, change: impl FnOnce(&mut JournalEntry)) {
         self.update(change);
         self.recorder.observer.recorded(self.index, &self.get());
     }

@@ -12,15 +12,15 @@ use super::{Effect, endpoints};
 use crate::cluster::ApiError;
 use crate::failure::Failure;
 use crate::manifest::rules::Run;
-use crate::object::managers::{self, RELEASED};
-use crate::object::{Id, Live, Object, identity};
-use crate::plan::{Change, DryRuns, Observed, Recreate, Step, Target, Write, gate};
+use crate::object::managers::RELEASED;
+use crate::object::{Id, Live, Object, identity, managers};
+use crate::plan::{Change, DryRuns, Observed, Recreate, Step, Target, Write, deletion_checks};
 use crate::wait::Waiter;
 
 /// A Job or Pod would run again, and what is guarded would come back without its data.
 pub fn can_come_back(object: &Value) -> bool {
     identity::is_built_in(object.group())
-        && !gate::is_guarded(&Id::of(object))
+        && !deletion_checks::is_guarded(&Id::of(object))
         && !matches!(object.kind(), "Job" | "Pod")
 }
 
@@ -99,19 +99,19 @@ async fn create_successor(
     step: &Step,
     recreate: &Recreate,
 ) -> Result<Rc<Live>, Failure> {
-    let Recreate { write, carried, .. } = recreate;
+    let Recreate { write, preserved, .. } = recreate;
     let absent = Step { observed: Observed::Absent, ..step.clone() };
-    let Some(carried) = carried else {
+    let Some(preserved) = preserved else {
         let stored = sender.send(&absent, write, &conditional(write, None)).await?;
         entry.warn(stored.warnings);
         return Ok(stored.live);
     };
     // Not under our own name: should the task die here, our next apply must not take their fields for ours.
     let whole =
-        Write { body: carried.object.clone(), manager: RELEASED.into(), ..write.clone() }.as_creation();
+        Write { body: preserved.object.clone(), manager: RELEASED.into(), ..write.clone() }.as_creation();
     let stored = sender.send(&absent, &whole, &whole).await?;
     entry.warn(stored.warnings);
-    match share_out(sender, &step.target, write, stored.live.clone(), carried).await {
+    match share_out(sender, &step.target, write, stored.live.clone(), preserved).await {
         // With the content that we wrote, so that a rollback can tell what others have added since.
         Ok(shared) => Ok(Rc::new(Live::with_managers(Value::clone(&stored.live.object), &shared.managers()))),
         Err(failure) => {
@@ -127,9 +127,9 @@ async fn share_out(
     target: &Target,
     write: &Write,
     mut live: Rc<Live>,
-    carried: &Live,
+    preserved: &Live,
 ) -> Result<Rc<Live>, Failure> {
-    let mut owners = carried.managers();
+    let mut owners = preserved.managers();
     let theirs = managers::fields_of(&owners);
     if write.verb.is_apply() {
         live = sender.writer.write(write.request(target.collection()?, sender.validation)).await?.live;

@@ -6,18 +6,18 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::record::SetParent;
 use super::recorder::{EntryHandle, Recorder};
 use super::sender::{ATTEMPTS, Sender};
+use super::set_parent::SetParent;
 use super::turn::SCHEMA_LAG;
 use super::waits::subject;
-use super::{Effect, Entry, endpoints, recreate};
+use super::{Effect, JournalEntry, endpoints, recreate};
 use crate::backoff::Backoff;
 use crate::cluster::ApiError;
 use crate::failure::{Code, Failure};
 use crate::object::{Id, Live, Object, Prerequisite, generated, project, references, undo};
-use crate::plan::gate::{self, DeletionPolicy, Objection, Reason};
-use crate::plan::{Step, Target, contents, runs};
+use crate::plan::deletion_checks::{DeletionPolicy, Objection, Reason};
+use crate::plan::{Step, Target, contents, deletion_checks, runs};
 use crate::wait::Waiter;
 
 /// After this many resources in a row that got no answer, the rest are not tried.
@@ -48,7 +48,7 @@ fn left_because(why: impl ToString) -> Failure {
 }
 
 /// A StatefulSet that updates in order waits for its unready Pod, even after its template has changed back.
-fn may_keep_a_broken_pod(entry: &Entry) -> bool {
+fn may_keep_a_broken_pod(entry: &JournalEntry) -> bool {
     let (Some(before), Effect::Updated(after) | Effect::Recreated(after)) =
         (entry.step.live(), &entry.effect)
     else {
@@ -186,15 +186,19 @@ impl Rollback<'_> {
         let (collection, name) = (target.collection()?, &target.id.name);
         let (mut now, mut retries) = (created.clone(), 1..ATTEMPTS);
         loop {
-            let permit = gate::permit(&now, reason, self.deletion).map_err(|objection| match objection {
-                Objection::Guarded(kind) => {
-                    left_because(format!("add {kind} to allow_delete to permit that"))
-                }
-                other => left_because(other),
-            })?;
+            let permit =
+                deletion_checks::permit(&now, reason, self.deletion).map_err(
+                    |objection| match objection {
+                        Objection::Guarded(kind) => {
+                            left_because(format!("add {kind} to allow_delete to permit that"))
+                        }
+                        other => left_because(other),
+                    },
+                )?;
             let record = self.parent.map(|parent| parent.plan.set.parent_id());
-            let is_somebodys =
-                |inside: &Live| gate::is_somebodys(inside) && Some(Id::of(&inside.object)) != record;
+            let is_somebodys = |inside: &Live| {
+                deletion_checks::is_somebodys(inside) && Some(Id::of(&inside.object)) != record
+            };
             if let Some(id) = contents::find_inside(self.sender.cluster(), &now.object, is_somebodys).await? {
                 return Err(left_because(Objection::Holds(id)));
             }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::record::SetParent;
+use super::chart_record::ChartRecord;
 use super::recorder::{EntryHandle, Recorder};
-use super::release::ReleaseRecord;
 use super::rollback::Rollback;
+use super::set_parent::SetParent;
 use super::turn::Turns;
 use super::{Options, hooks, runs};
 use crate::failure::Failure;
@@ -21,7 +21,7 @@ pub struct Rollout<'a> {
     pub turns: Turns<'a>,
     pub rollback: Rollback<'a>,
     pub parent: Option<&'a SetParent<'a>>,
-    pub release: Option<ReleaseRecord<'a>>,
+    pub release: Option<ChartRecord<'a>>,
 }
 
 impl Rollout<'_> {

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::record::SetParent;
 use super::recorder::EntryHandle;
-use super::{Effect, Entry};
+use super::set_parent::SetParent;
+use super::{Effect, JournalEntry};
 use crate::failure::{Code, Stage};
 use crate::manifest::rules::Run;
 use crate::plan::Goal;
@@ -43,7 +43,7 @@ pub async fn record(parent: &SetParent<'_>, entries: &[EntryHandle<'_>], is_whol
     }
 }
 
-fn news_of_run(entry: &Entry) -> News {
+fn news_of_run(entry: &JournalEntry) -> News {
     // After a timeout it may still succeed.
     let has_failed = matches!(&entry.failure, Some((Stage::WaitingUntilReady, failure))
             if matches!(failure.code, Code::Failed | Code::NotFound));

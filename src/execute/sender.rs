@@ -8,9 +8,10 @@ use crate::cluster::{
     ApiError, Cluster, Collection, NO_VERSION, Stored, Validation, Verb, WriteRequest, WriteState, Writer,
 };
 use crate::failure::{Code, Failure};
+use crate::object;
 use crate::object::managers::RELEASED;
-use crate::object::{self, Live, Object, content, normalize, unchanged, undo};
-use crate::plan::gate::Permit;
+use crate::object::{Live, Object, content, normalize, unchanged, undo};
+use crate::plan::deletion_checks::Permit;
 use crate::plan::{Change, DryRuns, Replanner, Step, Target, TransientRetry, Write};
 
 /// How often a request is sent while others keep changing the object.

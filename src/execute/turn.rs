@@ -6,11 +6,11 @@ use tokio::sync::Semaphore;
 
 use super::changes::Changes;
 use super::freshness::Freshness;
-use super::record::SetParent;
 use super::recorder::EntryHandle;
 use super::sender::{ATTEMPTS, is_conflict};
-use super::waits::{self, Waits, subject};
-use super::{Effect, Options, runs, schedule};
+use super::set_parent::SetParent;
+use super::waits::{Waits, subject};
+use super::{Effect, Options, runs, schedule, waits};
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Cluster};
 use crate::failure::{Failure, Stage};
@@ -80,7 +80,7 @@ impl Turns<'_> {
         }
         match (&step.change, step.target.goal) {
             // What came before may have cured the refusal. If not, the server will say so again.
-            (Change::AtItsTurn, _) | (Change::Refused(_), Goal::Present) => {
+            (Change::Deferred, _) | (Change::Refused(_), Goal::Present) => {
                 self.freshness.revise(entry, DryRuns::None).await
             }
             (Change::Recreate(_), _) => self.freshness.revise(entry, DryRuns::Updates).await,
@@ -186,7 +186,7 @@ impl Turns<'_> {
 /// A Namespace or CRD of a set would take along what could not be deleted, or was found to be somebody's.
 fn spare_if_content_stays(entry: EntryHandle<'_>) {
     let stays = |other: &EntryHandle| {
-        other.get().failure.is_some() || matches!(other.step().change, Change::Skip(_) | Change::Release(_))
+        other.get().failure.is_some() || matches!(other.step().change, Change::Skip(_) | Change::LeaveSet(_))
     };
     if let Some(other) = entry.predecessors().into_iter().find(stays) {
         entry.postpone(format!("it is not deleted yet, since {} would go with it", other.step().target.id));
@@ -210,7 +210,7 @@ fn deserves_second_look(step: &Step, error: &ApiError) -> bool {
         }
         Change::Recreate(_) | Change::Delete(_) => error.is(409),
         // A JSON patch may not even fit another version.
-        Change::Release(_) => matches!(error.code(), Some(404 | 409 | 422)),
+        Change::LeaveSet(_) => matches!(error.code(), Some(404 | 409 | 422)),
         _ => false,
     }
 }
@@ -224,7 +224,7 @@ fn tells_more(refused: &Step, revised: &Step) -> bool {
         (Change::Create(sent), Change::Create(next)) | (Change::Update(sent), Change::Update(next)) => {
             sent != next
         }
-        (Change::Release(_), Change::Release(_)) => version(refused) != version(revised),
+        (Change::LeaveSet(_), Change::LeaveSet(_)) => version(refused) != version(revised),
         _ => true,
     }
 }

@@ -12,8 +12,8 @@ use crate::cluster::{Cluster, Lookup, ResourceType};
 use crate::failure::{Failure, Stage};
 use crate::manifest::Part;
 use crate::object::{Object, readiness};
-use crate::plan::{Goal, Step, Target, targets};
-use crate::wait::{CRD_TIMEOUT, Occasion, Subject, Waiter};
+use crate::plan::{Goal, Step, Target, resolve};
+use crate::wait::{CRD_TIMEOUT, Subject, WaitContext, Waiter};
 
 pub fn subject(target: &Target) -> Result<Subject<'_>, Failure> {
     Ok(Subject { id: &target.id, collection: target.collection()?, rules: &target.rules })
@@ -89,16 +89,16 @@ impl<'a> Waits<'a> {
             (entry.failure.is_none().then(|| entry.effect.clone()), entry.latest.clone())
         };
         let (stage, waited) = match (effect, step.target.goal, latest) {
-            (None | Some(Effect::None | Effect::Released), ..) => return,
+            (None | Some(Effect::None | Effect::LeftSet), ..) => return,
             (_, Goal::Present, Some(written)) => {
-                let occasion = Occasion {
+                let wait_context = WaitContext {
                     start,
                     is_changed: entry.get().has_changed(),
                     is_anything_changed: entry.recorder.has_changed_anything(),
                     may_be_repaired: entry.recorder.has_changed_anything(),
                     only_accompanies: self.has_main_kind && !readiness::is_main_kind(&written),
                 };
-                let (waited, ended) = self.waiter.until_ready(subject, written, occasion).await;
+                let (waited, ended) = self.waiter.until_ready(subject, written, wait_context).await;
                 entry.update(|entry| {
                     (entry.ready, entry.is_readiness_assumed) = (waited.ready, waited.is_assumed);
                     (entry.latest, entry.causes) = (waited.latest, waited.causes);
@@ -143,11 +143,11 @@ pub async fn await_kind(
         match cluster.lookup(api_version, &target.id.kind).await? {
             Lookup::Found(resource) => return Ok(resource),
             Lookup::Unavailable(error) if backoff.is_over() => {
-                return Err(targets::unavailable(api_version, error));
+                return Err(resolve::unavailable(api_version, error));
             }
             Lookup::Unknown if backoff.is_over() => {
                 let remedy = format!("It did not come within kind_timeout ({} s).", timeout.as_secs());
-                return Err(targets::unknown_kind(cluster, &target.object, &remedy).await);
+                return Err(resolve::unknown_kind(cluster, &target.object, &remedy).await);
             }
             _ => {}
         }

@@ -7,8 +7,8 @@ use super::recorder::EntryHandle;
 use super::sender::{Sender, conditional};
 use crate::cluster::{Stored, Verb};
 use crate::failure::Failure;
-use crate::object::takeover::{self, Takeover};
-use crate::object::{Id, Live, Object, content, fields, managers};
+use crate::object::takeover::Takeover;
+use crate::object::{Id, Live, Object, content, fields, managers, takeover};
 use crate::plan::{Change, DryRunner, Step, Target, Write, WriteOptions, membership};
 
 pub async fn write(
@@ -20,7 +20,7 @@ pub async fn write(
 ) -> Result<(), Failure> {
     let step = &*entry.step();
     entry.about_to_write();
-    let base = lay_groundwork(sender, entry, step, write).await?;
+    let base = send_pre_apply_patch(sender, entry, step, write).await?;
     let is_half_done = matches!(entry.get().effect, Effect::Updated(_));
     // An object that never rests, or a server that takes no preconditions, must not block the task for ever.
     let may_be_blind = !step.target.rules.forbid_blind_writes() && step.approved.is_none();
@@ -61,16 +61,16 @@ pub async fn write(
 }
 
 /// Returns the object as the write will meet it.
-async fn lay_groundwork(
+async fn send_pre_apply_patch(
     sender: &Sender<'_>,
     entry: EntryHandle<'_>,
     step: &Step,
     write: &Write,
 ) -> Result<Option<Rc<Live>>, Failure> {
-    let Some((groundwork, before)) = write.groundwork.as_ref().zip(step.live()) else {
+    let Some((pre_apply_patch, before)) = write.pre_apply_patch.as_ref().zip(step.live()) else {
         return Ok(step.live().cloned());
     };
-    let after = sender.send_patch(&step.target, &write.manager, &groundwork.patch).await?;
+    let after = sender.send_patch(&step.target, &write.manager, &pre_apply_patch.patch).await?;
     if !content::is_same(&before.object, &after.object, &write.body) {
         entry.settle(Effect::Updated(after.clone()), Some(&after));
         entry.about_to_write();
@@ -89,7 +89,8 @@ async fn take_over(
 ) {
     let target = &entry.step().target;
     let managers = after.managers();
-    let takeover = Takeover::new(&write.manager, &write.peers).after_apply(&before.managers(), &managers);
+    let takeover =
+        Takeover::new(&write.manager, &write.sibling_managers).after_apply(&before.managers(), &managers);
     if !takeover.is_due(&after.object, &managers)
         || membership::is_fragment(&after.object, &managers, &write.manager)
     {

@@ -11,10 +11,10 @@ pub use pass::{Pass, Placement, SetPass};
 use serde::{Deserialize, Serialize};
 pub use standalone::Standalone;
 
-use crate::cluster::batch::Errand;
+use crate::cluster::batch::RemoteReads;
 use crate::render::Templar;
 
-pub trait Host: Send + Sync {
+pub trait Frontend: Send + Sync {
     /// The full path of a file or directory, searched as Ansible searches `folder`.
     fn find(&self, folder: &str, path: &str) -> Result<PathBuf>;
     /// The content of a Vault file.
@@ -22,7 +22,7 @@ pub trait Host: Send + Sync {
     /// The values from the Vault that the task may have used so far.
     fn vaulted_values(&self) -> Result<Vec<String>>;
     /// Has the task's host make some reads, and returns their encrypted answers.
-    fn send(&self, errand: &Errand) -> Result<String>;
+    fn send(&self, reads: &RemoteReads) -> Result<String>;
     fn placement(&self) -> Result<Placement>;
     fn templar(self: Arc<Self>) -> Arc<dyn Templar>;
 }
@@ -30,7 +30,7 @@ pub trait Host: Send + Sync {
 /// Where a module's `run` step takes place.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Site {
+pub enum ExecutionTarget {
     ThisProcess,
     /// This machine, under `become`.
     AnotherUser,

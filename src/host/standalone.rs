@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
-use super::{Host, Placement};
-use crate::cluster::batch::Errand;
+use super::{Frontend, Placement};
+use crate::cluster::batch::RemoteReads;
 use crate::render::{GivenVariables, Templar};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Standalone {
     }
 }
 
-impl Host for Standalone {
+impl Frontend for Standalone {
     fn find(&self, _folder: &str, path: &str) -> Result<PathBuf> {
         if path == "-" {
             return Ok(crate::text::STANDARD_INPUT.into());
@@ -39,8 +39,8 @@ impl Host for Standalone {
         Ok(Vec::new())
     }
 
-    fn send(&self, errand: &Errand) -> Result<String> {
-        Ok(errand.run().unwrap_or_default())
+    fn send(&self, reads: &RemoteReads) -> Result<String> {
+        Ok(reads.run().unwrap_or_default())
     }
 
     fn placement(&self) -> Result<Placement> {

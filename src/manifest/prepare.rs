@@ -6,7 +6,7 @@ use super::{Document, checks, hashed, order, rules};
 
 /// The options that have a say in it.
 pub struct Preparation<'a> {
-    pub rules: &'a [rules::Entry],
+    pub rules: &'a [rules::RuleEntry],
     pub will_be_written: bool,
     pub append_hash: bool,
     pub restart_on_config: bool,

@@ -12,7 +12,7 @@ const STAGE: &str = "k8s-template/stage";
 /// How far a release has come. It tells an install from an upgrade, and which hooks an interrupted run still owes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum ReleaseStage {
     /// In this stage, and in the other two that are under way, the pre hooks have succeeded.
     Installing,
     Installed,
@@ -24,7 +24,7 @@ pub enum Stage {
 pub struct Release {
     pub name: String,
     pub namespace: String,
-    pub stage: Option<Stage>,
+    pub stage: Option<ReleaseStage>,
     /// Set while Helm still has records of it.
     pub helm: Option<HelmRelease>,
 }
@@ -41,13 +41,13 @@ pub fn record_name(release: &str) -> String {
     format!("{RECORD_PREFIX}{release}")
 }
 
-pub fn stage_in(record: &Value) -> Option<Stage> {
+pub fn stage_in(record: &Value) -> Option<ReleaseStage> {
     serde_json::from_value(record.annotation(STAGE)?.into()).ok()
 }
 
 impl Release {
     /// Our own record: a Secret without data.
-    pub fn record(&self, stage: Stage) -> Value {
+    pub fn record(&self, stage: ReleaseStage) -> Value {
         let metadata = json!({"name": record_name(&self.name), "namespace": self.namespace, "annotations": {STAGE: stage}});
         json!({"apiVersion": "v1", "kind": "Secret", "type": "k8s-template/chart", "metadata": metadata})
     }
@@ -59,12 +59,13 @@ impl Release {
     }
 
     pub fn is_upgrade(&self) -> bool {
-        self.is_installed_by_helm() || matches!(self.stage, Some(Stage::Installed | Stage::Upgrading))
+        self.is_installed_by_helm()
+            || matches!(self.stage, Some(ReleaseStage::Installed | ReleaseStage::Upgrading))
     }
 
     /// Whether the run only carries on with what exists, so that it must not replace a random password.
     pub fn keeps_random_values(&self) -> bool {
-        self.helm.is_some() || self.stage == Some(Stage::Installing)
+        self.helm.is_some() || self.stage == Some(ReleaseStage::Installing)
     }
 
     pub fn has_marked(&self, object: &Value) -> bool {

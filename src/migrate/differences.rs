@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Remark;
 use super::Verdict::{Differs, Stays};
 use crate::coerce::boolean;
-use crate::plan::targets::looks_cluster_scoped;
+use crate::plan::resolve::looks_cluster_scoped;
 use crate::yaml::outline::Node;
 
 pub struct Task<'a> {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::differences::{self, Task};
-use super::{Finding, Module, Subject, Verdict, lookups};
+use super::differences::Task;
+use super::{Finding, Module, Subject, Verdict, differences, lookups};
 use crate::yaml::outline::Node;
 
 /// It has our modules and kubernetes.core's, so that the tasks that stay keep their defaults: meta/runtime.yml.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Access, Cluster, Connection, Memory, Writer};
+use crate::cluster::{Access, Cluster, Connection, SessionCache, Writer};
 use crate::environment::Environment;
 use crate::failure::Failure;
-use crate::host::{Host, Site};
-use crate::net::{self, Network};
+use crate::host::{ExecutionTarget, Frontend};
+use crate::net;
+use crate::net::Network;
 use crate::report::{ModuleResult, Notice, Progress};
 use crate::secrets::Secrets;
 use crate::source::Files;
@@ -23,7 +24,7 @@ pub struct Invocation {
     pub is_verbose: bool,
     pub environment: Environment,
     /// What the task's earlier items and retries have learnt.
-    pub memory: Option<Memory>,
+    pub cache: Option<SessionCache>,
 }
 
 /// What the tasks of all modules have in common. It travels with the job, and holds credentials.
@@ -40,16 +41,16 @@ pub struct Context<'a> {
     pub task: Task,
     /// Whatever is added here is masked in messages, warnings and progress.
     pub secrets: Secrets,
-    pub host: Arc<dyn Host>,
+    pub frontend: Arc<dyn Frontend>,
     pub network: Arc<dyn Network>,
     sink: &'a dyn Fn(Notice),
     warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(task: Task, host: Arc<dyn Host>, sink: &'a dyn Fn(Notice)) -> Self {
+    pub fn new(task: Task, frontend: Arc<dyn Frontend>, sink: &'a dyn Fn(Notice)) -> Self {
         let secrets = Secrets::new(task.show_secrets);
-        Self { task, secrets, host, network: Arc::new(net::Tcp), sink, warnings: RefCell::default() }
+        Self { task, secrets, frontend, network: Arc::new(net::Tcp), sink, warnings: RefCell::default() }
     }
 
     /// What `run` needs of the context that `prepare` had.
@@ -72,7 +73,7 @@ impl<'a> Context<'a> {
         Access {
             connection,
             environment: &invocation.environment,
-            memory: invocation.memory.as_ref(),
+            cache: invocation.cache.as_ref(),
             network: &self.network,
         }
     }
@@ -87,15 +88,15 @@ impl<'a> Context<'a> {
             let cluster = writer.cluster();
             cluster.warnings().iter().for_each(|warning| self.warn(warning));
             let result = work(cluster, (!self.task.invocation.check_mode).then_some(&writer)).await;
-            if let Some(memento) = cluster.memento() {
-                (self.sink)(Notice::Memento(memento));
+            if let Some(cache_entry) = cluster.cache_entry() {
+                (self.sink)(Notice::CacheEntry(cache_entry));
             }
             Ok(result)
         })?
     }
 
-    pub(super) fn search_kubeconfig(&mut self, target: Site) -> Result<(), Failure> {
-        let files = Files { host: &*self.host, environment: &self.task.invocation.environment };
+    pub(super) fn search_kubeconfig(&mut self, target: ExecutionTarget) -> Result<(), Failure> {
+        let files = Files { frontend: &*self.frontend, environment: &self.task.invocation.environment };
         if let Some(option) = &mut self.task.connection.kubeconfig {
             *option = files.kubeconfig(option, target)?;
         }

@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::info::{self, Info, Query};
-use super::{Context, Module, Prepared};
+use super::info::{InfoModule, Query};
+use super::{Context, Module, Prepared, info};
 use crate::failure::Failure;
-use crate::host::Site;
+use crate::host::ExecutionTarget;
 use crate::object::Object;
 use crate::report::ModuleResult;
 
-pub struct Lookup;
+pub struct LookupModule;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -52,7 +52,7 @@ impl Arguments {
     }
 }
 
-impl Module for Lookup {
+impl Module for LookupModule {
     const NAME: &'static str = "k8s";
     const DOCUMENTATION: &'static str = include_str!("../../plugins/lookup/k8s.py");
     const MAY_CHANGE: bool = false;
@@ -68,7 +68,7 @@ impl Module for Lookup {
         false
     }
 
-    fn prepare(arguments: Arguments, _: Site, _: &mut Context) -> Result<Prepared<Self>, Failure> {
+    fn prepare(arguments: Arguments, _: ExecutionTarget, _: &mut Context) -> Result<Prepared<Self>, Failure> {
         Ok(Prepared::Job(match arguments.cluster_info.as_deref() {
             Some("version") => Job::Version,
             Some("api_groups") => Job::ApiGroups,
@@ -78,7 +78,7 @@ impl Module for Lookup {
 
     fn run(job: Job, context: &Context) -> Result<ModuleResult<info::Output>, Failure> {
         let fact = match job {
-            Job::Objects(query) => return Info::run(*query, context),
+            Job::Objects(query) => return InfoModule::run(*query, context),
             Job::Version => context
                 .with_cluster(async |cluster, _| Ok(json!({"kubernetes": cluster.version().await?})))?,
             Job::ApiGroups => context.with_cluster(async |cluster, _| Ok(json!(cluster.groups().await?)))?,
@@ -90,14 +90,15 @@ impl Module for Lookup {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::modules::{self, Invocation};
+    use crate::modules;
+    use crate::modules::Invocation;
     use crate::testing::typed;
 
     #[test]
     fn a_definition_beats_the_other_options() {
         let given = "{kind: Pod, namespace: shop, label_selector: 'a in (b,c)', nmae: x, verify_ssl: no,
             resource_definition: {kind: Secret, metadata: {name: db}}}";
-        let (arguments, task) = modules::parse::<Lookup>(typed(given), Invocation::default()).unwrap();
+        let (arguments, task) = modules::parse::<LookupModule>(typed(given), Invocation::default()).unwrap();
         let query = arguments.into_query();
         assert_eq!(
             (&*query.kind, query.name.as_deref(), query.namespace.as_deref()),

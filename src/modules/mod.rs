@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::cluster::Connection;
 use crate::failure::Failure;
-use crate::host::Site;
+use crate::host::ExecutionTarget;
 use crate::report::{ModuleResult, Resource};
 use crate::secrets::Secrets;
 
@@ -44,7 +44,7 @@ pub trait Module: Sized + 'static {
     /// Checks the arguments, and reads what only the controller has: files, variables and the Vault.
     fn prepare(
         arguments: Self::Arguments,
-        target: Site,
+        target: ExecutionTarget,
         context: &mut Context,
     ) -> Result<Prepared<Self>, Failure>;
 
@@ -80,9 +80,9 @@ pub trait WithModule {
 /// The list of all modules.
 pub fn by_name(name: &str, work: impl WithModule) -> anyhow::Result<()> {
     match name {
-        template::Template::NAME => work.with::<template::Template>(),
-        info::Info::NAME => work.with::<info::Info>(),
-        lookup::Lookup::NAME => work.with::<lookup::Lookup>(),
+        template::TemplateModule::NAME => work.with::<template::TemplateModule>(),
+        info::InfoModule::NAME => work.with::<info::InfoModule>(),
+        lookup::LookupModule::NAME => work.with::<lookup::LookupModule>(),
         _ => bail!("This binary has no module '{name}'. Install matching versions."),
     }
     Ok(())
@@ -130,14 +130,18 @@ pub fn refusal<Output: Default>(error: anyhow::Error) -> ModuleResult<Output> {
 }
 
 /// The step on the controller.
-pub fn prepare<M: Module>(arguments: M::Arguments, target: Site, context: &mut Context) -> Prepared<M> {
+pub fn prepare<M: Module>(
+    arguments: M::Arguments,
+    target: ExecutionTarget,
+    context: &mut Context,
+) -> Prepared<M> {
     let found = if M::searches_kubeconfig(&arguments) { context.search_kubeconfig(target) } else { Ok(()) };
     match found.and_then(|()| M::prepare(arguments, target, context)) {
         Ok(Prepared::Job(job)) => Prepared::Job(job),
         Ok(Prepared::Done(result)) => Prepared::Done(context.conclude(Ok(result))),
         Err(failure) => {
             // The message may quote a value from the Vault.
-            for value in context.host.vaulted_values().unwrap_or_default() {
+            for value in context.frontend.vaulted_values().unwrap_or_default() {
                 context.secrets.learn_vaulted(&value);
             }
             Prepared::Done(context.conclude(Err(failure)))

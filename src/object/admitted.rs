@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::content::is_within;
-use super::fields::{self, Fields};
+use super::fields;
+use super::fields::Fields;
 
 /// Puts the live value in place of each declared one that admission would turn into it. `fresh` is what the
 /// manifest would become if it were created now.

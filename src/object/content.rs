@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::fields::{self, Fields, Path, has_below, value_at};
+use super::fields::{Fields, Path, has_below, value_at};
 use super::managers::is_content;
-use super::{defaults, member, normalize, remove};
+use super::{defaults, fields, member, normalize, remove};
 
 /// An object without what the server and the controllers write on their own.
 pub fn bare(object: &Value, keeps_status: bool) -> Value {

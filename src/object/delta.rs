@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::fields::{self, Path};
-use super::managers::Entry;
-use super::ownership::Place;
-use super::{Object, content, remove};
+use super::fields::Path;
+use super::managers::ManagerEntry;
+use super::walk::Place;
+use super::{Object, content, fields, remove};
 
 /// The places at which two forms of an object differ. A list whose items have no names is one place.
 pub fn changed_paths(before: &Value, after: &Value) -> Vec<Path> {
@@ -44,7 +44,7 @@ fn compare(before: Option<Place>, after: Option<Place>, paths: &mut Vec<Path>) {
 }
 
 /// What is lost with an object: neither its annotations nor an autoscaler's count, which come and go.
-pub fn substance(object: &Value, managers: &[Entry]) -> Value {
+pub fn substance(object: &Value, managers: &[ManagerEntry]) -> Value {
     let mut substance = content::bare(object, false);
     for key in ["annotations", "finalizers"] {
         remove(&mut substance, "/metadata", key);

@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fields::{self, Fields, Path, has_below, value_at};
-use super::managers::{self, Entry};
+use super::fields::{Fields, Path, has_below, value_at};
+use super::managers::ManagerEntry;
 use super::normalize::LAST_APPLIED;
-use super::{Object, content, marks};
+use super::{Object, content, fields, labels, managers};
 
 /// All of them start with this.
 pub const BY_HAND: &str = "kubectl-";
@@ -20,7 +20,7 @@ pub struct Drift {
     paths: Vec<Path>,
 }
 
-fn is_by_hand(entry: &Entry) -> bool {
+fn is_by_hand(entry: &ManagerEntry) -> bool {
     let command = entry.name().strip_prefix(BY_HAND);
     command.is_some_and(|command| COMMANDS.contains(&command)) && entry.subresource().is_empty()
 }
@@ -32,16 +32,16 @@ fn is_exempt(path: &Path) -> bool {
         ["spec", "replicas"] | ["status", ..] | ["metadata", "finalizers" | "ownerReferences", ..] => true,
         [.., "annotations", "kubectl.kubernetes.io/restartedAt" | LAST_APPLIED] => true,
         ["metadata", _, key] => {
-            key.starts_with(marks::PREFIX)
+            key.starts_with(labels::PREFIX)
                 || key.starts_with("pod-security.kubernetes.io/")
-                || marks::may_say_keep(key)
+                || labels::may_say_keep(key)
         }
         _ => false,
     }
 }
 
 /// What is neither `declared`, nor `left` by a rule, nor another manager's too. A list item counts as one field.
-pub fn find(object: &Value, managers: &[Entry], declared: &Value, left: &[Path]) -> Vec<Drift> {
+pub fn find(object: &Value, managers: &[ManagerEntry], declared: &Value, left: &[Path]) -> Vec<Drift> {
     let others = managers::fields_of(managers.iter().filter(|entry| !is_by_hand(entry)));
     let by_hand = managers::fields_of(managers.iter().filter(|entry| is_by_hand(entry)));
     let is_anothers = |path: &Path| others.contains(path) || has_below(&others, path);
@@ -58,7 +58,7 @@ pub fn find(object: &Value, managers: &[Entry], declared: &Value, left: &[Path])
             && !is_exempt(path)
             && !left.iter().any(|left| path.starts_with(left) || left.starts_with(path))
     };
-    let of_manager = |entry: &Entry| {
+    let of_manager = |entry: &ManagerEntry| {
         let owned = entry.fields();
         let paths =
             Vec::from_iter(fields::leaves(&owned).map(whole_item).filter(is_drift).collect::<Fields>());
@@ -69,14 +69,14 @@ pub fn find(object: &Value, managers: &[Entry], declared: &Value, left: &[Path])
 }
 
 /// Whether the object is mostly another's, so that what people add to it is not for `manager` to remove.
-pub fn is_anothers_object(object: &Value, managers: &[Entry], manager: &str) -> bool {
+pub fn is_anothers_object(object: &Value, managers: &[ManagerEntry], manager: &str) -> bool {
     let others = || {
         managers
             .iter()
             .filter(|entry| entry.name() != manager && !is_by_hand(entry) && entry.subresource().is_empty())
     };
     // Whoever creates an object without an apply owns its mappings as such.
-    let has_created = |entry: &Entry| {
+    let has_created = |entry: &ManagerEntry| {
         let place: &[&str] = if entry.is_system() { &["metadata", "labels"] } else { &["data"] };
         !entry.is_apply() && entry.fields().contains(&fields::path(place))
     };
@@ -88,7 +88,12 @@ pub fn is_anothers_object(object: &Value, managers: &[Entry], manager: &str) -> 
 }
 
 /// The managers with the drift made `manager`'s, whose next apply then removes it.
-pub fn claimed(object: &Value, managers: &[Entry], drift: &[Drift], manager: &str) -> Vec<Entry> {
+pub fn claimed(
+    object: &Value,
+    managers: &[ManagerEntry],
+    drift: &[Drift],
+    manager: &str,
+) -> Vec<ManagerEntry> {
     let all = managers::fields_of(managers);
     let is_inside =
         |path: &Path| drift.iter().flat_map(|drift| &drift.paths).any(|drifted| path.starts_with(drifted));
@@ -99,7 +104,7 @@ pub fn claimed(object: &Value, managers: &[Entry], drift: &[Drift], manager: &st
                 && fields::leaves(&all).filter(|leaf| leaf.starts_with(path)).all(is_inside)
     };
     let ours: Fields = all.iter().filter(|path| goes(path)).cloned().collect();
-    let mut entries: Vec<Entry> = managers
+    let mut entries: Vec<ManagerEntry> = managers
         .iter()
         .filter_map(|entry| managers::narrowed(entry.clone(), |path| !ours.contains(path)))
         .collect();

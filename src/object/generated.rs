@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::marks::GENERATE;
+use super::labels::GENERATE;
 use super::{Live, Object, set};
 
 /// By the annotation that the rule leaves on the Secret.

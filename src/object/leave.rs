@@ -5,10 +5,10 @@
 
 use serde_json::Value;
 
-use super::fields::{self, Path};
-use super::managers::Entry;
-use super::normalize;
-use super::ownership::{node_at, owns_whole_around, steps};
+use super::fields::Path;
+use super::managers::ManagerEntry;
+use super::walk::{node_at, owns_whole_around, steps};
+use super::{fields, normalize};
 
 /// How the manifest is going to be written.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,8 +22,8 @@ pub struct Leaver<'a> {
     pub live: &'a Value,
     pub writing: Writing,
     /// The entries of our own applies.
-    pub ours: Vec<&'a Entry>,
-    pub others: Vec<&'a Entry>,
+    pub ours: Vec<&'a ManagerEntry>,
+    pub others: Vec<&'a ManagerEntry>,
 }
 
 impl Leaver<'_> {
@@ -62,8 +62,9 @@ impl Leaver<'_> {
     }
 
     /// The other managers that own something of a field, or of a whole around it.
-    pub fn other_owners(&self, path: &Path) -> impl Iterator<Item = &Entry> {
-        let owns = move |entry: &&Entry| node_at(entry, path).is_some() || owns_whole_around(entry, path);
+    pub fn other_owners(&self, path: &Path) -> impl Iterator<Item = &ManagerEntry> {
+        let owns =
+            move |entry: &&ManagerEntry| node_at(entry, path).is_some() || owns_whole_around(entry, path);
         self.others.iter().copied().filter(owns)
     }
 
@@ -72,7 +73,7 @@ impl Leaver<'_> {
     }
 
     /// One that is no person's tool.
-    pub fn controller_of(&self, path: &Path) -> Option<&Entry> {
+    pub fn controller_of(&self, path: &Path) -> Option<&ManagerEntry> {
         self.other_owners(path).find(|entry| !entry.is_predecessor())
     }
 }
@@ -88,7 +89,7 @@ fn remove_with_empty_parents(manifest: &mut Value, path: &[String]) {
     }
 }
 
-fn nodes_at<'e>(entries: &[&'e Entry], path: &Path) -> Vec<&'e Value> {
+fn nodes_at<'e>(entries: &[&'e ManagerEntry], path: &Path) -> Vec<&'e Value> {
     entries.iter().filter_map(|entry| node_at(entry, path)).collect()
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::managers::Entry;
+use super::managers::ManagerEntry;
 use super::{Object, remove, set};
 
 #[derive(Debug)]
@@ -23,7 +23,7 @@ impl Live {
         Self { object: Rc::new(object), managed_fields }
     }
 
-    pub fn with_managers(object: Value, managers: &[Entry]) -> Self {
+    pub fn with_managers(object: Value, managers: &[ManagerEntry]) -> Self {
         Self { object: Rc::new(object), managed_fields: json!(managers).to_string() }
     }
 
@@ -32,7 +32,7 @@ impl Live {
         self.managed_fields.contains(part_of_name)
     }
 
-    pub fn managers(&self) -> Vec<Entry> {
+    pub fn managers(&self) -> Vec<ManagerEntry> {
         let mut parser = serde_json::Deserializer::from_str(&self.managed_fields);
         // It has passed our own limit on the way in.
         parser.disable_recursion_limit();

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Object;
-use super::fields::{self, Fields, Path};
+use super::fields::{Fields, Path};
+use super::{Object, fields};
 
 /// How the names of our own managers start.
 pub const PREFIX: &str = "k8s_template/";
@@ -24,7 +24,7 @@ const SYSTEM: [&str; 6] = [
 /// One item of `managedFields`. It is sent back as it came.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct ManagerEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,7 +41,7 @@ pub struct Entry {
     pub time: Option<String>,
 }
 
-impl Entry {
+impl ManagerEntry {
     pub fn name(&self) -> &str {
         self.manager.as_deref().unwrap_or_default()
     }
@@ -90,38 +90,38 @@ impl Entry {
 }
 
 /// `operation` is `Apply` or `Update`.
-pub fn entry(manager: &str, operation: &str, api_version: &str, fields: &Fields) -> Entry {
-    let mut entry = Entry {
+pub fn entry(manager: &str, operation: &str, api_version: &str, fields: &Fields) -> ManagerEntry {
+    let mut entry = ManagerEntry {
         manager: Some(manager.into()),
         operation: Some(operation.into()),
         api_version: Some(api_version.into()),
         fields_type: Some("FieldsV1".into()),
-        ..Entry::default()
+        ..ManagerEntry::default()
     };
     entry.set_fields(fields);
     entry
 }
 
 /// Whether two entries are one manager's, perhaps at different times.
-pub fn is_same_entry(a: &Entry, b: &Entry) -> bool {
+pub fn is_same_entry(a: &ManagerEntry, b: &ManagerEntry) -> bool {
     (a.name(), a.is_apply(), a.subresource()) == (b.name(), b.is_apply(), b.subresource())
         && (a.is_apply() || a.api_version == b.api_version)
 }
 
-pub fn fields_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Fields {
-    entries.into_iter().flat_map(Entry::fields).collect()
+pub fn fields_of<'a>(entries: impl IntoIterator<Item = &'a ManagerEntry>) -> Fields {
+    entries.into_iter().flat_map(ManagerEntry::fields).collect()
 }
 
-pub fn applied_by(managers: &[Entry], manager: &str) -> Fields {
+pub fn applied_by(managers: &[ManagerEntry], manager: &str) -> Fields {
     fields_of(managers.iter().filter(|entry| entry.is_apply_of(manager)))
 }
 
-pub fn owned_by(managers: &[Entry], manager: &str) -> Fields {
+pub fn owned_by(managers: &[ManagerEntry], manager: &str) -> Fields {
     fields_of(managers.iter().filter(|entry| entry.name() == manager))
 }
 
 /// The entry with only the fields that `stays` picks, unless that leaves none.
-pub fn narrowed(mut entry: Entry, stays: impl Fn(&Path) -> bool) -> Option<Entry> {
+pub fn narrowed(mut entry: ManagerEntry, stays: impl Fn(&Path) -> bool) -> Option<ManagerEntry> {
     let owned = entry.fields();
     let kept: Fields = owned.iter().filter(|path| stays(path)).cloned().collect();
     if kept != owned {
@@ -131,7 +131,7 @@ pub fn narrowed(mut entry: Entry, stays: impl Fn(&Path) -> bool) -> Option<Entry
 }
 
 /// Adds the fields of `entry` to its manager's entry among `managers`, which is made if need be.
-pub fn add(managers: &mut Vec<Entry>, entry: Entry) {
+pub fn add(managers: &mut Vec<ManagerEntry>, entry: ManagerEntry) {
     match managers.iter_mut().find(|known| is_same_entry(known, &entry)) {
         Some(known) => known.set_fields(&fields_of([&*known, &entry])),
         None => managers.push(entry),
@@ -144,7 +144,7 @@ pub fn is_content(path: &Path) -> bool {
 }
 
 /// The keys of a ConfigMap or Secret that nobody owns, as those that were applied as `stringData`.
-pub fn unowned_data(object: &Value, managers: &[Entry]) -> Fields {
+pub fn unowned_data(object: &Value, managers: &[ManagerEntry]) -> Fields {
     let mut unowned = Fields::new();
     for field in ["data", "binaryData"].into_iter().filter(|_| object.group().is_empty()) {
         let keys = object[field].as_object().into_iter().flat_map(|data| data.keys());

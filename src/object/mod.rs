@@ -3,6 +3,7 @@
 
 pub mod admitted;
 pub mod content;
+pub mod decode_errors;
 pub mod defaults;
 pub mod delta;
 pub mod displaced;
@@ -11,12 +12,12 @@ pub mod fields;
 pub mod generated;
 pub mod helm;
 pub mod identity;
+pub mod labels;
 pub mod leave;
 mod live;
 pub mod managers;
-pub mod marks;
+pub mod misplaced_keys;
 pub mod normalize;
-pub mod ownership;
 pub mod patched;
 pub mod pattern;
 pub mod pods;
@@ -28,11 +29,10 @@ pub mod references;
 pub mod secret;
 pub mod selector;
 pub mod simulate;
-pub mod strays;
-pub mod suspects;
 pub mod takeover;
 pub mod unchanged;
 pub mod undo;
+pub mod walk;
 
 pub use identity::Id;
 pub use live::Live;

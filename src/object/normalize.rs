@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Object, identity, marks, pods, remove, set};
+use super::{Object, identity, labels, pods, remove, set};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -44,7 +44,8 @@ pub fn drop_bookkeeping(object: &mut Value) {
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
     metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
     let Some(Value::Object(annotations)) = metadata.get_mut("annotations") else { return };
-    annotations.retain(|key, _| !BOOKKEEPING_ANNOTATIONS.iter().chain(&marks::NOTES).any(|ours| ours == key));
+    annotations
+        .retain(|key, _| !BOOKKEEPING_ANNOTATIONS.iter().chain(&labels::NOTES).any(|ours| ours == key));
     if annotations.is_empty() {
         metadata.shift_remove("annotations");
     }

@@ -7,7 +7,7 @@ use super::{Object, identity, quantity};
 pub fn changes_nothing(patch: &Value, live: &Value, is_strategic: bool) -> bool {
     // Below a CRD's own fields lies a schema, whose keys can be anything.
     let is_known = identity::is_built_in(live.group()) && !live.is_crd();
-    Proof { kind: live.kind(), is_known, is_strategic }.holds(Site::default(), patch, live)
+    Proof { kind: live.kind(), is_known, is_strategic }.holds(ExecutionTarget::default(), patch, live)
 }
 
 struct Proof<'a> {
@@ -19,7 +19,7 @@ struct Proof<'a> {
 
 /// The last two keys on the way to a value.
 #[derive(Clone, Copy, Default)]
-struct Site<'a> {
+struct ExecutionTarget<'a> {
     parent: &'a str,
     key: &'a str,
     /// It lies in something that the patch replaces whole.
@@ -27,23 +27,24 @@ struct Site<'a> {
 }
 
 impl Proof<'_> {
-    fn holds(&self, site: Site, patch: &Value, live: &Value) -> bool {
+    fn holds(&self, target: ExecutionTarget, patch: &Value, live: &Value) -> bool {
         // The one mapping that a strategic patch replaces.
-        let is_replaced = site.is_replaced || self.kind == "PodDisruptionBudget" && site.key == "selector";
-        let site = Site { is_replaced, ..site };
+        let is_replaced =
+            target.is_replaced || self.kind == "PodDisruptionBudget" && target.key == "selector";
+        let target = ExecutionTarget { is_replaced, ..target };
         match (patch, live) {
-            (Value::Object(patch), Value::Object(live)) => self.mapping_holds(site, patch, live),
+            (Value::Object(patch), Value::Object(live)) => self.mapping_holds(target, patch, live),
             (Value::Array(patch), Value::Array(live)) if self.is_known => {
-                match self.merge_key(site).filter(|_| self.is_strategic && !site.is_replaced) {
-                    Some(key) => self.merged_list_holds(site, key, patch, live),
+                match self.merge_key(target).filter(|_| self.is_strategic && !target.is_replaced) {
+                    Some(key) => self.merged_list_holds(target, key, patch, live),
                     None => {
-                        let site = Site { is_replaced: true, ..site };
+                        let target = ExecutionTarget { is_replaced: true, ..target };
                         patch.len() == live.len()
-                            && patch.iter().zip(live).all(|(patch, live)| self.holds(site, patch, live))
+                            && patch.iter().zip(live).all(|(patch, live)| self.holds(target, patch, live))
                     }
                 }
             }
-            _ if self.is_known && matches!(site.parent, "limits" | "requests" | "hard") => {
+            _ if self.is_known && matches!(target.parent, "limits" | "requests" | "hard") => {
                 patch == live || quantity::is_same(patch, live)
             }
             _ => patch == live,
@@ -52,34 +53,34 @@ impl Proof<'_> {
 
     fn mapping_holds<'v>(
         &self,
-        site: Site<'v>,
+        target: ExecutionTarget<'v>,
         patch: &'v Map<String, Value>,
         live: &'v Map<String, Value>,
     ) -> bool {
-        let below = |key| Site { parent: site.key, key, ..site };
+        let below = |key| ExecutionTarget { parent: target.key, key, ..target };
         let has_each = patch.iter().all(|(key, value)| match live.get(key) {
             Some(stored) => (self.is_known || !value.is_null()) && self.holds(below(key), value, stored),
             None => {
                 !key.starts_with('$')
-                    && (value.is_null() && !site.is_replaced || self.is_not_stored(below(key), value))
+                    && (value.is_null() && !target.is_replaced || self.is_not_stored(below(key), value))
             }
         });
         let would_come_back =
             |(key, value): (&'v String, &Value)| patch.contains_key(key) || is_default(below(key), value);
-        has_each && (!site.is_replaced || live.iter().all(would_come_back))
+        has_each && (!target.is_replaced || live.iter().all(would_come_back))
     }
 
     /// A patch also puts its items into its own order.
-    fn merged_list_holds(&self, site: Site, key: &str, patch: &[Value], live: &[Value]) -> bool {
+    fn merged_list_holds(&self, target: ExecutionTarget, key: &str, patch: &[Value], live: &[Value]) -> bool {
         let is_repeated = |item: &Value| live.iter().filter(|other| other[key] == item[key]).count() > 1;
         let mut rest = live.iter();
         patch.iter().all(|item| {
             let twin = rest.find(|twin| twin[key] == item[key]).filter(|_| !item[key].is_null());
-            twin.is_some_and(|twin| !is_repeated(item) && self.holds(site, item, twin))
+            twin.is_some_and(|twin| !is_repeated(item) && self.holds(target, item, twin))
         }) || patch == live
     }
 
-    fn merge_key(&self, Site { parent, key, .. }: Site) -> Option<&'static str> {
+    fn merge_key(&self, ExecutionTarget { parent, key, .. }: ExecutionTarget) -> Option<&'static str> {
         Some(match (parent, key) {
             ("spec", "containers" | "initContainers" | "volumes" | "imagePullSecrets") => "name",
             ("spec", "ports") if self.kind == "Service" => "port",
@@ -93,7 +94,7 @@ impl Proof<'_> {
     }
 
     /// Whether the server leaves this empty value out. Only keys that exist are listed, so that a typo still fails.
-    fn is_not_stored(&self, Site { parent, key, .. }: Site, value: &Value) -> bool {
+    fn is_not_stored(&self, ExecutionTarget { parent, key, .. }: ExecutionTarget, value: &Value) -> bool {
         let is_one_of = |keys: &str| self.is_known && keys.split(' ').any(|known| known == key);
         match (parent, value) {
             ("metadata", Value::Object(map)) => map.is_empty() && is_one_of("labels annotations"),
@@ -122,7 +123,7 @@ impl Proof<'_> {
 }
 
 /// The server's defaults inside the lists that even a strategic patch replaces.
-fn is_default(Site { parent, key, .. }: Site, value: &Value) -> bool {
+fn is_default(ExecutionTarget { parent, key, .. }: ExecutionTarget, value: &Value) -> bool {
     match (parent, key) {
         ("ports", "protocol") => value == "TCP",
         ("subjects", "apiGroup") => value == "rbac.authorization.k8s.io",

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::Object;
-use super::fields::{self, Path};
-use super::ownership::Place;
+use super::fields::Path;
+use super::walk::Place;
+use super::{Object, fields};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern(Vec<Segment>);

@@ -32,8 +32,8 @@ fn each_below(object: &mut Value, is_top: bool, visit: &mut dyn FnMut(&mut Map<S
         Value::Object(map) if is_one => {
             // Values that are indented too far are values all the same.
             for field in ["data", "stringData"] {
-                let stray = map.get_mut("metadata").and_then(|metadata| remove(metadata, "", field));
-                map.extend(stray.map(|values| (format!("metadata.{field}"), values)));
+                let misplaced = map.get_mut("metadata").and_then(|metadata| remove(metadata, "", field));
+                map.extend(misplaced.map(|values| (format!("metadata.{field}"), values)));
             }
             visit(map);
         }

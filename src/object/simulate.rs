@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::fields::{self, Path};
-use super::managers::{self, Entry};
-use super::ownership::{node_at, owns_whole_around, steps};
+use super::fields::Path;
+use super::managers::ManagerEntry;
+use super::walk::{node_at, owns_whole_around, steps};
+use super::{fields, managers};
 
-pub fn apply(manifest: &Value, live: &Value, managers: &[Entry], manager: &str) -> Value {
+pub fn apply(manifest: &Value, live: &Value, managers: &[ManagerEntry], manager: &str) -> Value {
     let mut object = live.clone();
-    let others: Vec<&Entry> = managers.iter().filter(|entry| !entry.is_apply_of(manager)).collect();
+    let others: Vec<&ManagerEntry> = managers.iter().filter(|entry| !entry.is_apply_of(manager)).collect();
     for path in abandoned(manifest, managers, manager) {
         // The outermost part that nobody else has a share in goes, with the defaults inside it.
         let is_ours_alone = |part: &&[String]| {
@@ -22,12 +23,12 @@ pub fn apply(manifest: &Value, live: &Value, managers: &[Entry], manager: &str) 
             fields::remove_at(&mut object, part);
         }
     }
-    merge(&mut object, manifest, &managers.iter().map(Entry::tree).collect::<Vec<_>>());
+    merge(&mut object, manifest, &managers.iter().map(ManagerEntry::tree).collect::<Vec<_>>());
     object
 }
 
 /// The fields that `manager` has applied, and that the manifest no longer has.
-pub fn abandoned(manifest: &Value, managers: &[Entry], manager: &str) -> Vec<Path> {
+pub fn abandoned(manifest: &Value, managers: &[ManagerEntry], manager: &str) -> Vec<Path> {
     let owned = managers::applied_by(managers, manager);
     fields::leaves(&owned).filter(|path| fields::value_at(manifest, path).is_none()).cloned().collect()
 }

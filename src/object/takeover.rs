@@ -5,29 +5,29 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::fields::{self, Fields, Path, has_below, item_keys, value_at};
-use super::managers::{self, Entry, PREFIX, applied_by, is_content};
+use super::fields::{Fields, Path, has_below, item_keys, value_at};
+use super::managers::{ManagerEntry, PREFIX, applied_by, is_content};
 use super::normalize::LAST_APPLIED;
-use super::{Live, Object, content, defaults, remove};
+use super::{Live, Object, content, defaults, fields, managers, remove};
 
 pub struct Takeover<'a> {
     manager: &'a str,
     /// Managers that are known to be in use beside ours: other sets, and other passes of our task.
-    peers: &'a [String],
+    sibling_managers: &'a [String],
     /// The appliers that we succeed.
     former: Vec<String>,
 }
 
 impl<'a> Takeover<'a> {
     /// For an object that we have applied before.
-    pub fn new(manager: &'a str, peers: &'a [String]) -> Self {
-        Self { manager, peers, former: Vec::new() }
+    pub fn new(manager: &'a str, sibling_managers: &'a [String]) -> Self {
+        Self { manager, sibling_managers, former: Vec::new() }
     }
 
     /// Our first apply also succeeds kubectl's, and that of a template which has at least half of its fields among
     /// ours, which is what a rename looks like. If that one is still in use it takes its share back on its next
     /// run, and from then on both keep it.
-    pub fn after_apply(self, before: &[Entry], after: &[Entry]) -> Self {
+    pub fn after_apply(self, before: &[ManagerEntry], after: &[ManagerEntry]) -> Self {
         if !applied_by(before, self.manager).is_empty() {
             return self;
         }
@@ -38,14 +38,17 @@ impl<'a> Takeover<'a> {
                 fields::leaves(&theirs).partition(|path| ours.contains(*path));
             !name.starts_with(PREFIX) || passing.len() >= staying.len()
         };
-        Self { former: before.iter().map(Entry::name).filter(is_former).map(str::to_owned).collect(), ..self }
+        Self {
+            former: before.iter().map(ManagerEntry::name).filter(is_former).map(str::to_owned).collect(),
+            ..self
+        }
     }
 
-    fn is_former(&self, entry: &Entry) -> bool {
+    fn is_former(&self, entry: &ManagerEntry) -> bool {
         self.former.iter().any(|former| former == entry.name())
     }
 
-    fn yields(&self, entry: &Entry, object: &Value, managers: &[Entry]) -> bool {
+    fn yields(&self, entry: &ManagerEntry, object: &Value, managers: &[ManagerEntry]) -> bool {
         if entry.name() == "helm" && entry.subresource().is_empty() {
             // A template that only adds to a chart's object must not take the chart's values along when it goes.
             let (ours, theirs) = (applied_by(managers, self.manager), entry.fields());
@@ -56,17 +59,17 @@ impl<'a> Takeover<'a> {
         entry.is_predecessor()
             && entry.subresource().is_empty()
             && !entry.is_apply_of(self.manager)
-            && !self.peers.iter().any(|peer| peer == entry.name())
+            && !self.sibling_managers.iter().any(|peer| peer == entry.name())
             && (!entry.is_apply() || self.is_former(entry))
     }
 
     /// Whether [`Self::carried_out`] has anything to do.
-    pub fn is_due(&self, object: &Value, managers: &[Entry]) -> bool {
+    pub fn is_due(&self, object: &Value, managers: &[ManagerEntry]) -> bool {
         let mut predecessors =
             managers.iter().filter(|entry| self.yields(entry, object, managers)).peekable();
         let ours =
             if predecessors.peek().is_some() { applied_by(managers, self.manager) } else { Fields::new() };
-        let has_share = |entry: &Entry| {
+        let has_share = |entry: &ManagerEntry| {
             let theirs = entry.fields();
             // Our first apply may have taken all that they declared, and left them the defaults.
             self.is_former(entry) && entry.is_predecessor()
@@ -80,7 +83,7 @@ impl<'a> Takeover<'a> {
     pub fn carried_out(&self, live: &Live, with_defaults: Option<&Value>) -> Live {
         let (mut object, managers) = (Value::clone(&live.object), live.managers());
         let ours = applied_by(&managers, self.manager);
-        let release = |entry: Entry| {
+        let release = |entry: ManagerEntry| {
             if !self.yields(&entry, &object, &managers) {
                 return Some(entry);
             }
@@ -96,7 +99,7 @@ impl<'a> Takeover<'a> {
                 kept(&theirs, |path| ours.contains(path) || has_below(&ours, path) || is_default(path));
             managers::narrowed(entry, |path| kept.contains(path))
         };
-        let managers: Vec<Entry> = managers.iter().cloned().filter_map(release).collect();
+        let managers: Vec<ManagerEntry> = managers.iter().cloned().filter_map(release).collect();
         if has_outdated_copy(&object, &managers) {
             remove(&mut object, "/metadata/annotations", LAST_APPLIED);
         }
@@ -105,8 +108,8 @@ impl<'a> Takeover<'a> {
 }
 
 /// `kubectl apply` keeps a copy of its manifest. While it still owns content, it needs that copy.
-fn has_outdated_copy(object: &Value, managers: &[Entry]) -> bool {
-    let still_applies = |entry: &Entry| {
+fn has_outdated_copy(object: &Value, managers: &[ManagerEntry]) -> bool {
+    let still_applies = |entry: &ManagerEntry| {
         entry.owns(&["metadata", "annotations", LAST_APPLIED]) && entry.fields().iter().any(is_content)
     };
     object.annotation(LAST_APPLIED).is_some() && !managers.iter().any(still_applies)
@@ -131,7 +134,7 @@ fn kept(theirs: &Fields, goes: impl Fn(&Path) -> bool) -> Fields {
 }
 
 /// Each of `paths` in which another manager owns something, spelt out, with that manager.
-pub fn others_within(managers: &[Entry], manager: &str, paths: &[Path]) -> Vec<(String, String)> {
+pub fn others_within(managers: &[ManagerEntry], manager: &str, paths: &[Path]) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for entry in managers.iter().filter(|entry| entry.name() != manager) {
         let theirs = entry.fields();
@@ -144,7 +147,7 @@ pub fn others_within(managers: &[Entry], manager: &str, paths: &[Path]) -> Vec<(
 /// The object with `paths`, and all below them, ours alone. Our next apply then removes them.
 pub fn claim(live: &Live, manager: &str, paths: &[Path]) -> Live {
     let is_elsewhere = |field: &Path| !paths.iter().any(|path| field.starts_with(path));
-    let mut entries: Vec<Entry> =
+    let mut entries: Vec<ManagerEntry> =
         live.managers().into_iter().filter_map(|entry| managers::narrowed(entry, is_elsewhere)).collect();
     let claimed = paths.iter().cloned().collect();
     managers::add(&mut entries, managers::entry(manager, "Apply", live.object.api_version(), &claimed));
@@ -199,7 +202,7 @@ mod tests {
 
     #[test]
     fn a_template_is_succeeded_if_it_looks_renamed_and_is_no_peer() {
-        let peers = ["k8s_template/peer".to_owned()];
+        let sibling_managers = ["k8s_template/peer".to_owned()];
         for (name, theirs, expected) in [
             ("k8s_template/old", "a b", true),
             ("k8s_template/base", "a b c", false),
@@ -209,7 +212,7 @@ mod tests {
         ] {
             let before = [entry(name, "Apply", theirs)];
             let after = [entry(name, "Apply", theirs), entry("ours", "Apply", "a")];
-            let takeover = Takeover::new("ours", &peers).after_apply(&before, &after);
+            let takeover = Takeover::new("ours", &sibling_managers).after_apply(&before, &after);
             assert_eq!(takeover.is_due(&yaml("{a: 1}"), &after), expected, "{name}");
         }
     }

@@ -7,11 +7,11 @@ use serde_json::{Map, Value};
 
 use super::Object;
 use super::fields::{is_item, item_keys};
-use super::managers::Entry;
-use super::ownership::steps;
+use super::managers::ManagerEntry;
+use super::walk::steps;
 
-pub fn is_proven(desired: &Value, live: &Value, managers: &[Entry], manager: &str) -> bool {
-    let (ours, others): (Vec<&Entry>, Vec<&Entry>) =
+pub fn is_proven(desired: &Value, live: &Value, managers: &[ManagerEntry], manager: &str) -> bool {
+    let (ours, others): (Vec<&ManagerEntry>, Vec<&ManagerEntry>) =
         managers.iter().partition(|entry| entry.is_apply_of(manager));
     let nothing = Value::Object(Map::new());
     let owned = match ours.as_slice() {
@@ -35,7 +35,7 @@ pub fn is_proven(desired: &Value, live: &Value, managers: &[Entry], manager: &st
 }
 
 /// Whether an apply by this entry's manager would neither add a field to it nor drop one.
-pub fn declares_exactly(desired: &Value, entry: &Entry) -> bool {
+pub fn declares_exactly(desired: &Value, entry: &ManagerEntry) -> bool {
     is_proven(desired, desired, std::slice::from_ref(entry), entry.name())
 }
 

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::fields::{self, Fields, Path, item_keys, value_at};
-use super::managers::{self, Entry, is_same_entry};
-use super::normalize::{self, LAST_APPLIED};
-use super::{Live, Object, content, set};
+use super::fields::{Fields, Path, item_keys, value_at};
+use super::managers::{ManagerEntry, is_same_entry};
+use super::normalize::LAST_APPLIED;
+use super::{Live, Object, content, fields, managers, normalize, set};
 
 pub struct Undone {
     /// The object as it is now, without our write.
@@ -29,15 +29,20 @@ pub fn undo(before: &Live, after: &Live, now: &Live) -> Undone {
         set(&mut object, &["metadata", "annotations", LAST_APPLIED], copy);
     }
     let gains = gains(&written, &current, &after.object, &now.object);
-    let is_editor = |entry: &&Entry| !entry.is_system();
+    let is_editor = |entry: &&ManagerEntry| !entry.is_system();
     let editors = gains.iter().filter(is_editor).map(|entry| entry.name().to_owned()).collect();
     let managers = owners(old, current, gains, &object);
     Undone { live: Live::with_managers(object, &managers), overtaken: merge.overtaken, editors }
 }
 
 /// For each manager, the fields that it has come to own or has changed since `after`.
-pub fn gains(written: &[Entry], current: &[Entry], after: &Value, now: &Value) -> Vec<Entry> {
-    let gain = |entry: &Entry| {
+pub fn gains(
+    written: &[ManagerEntry],
+    current: &[ManagerEntry],
+    after: &Value,
+    now: &Value,
+) -> Vec<ManagerEntry> {
+    let gain = |entry: &ManagerEntry| {
         let had = managers::fields_of(written.iter().filter(|other| is_same_entry(other, entry)));
         let owns = entry.fields();
         let is_changed =
@@ -48,11 +53,16 @@ pub fn gains(written: &[Entry], current: &[Entry], after: &Value, now: &Value) -
 }
 
 /// Fields go back to those who owned them before, unless someone has gained them since.
-fn owners(old: Vec<Entry>, current: Vec<Entry>, gains: Vec<Entry>, object: &Value) -> Vec<Entry> {
+fn owners(
+    old: Vec<ManagerEntry>,
+    current: Vec<ManagerEntry>,
+    gains: Vec<ManagerEntry>,
+    object: &Value,
+) -> Vec<ManagerEntry> {
     let gained = managers::fields_of(&gains);
     let is_taken = |path: &Path| gained.contains(path) && !fields::has_below(&gained, path);
     let old = old.into_iter().filter(|entry| entry.subresource() != "status");
-    let mut owners: Vec<Entry> =
+    let mut owners: Vec<ManagerEntry> =
         old.filter_map(|entry| managers::narrowed(entry, |path| !is_taken(path))).collect();
     for gain in
         gains.into_iter().filter_map(|gain| managers::narrowed(gain, |path| value_at(object, path).is_some()))

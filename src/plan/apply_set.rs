@@ -13,7 +13,8 @@ use super::runs::Runs;
 use super::{Change, Goal, Skip, Step, Write};
 use crate::cluster::{Collection, ResourceType, Verb};
 use crate::failure::{Code, Failure};
-use crate::object::{self, Id, Object};
+use crate::object;
+use crate::object::{Id, Object};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
 /// With a set's id after it, the label of a member whose `part-of` is another set's.
@@ -48,7 +49,7 @@ pub struct Extent {
 
 /// What the parent says.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record {
+pub struct ParentState {
     pub extent: Extent,
     pub claims: Claims,
     pub runs: Runs,
@@ -102,7 +103,7 @@ impl ApplySet {
         cause.into().during(&format!("{}, the record of the set, cannot be {verb}", self.parent_id()))
     }
 
-    pub fn read(&self, parent: &Value) -> Result<Record, Failure> {
+    pub fn read(&self, parent: &Value) -> Result<ParentState, Failure> {
         let tool = parent.annotation(TOOLING);
         if parent.label(ID) != Some(&self.id) || !tool.is_some_and(|tool| tool.starts_with(TOOL)) {
             let tool = tool.map(|tool| format!(" ({tool} manages it)")).unwrap_or_default();
@@ -116,11 +117,11 @@ impl ApplySet {
         let list = |key| text(key).split(',').filter(|entry| !entry.is_empty()).map(str::to_owned).collect();
         let extent =
             Extent { kinds: list(KINDS), shared_kinds: list(SHARED_KINDS), namespaces: list(NAMESPACES) };
-        Ok(Record { extent, claims: Claims::parse(text(CLAIMS)), runs: Runs::parse(text(RUNS)) })
+        Ok(ParentState { extent, claims: Claims::parse(text(CLAIMS)), runs: Runs::parse(text(RUNS)) })
     }
 
     /// The apply that makes the parent say this.
-    pub fn write(&self, Record { extent, claims, runs }: &Record) -> Write {
+    pub fn write(&self, ParentState { extent, claims, runs }: &ParentState) -> Write {
         let list = |entries: &BTreeSet<String>| Vec::from_iter(entries.iter().map(String::as_str)).join(",");
         let mut parent = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {
             "name": self.name,
@@ -145,8 +146,8 @@ impl ApplySet {
             verb: Verb::Apply { force: true },
             body: Rc::new(parent),
             manager: "k8s_template-applyset".into(),
-            peers: Vec::new(),
-            groundwork: None,
+            sibling_managers: Vec::new(),
+            pre_apply_patch: None,
             needs_same_version: true,
         }
     }
@@ -228,7 +229,7 @@ mod tests {
         let extent =
             Extent { kinds: list("Pod Job.batch"), shared_kinds: list("Pod"), namespaces: list("x y") };
         let record =
-            Record { extent, claims: Claims::parse("h/i,h/j=m,n;g/i="), runs: Runs::parse("n/job=d") };
+            ParentState { extent, claims: Claims::parse("h/i,h/j=m,n;g/i="), runs: Runs::parse("n/job=d") };
         let parent = set.write(&record).body;
         assert_eq!(set.read(&parent).unwrap(), record);
         assert_eq!(other.read(&parent).unwrap_err().code, Code::Invalid);

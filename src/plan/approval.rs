@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{Change, Goal, Skip, Step, gate};
+use super::{Change, Goal, Skip, Step, deletion_checks};
 use crate::failure::{Code, Failure};
 use crate::object::{Live, Object, content, delta, fields};
 
@@ -45,7 +45,7 @@ fn excess(step: &Step, approved: &Approved) -> Option<String> {
             let is_as_shown = approved.deletes && then.as_ref().map(substance) == now.map(substance);
             (!is_as_shown).then(|| "it has changed".into())
         }
-        (Change::Update(_), None, Some(now)) if gate::is_somebodys(now) => {
+        (Change::Update(_), None, Some(now)) if deletion_checks::is_somebodys(now) => {
             Some("somebody has created it".into())
         }
         (Change::Update(_), then, Some(now)) => {
@@ -81,9 +81,9 @@ mod tests {
             step.observe(Some(live(now, &[]).into()));
             let mut after = yaml(now);
             after["data"]["a"] = "new".into();
-            let (verb, body, (manager, peers, groundwork, needs_same_version)) =
+            let (verb, body, (manager, sibling_managers, pre_apply_patch, needs_same_version)) =
                 (Verb::Create, after.into(), Default::default());
-            let write = Write { verb, body, manager, peers, groundwork, needs_same_version };
+            let write = Write { verb, body, manager, sibling_managers, pre_apply_patch, needs_same_version };
             (step.prediction.object, step.change) = (Some(write.body.clone()), Change::Update(write));
             hold(&mut step);
             assert_eq!(matches!(step.change, Change::Refused(_)), is_refused, "{now}");

@@ -10,7 +10,7 @@ use super::declare::replicas::Autoscaler;
 use super::{Change, Goal, Step};
 use crate::cluster::{ApiError, Cluster, ResourceType, Selectors};
 use crate::object::identity::{group_of, is_built_in};
-use crate::object::managers::Entry;
+use crate::object::managers::ManagerEntry;
 use crate::object::{Id, Live, Object};
 
 /// API version, kind and plural. KEDA works through an autoscaler of the first kind, except while it is paused.
@@ -41,7 +41,7 @@ impl Autoscalers {
         };
         for step in steps.iter().filter(is_autoscaler) {
             match (step.target.goal, &step.change) {
-                (Goal::Present, Change::AtItsTurn)
+                (Goal::Present, Change::Deferred)
                     if step.target.object["spec"]["scaleTargetRef"].is_object() =>
                 {
                     found.declared.push(step.target.object.clone())
@@ -82,9 +82,9 @@ fn scaling(autoscaler: &Value, workload: &Id) -> Option<Autoscaler> {
 }
 
 /// Where autoscalers of a kind cannot be listed, their controller's name on the count is the evidence.
-fn by_evidence(kind: &str, managers: &[Entry]) -> Option<Autoscaler> {
+fn by_evidence(kind: &str, managers: &[ManagerEntry]) -> Option<Autoscaler> {
     let is_keda = kind == "ScaledObject";
-    let is_its_controller = |entry: &&Entry| match is_keda {
+    let is_its_controller = |entry: &&ManagerEntry| match is_keda {
         true => entry.name().starts_with("keda"),
         false => matches!(entry.name(), "kube-controller-manager" | "k3s"),
     };

@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use super::gate::{self, Objection, Permit, Reason};
-use super::{Change, Goal, Scope, Skip, Step, Target, manager};
+use super::deletion_checks::{Objection, Permit, Reason};
+use super::{Change, Goal, Skip, Step, Target, TaskScope, deletion_checks, manager};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::release::Release;
 use crate::manifest::rules::Rules;
 use crate::manifest::{Part, Unstable};
-use crate::object::managers::{Entry, PREFIX};
-use crate::object::ownership::Place;
-use crate::object::{Live, Object, fields, helm, marks};
+use crate::object::managers::{ManagerEntry, PREFIX};
+use crate::object::walk::Place;
+use crate::object::{Live, Object, fields, helm, labels};
 
 /// Returns a warning, unless a rule has cured it already. Adds that rule for a run that must keep what is there.
 pub fn heed_unstable(
@@ -26,7 +26,7 @@ pub fn heed_unstable(
         }
         Unstable::InstallOnly => {
             let warning = "the chart has it only for an install, so the next run may prune it. The rule keep: true prevents that";
-            return (rules.keep != Some(true) && marks::keep(object).is_none()).then(|| warning.into());
+            return (rules.keep != Some(true) && labels::keep(object).is_none()).then(|| warning.into());
         }
     };
     let places = |rules: &Rules| -> Vec<fields::Path> {
@@ -62,7 +62,7 @@ pub fn heed_unstable(
 fn other_release(live: &Live, target: &Target) -> Option<String> {
     let start = format!("{PREFIX}charts/");
     let managers = Some(live).filter(|live| live.may_have_manager(&start))?.managers();
-    let is_ours = |entry: &Entry| {
+    let is_ours = |entry: &ManagerEntry| {
         [&target.manager, &target.manager_without_set]
             .iter()
             .any(|ours| manager::belongs_to(entry.name(), ours))
@@ -72,7 +72,7 @@ fn other_release(live: &Live, target: &Target) -> Option<String> {
 }
 
 /// Fails each object of the chart that is another release's, ours or Helm's, unless the task takes that over.
-pub(super) fn refuse_what_others_hold(scope: Scope<'_>, steps: &mut [Step]) {
+pub(super) fn refuse_what_others_hold(scope: TaskScope<'_>, steps: &mut [Step]) {
     let is_concerned = |step: &&mut Step| {
         step.is_open() && step.target.part == Part::Chart && step.target.goal == Goal::Present
     };
@@ -84,7 +84,7 @@ pub(super) fn refuse_what_others_hold(scope: Scope<'_>, steps: &mut [Step]) {
         }
         let Some(held_by @ (namespace, name)) = helm::release_of(&live.object) else { continue };
         // Some charts write the marks themselves.
-        if helm::release_of(&step.target.object) == Some(held_by) || scope.inherits(&live).is_some() {
+        if helm::release_of(&step.target.object) == Some(held_by) || scope.takes_over(&live).is_some() {
             continue;
         }
         let is_same_name = scope.release.is_some_and(|release| release.has_marked(&live.object));
@@ -96,7 +96,7 @@ pub(super) fn refuse_what_others_hold(scope: Scope<'_>, steps: &mut [Step]) {
 }
 
 /// Nothing where the usual rules for a removal hold.
-pub(super) fn leave_chart(scope: Scope<'_>, step: &mut Step, live: &Live) -> Option<Change> {
+pub(super) fn leave_chart(scope: TaskScope<'_>, step: &mut Step, live: &Live) -> Option<Change> {
     let (target, release) = (step.target.clone(), scope.release?);
     let reason = match target.part {
         Part::Own => return None,
@@ -109,7 +109,7 @@ pub(super) fn leave_chart(scope: Scope<'_>, step: &mut Step, live: &Live) -> Opt
             return Some(Change::Skip(Skip::NotApplicable));
         }
     };
-    Some(match gate::permit(live, reason, &scope.options.deletion) {
+    Some(match deletion_checks::permit(live, reason, &scope.options.deletion) {
         Ok(permit) => Change::Delete(permit),
         Err(objection @ Objection::Guarded(_)) => super::removal::refusal_to_prune(&objection),
         Err(objection) => {
@@ -145,6 +145,6 @@ mod tests {
         let (warning, leave) = heed("{leave: [data.user]}", None);
         let rule = r#"{target: {kind: Secret, name: db}, leave: ["data.user","stringData.password"]}"#;
         assert!(warning.unwrap().ends_with(rule) && leave.unwrap() == ["data.user"]);
-        assert_eq!(heed("{}", Some(release::Stage::Installing)).1.unwrap(), ["stringData.password"]);
+        assert_eq!(heed("{}", Some(release::ReleaseStage::Installing)).1.unwrap(), ["stringData.password"]);
     }
 }

@@ -1,8 +1,8 @@
 //! The option `drift`: notes what people have added to an object, and has the write remove it if asked to.
 
 use super::membership::ADDED_TO;
-use super::{Method, OnDrift, Options, Step, Write, groundwork};
-use crate::object::ownership::Place;
+use super::{Method, OnDrift, Options, Step, Write, pre_apply_patch};
+use crate::object::walk::Place;
 use crate::object::{Object, drift};
 use crate::state::State;
 
@@ -34,7 +34,7 @@ pub(super) fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, 
     let (removes, fate) = match options.drift {
         OnDrift::Remove if is_anothers => (false, "It stays, since the task only adds to this object"),
         OnDrift::Remove if !may_remove => (false, "It stays, since the server refuses its removal"),
-        OnDrift::Remove if write.groundwork.is_some() => (false, "The next run removes it"),
+        OnDrift::Remove if write.pre_apply_patch.is_some() => (false, "The next run removes it"),
         OnDrift::Remove => (true, ""),
         _ => (false, "Put it into the template, or set drift to remove or ignore"),
     };
@@ -47,7 +47,7 @@ pub(super) fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, 
     }
     if removes {
         let claimed = drift::claimed(&live.object, &managers, &step.drift, &write.manager);
-        write.groundwork = Some(groundwork::for_new_owners(write, &live, &claimed));
+        write.pre_apply_patch = Some(pre_apply_patch::for_new_owners(write, &live, &claimed));
     }
     removes
 }

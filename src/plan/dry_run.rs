@@ -6,10 +6,11 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::update::REREADS;
-use super::{Step, Target, Write, WriteOptions, groundwork, remedy};
+use super::{Step, Target, Write, WriteOptions, fallback, pre_apply_patch};
 use crate::cluster::{ApiError, Cluster, Lookup, Stored, Verb};
 use crate::failure::Failure;
-use crate::object::{self, Live, Object};
+use crate::object;
+use crate::object::{Live, Object};
 
 pub struct DryRunner<'a> {
     pub(super) cluster: &'a Cluster<'a>,
@@ -28,8 +29,8 @@ impl<'a> DryRunner<'a> {
             return Err(outage.into());
         }
         let mut request = write.request(target.collection()?, self.options.validation);
-        if let Some(groundwork) = &write.groundwork {
-            (request.verb, request.body) = (Verb::JsonPatch, &groundwork.rehearsal);
+        if let Some(pre_apply_patch) = &write.pre_apply_patch {
+            (request.verb, request.body) = (Verb::JsonPatch, &pre_apply_patch.dry_run_patch);
         }
         let tried = self.cluster.dry_run(request).await;
         if let Some(outage) = tried.as_ref().err().filter(|error| error.is_outage()) {
@@ -62,7 +63,7 @@ impl<'a> DryRunner<'a> {
     }
 
     /// Leaves the last request that was tried in `write`.
-    pub(super) async fn dry_run_with_remedies(
+    pub(super) async fn dry_run_with_fallbacks(
         &self,
         step: &Step,
         write: &mut Write,
@@ -74,16 +75,16 @@ impl<'a> DryRunner<'a> {
                 Ok(stored) => return Ok(stored),
                 Err(failure) => failure,
             };
-            let named = failure.api.as_deref().and_then(groundwork::dropped_version);
+            let named = failure.api.as_deref().and_then(pre_apply_patch::dropped_version);
             if let Some((named, live)) =
-                named.zip(live).filter(|_| write.verb.is_apply() && write.groundwork.is_none())
+                named.zip(live).filter(|_| write.verb.is_apply() && write.pre_apply_patch.is_none())
             {
                 let dropped = self.dropped_versions(named, live).await;
-                write.groundwork = Some(groundwork::for_dropped_versions(write, live, &dropped));
+                write.pre_apply_patch = Some(pre_apply_patch::for_dropped_versions(write, live, &dropped));
                 continue;
             }
             let next =
-                failure.api.as_deref().and_then(|refusal| remedy::next(write, refusal, live, self.options));
+                failure.api.as_deref().and_then(|refusal| fallback::next(write, refusal, live, self.options));
             let Some(next) = next else { return Err(first_type_said.unwrap_or(failure)) };
             // A further patch type is only another try. What the first one was told is the real complaint.
             if !write.verb.is_apply() && next.verb != write.verb && failure.http_status() != Some(415) {
@@ -113,7 +114,7 @@ impl<'a> DryRunner<'a> {
     /// The declared object with the server's defaults. A manager that updates owns those too, and only the server
     /// knows which they are.
     pub async fn with_defaults(&self, target: &Target, write: &Write, live: &Live) -> Option<Rc<Value>> {
-        let replacement = Write { verb: Verb::Replace, groundwork: None, ..write.clone() };
+        let replacement = Write { verb: Verb::Replace, pre_apply_patch: None, ..write.clone() };
         let mut version = live.object.resource_version().to_owned();
         for _ in 0..REREADS {
             match self.dry_run(target, &replacement.clone().with_metadata("resourceVersion", &version)).await

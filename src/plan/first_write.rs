@@ -3,15 +3,15 @@
 use std::rc::Rc;
 
 use super::{
-    Declaration, Goal, Method, Observed, Options, Scope, Step, Target, Write, groundwork, inheritance,
-    manager, membership, passes, remedy,
+    Declaration, Goal, Method, Observed, Options, Step, Target, TaskScope, Write, fallback, helm_takeover,
+    manager, membership, passes, pre_apply_patch,
 };
 use crate::cluster::Verb;
-use crate::object::managers::{self, Entry, PREFIX};
-use crate::object::{Live, Object, fields, project};
+use crate::object::managers::{ManagerEntry, PREFIX};
+use crate::object::{Live, Object, fields, managers, project};
 use crate::state::State;
 
-pub(super) fn first_write(scope: Scope<'_>, step: &Step) -> Write {
+pub(super) fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
     let Target { manager_without_set, is_contested, .. } = &*step.target;
     let Declaration { object, is_only_marks, needs_same_version, .. } = &step.declaration;
     let live = step.live().map(|live| &**live);
@@ -32,7 +32,7 @@ pub(super) fn first_write(scope: Scope<'_>, step: &Step) -> Write {
     let is_other_template = |name: &str| {
         set.is_some() && name.starts_with(PREFIX) && !manager::belongs_to(name, manager_without_set)
     };
-    let is_peer = |entry: &&Entry| {
+    let is_sibling = |entry: &&ManagerEntry| {
         entry.name() != manager
             && (manager::belongs_to(entry.name(), &family)
                 || membership::is_of_a_set(entry)
@@ -42,17 +42,17 @@ pub(super) fn first_write(scope: Scope<'_>, step: &Step) -> Write {
         set.zip(live).is_some_and(|(set, live)| !membership::is_member(set, live, &others, &family));
     let write = Write {
         verb: Verb::Apply { force: scope.options.writing.force_conflicts },
-        peers: others.iter().filter(is_peer).map(|entry| entry.name().to_owned()).collect(),
+        sibling_managers: others.iter().filter(is_sibling).map(|entry| entry.name().to_owned()).collect(),
         body,
         manager,
-        groundwork: None,
+        pre_apply_patch: None,
         needs_same_version: scope.options.writing.needs_same_version || is_joining || *needs_same_version,
     };
     match (&step.observed, scope.options.writing.method) {
         _ if *is_only_marks => Write { verb: Verb::MergePatch, ..write },
-        (Observed::Present(live), Method::Apply) => match scope.inherits(live) {
-            Some(release) => inheritance::inheriting(scope, step, live, release, write),
-            None => Write { groundwork: groundwork::for_emptied(&write, live), ..write },
+        (Observed::Present(live), Method::Apply) => match scope.takes_over(live) {
+            Some(release) => helm_takeover::taking_over(scope, step, live, release, write),
+            None => Write { pre_apply_patch: pre_apply_patch::for_emptied(&write, live), ..write },
         },
         (Observed::Absent, Method::Apply) if step.target.is_addressable() && !project::is_project(object) => {
             write
@@ -60,7 +60,7 @@ pub(super) fn first_write(scope: Scope<'_>, step: &Step) -> Write {
         // Without seeing the object, only a creation has a result that we can vouch for.
         (Observed::Absent | Observed::Hidden(_), _) => write.as_creation(),
         (_, Method::Replace) => Write { verb: Verb::Replace, needs_same_version: true, ..write },
-        _ => Write { verb: remedy::first_patch_type(&scope.options.writing), ..write },
+        _ => Write { verb: fallback::first_patch_type(&scope.options.writing), ..write },
     }
 }
 
@@ -73,7 +73,7 @@ pub(super) fn must_go_first(options: &Options, step: &Step, live: &Live) -> bool
         return true;
     }
     let declared = step.target.object.pointer("/metadata/finalizers");
-    let is_ours = |entry: &&Entry| manager::belongs_to(entry.name(), &step.target.manager);
+    let is_ours = |entry: &&ManagerEntry| manager::belongs_to(entry.name(), &step.target.manager);
     let drops_a_finalizer = match options.writing.method {
         Method::Apply => managers::fields_of(live.managers().iter().filter(is_ours)).iter().any(|path| {
             path.starts_with(&fields::path(&["metadata", "finalizers"]))

@@ -4,16 +4,20 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::deletion_checks::{Objection, Reason};
 use super::dry_run::DryRunner;
 use super::first_write::first_write;
-use super::gate::{self, Objection, Reason};
 use super::update::Updates;
-use super::{Change, DryRuns, Goal, Plan, ReleasePlan, Scope, Skip, Step, manager, order, recreate, runs};
+use super::{
+    Change, DryRuns, Goal, Plan, ReleasePlan, Skip, Step, TaskScope, deletion_checks, manager, order,
+    recreate, runs,
+};
 use crate::failure::{Code, Failure};
-use crate::manifest::release::Stage;
+use crate::manifest::release::ReleaseStage;
 use crate::manifest::{Document, Part};
-use crate::object::helm::{self, Event, Hook, Operation};
-use crate::object::{self, Object, Prerequisite, content, readiness};
+use crate::object;
+use crate::object::helm::{Event, Hook, Operation};
+use crate::object::{Object, Prerequisite, content, helm, readiness};
 use crate::state::State;
 
 /// A task that has nothing but hooks has no other change to go by, so it applies them like anything else.
@@ -48,7 +52,7 @@ pub fn recognise(step: &mut Step, has_hooks: bool) {
 #[derive(Clone, Copy)]
 struct Situation {
     is_removal: bool,
-    stage: Option<Stage>,
+    stage: Option<ReleaseStage>,
     /// The application is there, whatever our record says.
     exists: bool,
     has_changes: bool,
@@ -66,12 +70,12 @@ impl Situation {
     fn agenda(self) -> Agenda {
         let Self { is_removal, stage, exists, has_changes } = self;
         let (operation, runs_pre, runs_post) = match stage {
-            Some(Stage::Removing) if is_removal => (Operation::Delete, false, true),
+            Some(ReleaseStage::Removing) if is_removal => (Operation::Delete, false, true),
             Some(_) if is_removal => (Operation::Delete, true, true),
             None if is_removal => (Operation::Delete, has_changes, has_changes),
-            Some(Stage::Installing) => (Operation::Install, has_changes, true),
-            Some(Stage::Upgrading) => (Operation::Upgrade, has_changes, true),
-            Some(Stage::Installed) => (Operation::Upgrade, has_changes, has_changes),
+            Some(ReleaseStage::Installing) => (Operation::Install, has_changes, true),
+            Some(ReleaseStage::Upgrading) => (Operation::Upgrade, has_changes, true),
+            Some(ReleaseStage::Installed) => (Operation::Upgrade, has_changes, has_changes),
             _ if exists => (Operation::Upgrade, has_changes, has_changes),
             _ => (Operation::Install, has_changes, has_changes),
         };
@@ -79,7 +83,7 @@ impl Situation {
             operation,
             runs_pre,
             runs_post,
-            resumes_install: stage == Some(Stage::Installing) && !is_removal,
+            resumes_install: stage == Some(ReleaseStage::Installing) && !is_removal,
         }
     }
 }
@@ -129,19 +133,19 @@ fn is_a_change(step: &Step) -> bool {
     };
     match (&step.change, step.live().zip(step.prediction.object.as_ref())) {
         _ if step.target.part == Part::HelmRecord => false,
-        (Change::Unchanged | Change::Adopt(_) | Change::Skip(_) | Change::Release(_), _) => false,
+        (Change::Unchanged | Change::Adopt(_) | Change::Skip(_) | Change::LeaveSet(_), _) => false,
         (Change::Update(_), Some((before, after))) => unmarked(&before.object) != unmarked(after),
         _ => true,
     }
 }
 
 /// Without a record, only a failed post hook that is still there tells of unfinished work.
-fn stage_by_failure(hooks: &[Step]) -> Option<Stage> {
+fn stage_by_failure(hooks: &[Step]) -> Option<ReleaseStage> {
     let has_failed = |object: &Value| runs::has_failed(object) || object["status"]["phase"] == "Failed";
     let failed = hooks.iter().filter(|step| step.live().is_some_and(|live| has_failed(&live.object)));
     let events: Vec<&Event> =
         failed.flat_map(|step| &step.target.rules.hook).flat_map(|hook| &hook.events).collect();
-    [(Operation::Upgrade, Stage::Upgrading), (Operation::Install, Stage::Installing)]
+    [(Operation::Upgrade, ReleaseStage::Upgrading), (Operation::Install, ReleaseStage::Installing)]
         .into_iter()
         .find_map(|(operation, stage)| events.contains(&&Event::Post(operation)).then_some(stage))
 }
@@ -173,12 +177,12 @@ pub(super) async fn schedule_hooks(
     let owes_hooks = due.iter().any(|step| matches!(step.target.event, Some(Event::Post(_))));
     plan.release = scope.release.map(|release| {
         let under_way = match agenda.operation {
-            Operation::Install => Some(Stage::Installing),
-            Operation::Upgrade if owes_hooks => Some(Stage::Upgrading),
-            Operation::Delete => release.stage.and(Some(Stage::Removing)),
+            Operation::Install => Some(ReleaseStage::Installing),
+            Operation::Upgrade if owes_hooks => Some(ReleaseStage::Upgrading),
+            Operation::Delete => release.stage.and(Some(ReleaseStage::Removing)),
             _ => release.stage,
         };
-        let at_last = (!situation.is_removal).then_some(Stage::Installed);
+        let at_last = (!situation.is_removal).then_some(ReleaseStage::Installed);
         ReleasePlan { release: Rc::new(release.clone()), under_way, at_last }
     });
     order::around_hooks(&mut plan.steps, due, scope.release);
@@ -211,7 +215,7 @@ async fn outdated_config(updates: &Updates<'_>, hooks: &mut [Step], operation: O
     hooks.iter_mut().filter(is_config).filter(is_outdated).map(warning).collect()
 }
 
-fn situation(scope: Scope<'_>, steps: &[Step]) -> Situation {
+fn situation(scope: TaskScope<'_>, steps: &[Step]) -> Situation {
     let (is_removal, has_changes) = (scope.options.state == State::Absent, steps.iter().any(is_a_change));
     let mut existing = steps.iter().filter(|step| step.live().is_some()).map(|step| &step.target);
     let Some(release) = scope.release else {
@@ -228,7 +232,7 @@ fn situation(scope: Scope<'_>, steps: &[Step]) -> Situation {
 
 /// Nothing where the hook is written like any other resource.
 pub(super) async fn decide_hook(
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
 ) -> Option<Change> {
@@ -239,11 +243,11 @@ pub(super) async fn decide_hook(
     let is_ours = live.managers().iter().any(|entry| manager::belongs_to(entry.name(), &target.manager))
         || scope.release.is_some_and(|release| release.has_marked(&live.object));
     let set = scope.apply_set();
-    let objection = match gate::permit(&live, Reason::Hook { set }, &scope.options.deletion) {
+    let objection = match deletion_checks::permit(&live, Reason::Hook { set }, &scope.options.deletion) {
         Ok(permit) if must_run || hook.goes_before_creation => {
             let write = first_write(scope, step);
             return Some(
-                recreate::rehearse_recreate(dry_runner, step, write, &live, permit)
+                recreate::dry_run_recreate(dry_runner, step, write, &live, permit)
                     .await
                     .unwrap_or_else(Change::Refused),
             );
@@ -283,7 +287,7 @@ mod tests {
 
     #[test]
     fn hooks_are_due_only_with_a_change_or_a_debt() {
-        use Stage::*;
+        use ReleaseStage::*;
         for (is_removal, stage, exists, has_changes, expected) in [
             (false, None, false, true, "pre-install migrate, pre-install seed, post-install tell"),
             (false, None, true, true, "pre-upgrade migrate, post-upgrade tell"),

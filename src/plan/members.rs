@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::Value;
 
 use super::apply_set::{Extent, PART_OF};
-use super::{Goal, READS_AT_ONCE, Scope, SetPlan, Step, membership};
+use super::{Goal, READS_AT_ONCE, SetPlan, Step, TaskScope, membership};
 use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
 use crate::failure::{Code, Failure};
 use crate::object::{Id, Object};
@@ -78,7 +78,7 @@ async fn list_labelled(
 /// The members that no document names any more, in the order of deletion.
 pub(super) async fn leaving_members(
     cluster: &Cluster<'_>,
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     declared: &[Step],
 ) -> Result<Vec<Step>, Failure> {
     let options = scope.options;

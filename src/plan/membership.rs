@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::apply_set::{ALSO_PART_OF, ApplySet, PART_OF};
 use super::manager;
-use crate::object::fields::{self, Path};
-use crate::object::managers::{self, Entry, PREFIX, is_content};
-use crate::object::{self, Live, Object, content};
+use crate::object;
+use crate::object::fields::Path;
+use crate::object::managers::{ManagerEntry, PREFIX, is_content};
+use crate::object::{Live, Object, content, fields, managers};
 
 /// On a member that existed before it joined: the field manager that it belonged to.
 pub const ADOPTED_FROM: &str = "k8s-template/adopted-from";
@@ -26,11 +27,11 @@ pub fn of_other_sets<'o>(set: Option<&ApplySet>, object: &'o Value) -> Vec<&'o s
     keys.filter(|key| is_membership_label(key) && Some(*key) != ours.as_ref()).map(String::as_str).collect()
 }
 
-fn owns_label(entry: &Entry, key: &str) -> bool {
+fn owns_label(entry: &ManagerEntry, key: &str) -> bool {
     entry.owns(&["metadata", "labels", key])
 }
 
-pub fn is_of_a_set(entry: &Entry) -> bool {
+pub fn is_of_a_set(entry: &ManagerEntry) -> bool {
     let labels =
         entry.tree()["f:metadata"]["f:labels"].as_object().into_iter().flat_map(|labels| labels.keys());
     entry.name().starts_with(PREFIX)
@@ -38,17 +39,17 @@ pub fn is_of_a_set(entry: &Entry) -> bool {
 }
 
 /// The label alone is no evidence: controllers and people copy labels onto objects of their own.
-pub fn is_member(set: &ApplySet, live: &Live, managers: &[Entry], manager: &str) -> bool {
+pub fn is_member(set: &ApplySet, live: &Live, managers: &[ManagerEntry], manager: &str) -> bool {
     let mut ours = managers.iter().filter(|entry| manager::belongs_to(entry.name(), manager));
     set.label_on(&live.object).is_some_and(|key| ours.any(|entry| owns_label(entry, &key)))
 }
 
 /// The set's manager on one object. Sets of one name in several namespaces would otherwise be one manager, and
 /// each would remove the others' fields.
-pub fn manager(set: &ApplySet, usual: &str, live: Option<&Live>, managers: &[Entry]) -> String {
+pub fn manager(set: &ApplySet, usual: &str, live: Option<&Live>, managers: &[ManagerEntry]) -> String {
     let distinct = manager::in_namespace(usual, &set.namespace);
     let theirs = live.map(|live| of_other_sets(Some(set), &live.object)).unwrap_or_default();
-    let calls_for_it = |entry: &Entry| {
+    let calls_for_it = |entry: &ManagerEntry| {
         manager::belongs_to(entry.name(), &distinct)
             || manager::belongs_to(entry.name(), usual) && theirs.iter().any(|key| owns_label(entry, key))
     };
@@ -60,7 +61,7 @@ pub fn enlist(
     set: &ApplySet,
     declared: &Value,
     live: Option<&Live>,
-    managers: &[Entry],
+    managers: &[ManagerEntry],
     manager: &str,
 ) -> Value {
     let mut member = declared.clone();
@@ -97,14 +98,14 @@ pub fn enlist(
 }
 
 /// The manager that an object mostly belongs to.
-fn main_manager(managers: &[Entry]) -> &str {
-    let size = |entry: &&Entry| entry.fields().iter().filter(|path| is_content(path)).count();
-    managers.iter().filter(|entry| !entry.is_system()).max_by_key(size).map_or("unknown", Entry::name)
+fn main_manager(managers: &[ManagerEntry]) -> &str {
+    let size = |entry: &&ManagerEntry| entry.fields().iter().filter(|path| is_content(path)).count();
+    managers.iter().filter(|entry| !entry.is_system()).max_by_key(size).map_or("unknown", ManagerEntry::name)
 }
 
 /// Whether `manager` has joined somebody's object and declares the lesser part of it. Such a manager succeeds nobody:
 /// a value that both have set must still be there when it leaves.
-pub fn is_fragment(object: &Value, managers: &[Entry], manager: &str) -> bool {
+pub fn is_fragment(object: &Value, managers: &[ManagerEntry], manager: &str) -> bool {
     object.annotation(ADOPTED_FROM).is_some() && {
         let ours = managers::applied_by(managers, manager);
         let all = managers::fields_of(managers.iter().filter(|entry| !entry.is_system()));
@@ -115,8 +116,12 @@ pub fn is_fragment(object: &Value, managers: &[Entry], manager: &str) -> bool {
 }
 
 /// Whether a document may be the manifest that made the object, as opposed to an addition to it.
-pub fn overlaps<'e>(declared: &Value, object: &Value, makers: impl IntoIterator<Item = &'e Entry>) -> bool {
-    let makers: Vec<&Entry> = makers.into_iter().filter(|entry| !entry.is_system()).collect();
+pub fn overlaps<'e>(
+    declared: &Value,
+    object: &Value,
+    makers: impl IntoIterator<Item = &'e ManagerEntry>,
+) -> bool {
+    let makers: Vec<&ManagerEntry> = makers.into_iter().filter(|entry| !entry.is_system()).collect();
     let is_declared = |path: &&Path| fields::value_at(declared, path).is_some();
     let mut owned = managers::fields_of(makers.iter().copied());
     // An apply of `stringData` owns keys that are stored under `data`.

@@ -5,44 +5,44 @@
 pub mod apply_set;
 mod approval;
 mod autoscalers;
-mod carry;
 mod chart;
 pub mod claims;
-mod clashes;
 mod config_in_use;
 pub mod contents;
 mod declare;
+pub mod deletion_checks;
 mod dependencies;
 mod drift;
 mod dry_run;
+mod fallback;
 mod first_write;
-pub mod gate;
-mod groundwork;
-mod healing;
+mod helm_takeover;
 mod hooks;
 mod immutable;
-mod inheritance;
+mod leave_set;
 pub mod manager;
 pub mod members;
 pub mod membership;
 mod observe;
 mod options;
 pub mod order;
+mod parent;
 pub mod passes;
 mod pending;
+mod port_conflicts;
+mod pre_apply_patch;
 mod predecessors;
 mod preflight;
+mod preserve_on_recreate;
 mod recreate;
 mod refusal;
-mod release;
-mod remedy;
 mod removal;
 mod replan;
+pub mod resolve;
 pub mod runs;
 mod scope;
-mod set_plan;
 mod step;
-pub mod targets;
+mod transient;
 mod update;
 mod verdict;
 
@@ -51,11 +51,11 @@ use std::rc::Rc;
 
 pub use dry_run::DryRunner;
 use futures::{FutureExt, StreamExt, stream};
-pub use healing::TransientRetry;
 pub use options::*;
 pub use replan::Replanner;
-use scope::Scope;
+use scope::TaskScope;
 pub use step::*;
+pub use transient::TransientRetry;
 
 use crate::cluster::Cluster;
 use crate::failure::{Failure, Stage};
@@ -112,14 +112,14 @@ async fn fill(plan: &mut Plan, known: &mut Replanner<'_>, documents: Vec<Documen
         return Ok(());
     }
     plan.steps.extend(members::leaving_members(known.cluster, known.scope(), &plan.steps).await?);
-    inheritance::end_helm_release(known.cluster, known.scope(), &hook_ids, plan).await?;
+    helm_takeover::end_helm_release(known.cluster, known.scope(), &hook_ids, plan).await?;
 
     let is_thorough = options.check_mode || options.preflight || options.is_approved;
     let dry_runs = if is_thorough { DryRuns::All } else { DryRuns::Updates };
     decide(plan, known, hooks, dry_runs).await?;
     arrange(&mut plan.steps, known.scope());
     prepare_for_review(plan, known.cluster, options).await?;
-    plan.set = set_plan::plan_record(known.cluster, known.scope(), &plan.steps, dry_runs).await?;
+    plan.set = parent::plan_parent(known.cluster, known.scope(), &plan.steps, dry_runs).await?;
     Ok(())
 }
 
@@ -129,7 +129,7 @@ async fn read_declared(
     known: &mut Replanner<'_>,
     hooks: &HashSet<Id>,
 ) -> Result<(), Failure> {
-    let set = set_plan::read_set(known.cluster, known.options, known.release.is_some(), &plan.steps).await?;
+    let set = parent::read_set(known.cluster, known.options, known.release.is_some(), &plan.steps).await?;
     known.set = set.map(|set| SetPlan { hooks: hooks.clone(), ..set });
     observe::read_all(known.cluster, plan.steps.iter_mut().collect(), known.options.continue_on_error).await;
     chart::refuse_what_others_hold(known.scope(), &mut plan.steps);
@@ -143,18 +143,18 @@ async fn decide(
     hooks: Vec<Step>,
     dry_runs: DryRuns,
 ) -> Result<(), Failure> {
-    let claims = set_plan::expected_claims(known.set.as_ref(), &plan.steps);
+    let claims = parent::expected_claims(known.set.as_ref(), &plan.steps);
     known.removals().decide_all(&mut plan.steps, &claims, dry_runs).await?;
     known.autoscalers = autoscalers::Autoscalers::among(&plan.steps);
     let updates = known.updates();
     updates.decide_all(plan.steps.iter_mut().collect(), dry_runs).await;
-    clashes::fail_services(&mut plan.steps);
+    port_conflicts::fail_services(&mut plan.steps);
     hooks::schedule_hooks(&updates, plan, hooks, dry_runs).await;
     Ok(())
 }
 
 /// Orders the steps, and defers those that an earlier step may make possible.
-fn arrange(steps: &mut [Step], scope: Scope<'_>) {
+fn arrange(steps: &mut [Step], scope: TaskScope<'_>) {
     pending::excuse(steps, scope.options.check_mode);
     order::arrange(steps, scope.options);
     for step in steps.iter_mut().filter(|step| step.is_open()) {
@@ -182,7 +182,7 @@ async fn prepare_for_review(
 }
 
 /// Predicts a step that the server cannot judge yet.
-fn guess(scope: Scope<'_>, step: &mut Step) {
+fn guess(scope: TaskScope<'_>, step: &mut Step) {
     step.prediction.is_guess = true;
     if step.target.goal == Goal::Present {
         let staying = step.live().filter(|live| !live.object.is_terminating());

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gate::DeletionPolicy;
+use super::deletion_checks::DeletionPolicy;
 use super::manager::Naming;
 use crate::cluster::Validation;
 use crate::host::Pass;
@@ -18,7 +18,7 @@ pub struct Options {
     pub is_kind_only: bool,
     pub append_hash: bool,
     pub restart_on_config: bool,
-    pub rules: Vec<rules::Entry>,
+    pub rules: Vec<rules::RuleEntry>,
     pub kind_timeout: u64,
     pub apply_set: Option<String>,
     /// The role `manifests` has chosen the set's name, so a clash over it is not the user's to solve.

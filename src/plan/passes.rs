@@ -9,11 +9,17 @@ use serde_json::Value;
 
 use super::manager;
 use crate::host::Pass;
-use crate::object::managers::{self, Entry, PREFIX};
-use crate::object::{Id, fields, unchanged};
+use crate::object::managers::{ManagerEntry, PREFIX};
+use crate::object::{Id, fields, managers, unchanged};
 
-pub fn manager(usual: &str, pass: &Pass, declared: &Value, is_contested: bool, managers: &[Entry]) -> String {
-    let family: Vec<&Entry> = managers
+pub fn manager(
+    usual: &str,
+    pass: &Pass,
+    declared: &Value,
+    is_contested: bool,
+    managers: &[ManagerEntry],
+) -> String {
+    let family: Vec<&ManagerEntry> = managers
         .iter()
         .filter(|entry| entry.is_apply() && manager::belongs_to(entry.name(), usual))
         .collect();
@@ -112,14 +118,14 @@ fn words(text: &str) -> Vec<String> {
 }
 
 /// Whether each of these distinct values names one of the entry's fields.
-fn has_fields_named(entry: &Entry, values: &[String]) -> bool {
+fn has_fields_named(entry: &ManagerEntry, values: &[String]) -> bool {
     let fields = entry.fields();
     let keys = fields.iter().flatten().map(|step| step.get(2..).unwrap_or_default());
     mentioned(values, keys).len() == values.len()
 }
 
 /// Whether an entry has fields that no other pass has, and the document declares none of them.
-fn is_anothers(entry: &Entry, family: &[&Entry], declared: &Value) -> bool {
+fn is_anothers(entry: &ManagerEntry, family: &[&ManagerEntry], declared: &Value) -> bool {
     let shared = managers::fields_of(family.iter().copied().filter(|other| other.name() != entry.name()));
     let owned = entry.fields();
     let own: Vec<_> = fields::leaves(&owned).filter(|path| !shared.contains(*path)).collect();
@@ -152,7 +158,7 @@ mod tests {
             ("common", "{a: x}", false, vec![(usual, "data.a data.dropped"), (&other, "data.b")], usual),
         ] {
             let declared = yaml(&format!("{{apiVersion: v1, metadata: {{name: {name}}}, data: {data}}}"));
-            let managers: Vec<Entry> =
+            let managers: Vec<ManagerEntry> =
                 entries.iter().map(|(name, fields)| entry(name, "Apply", fields)).collect();
             assert_eq!(
                 manager(usual, &pass, &declared, is_contested, &managers),

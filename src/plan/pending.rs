@@ -16,10 +16,10 @@ pub fn excuse(steps: &mut [Step], is_check_mode: bool) {
         let object = step.target.object.clone();
         if let Change::Refused(failure) = &step.change {
             if failure.is_api(|error| earlier.may_explain(&object, error)) {
-                step.change = Change::AtItsTurn;
+                step.change = Change::Deferred;
             } else if is_check_mode && failure.is_api(ApiError::lacks_namespace) {
                 step.warnings.push("its namespace does not exist. An earlier task must create it".into());
-                step.change = Change::AtItsTurn;
+                step.change = Change::Deferred;
             }
         }
         let before = step.live().map(|live| live.object.clone());
@@ -37,7 +37,7 @@ pub fn excuse(steps: &mut [Step], is_check_mode: bool) {
 }
 
 fn writes(step: &Step) -> bool {
-    matches!(step.change, Change::AtItsTurn | Change::Create(_) | Change::Update(_) | Change::Recreate(_))
+    matches!(step.change, Change::Deferred | Change::Create(_) | Change::Update(_) | Change::Recreate(_))
         && step.target.goal == Goal::Present
 }
 

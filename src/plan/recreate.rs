@@ -5,17 +5,19 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::declare::{empty_fields, exported};
+use super::deletion_checks::{Objection, Permit, Reason};
 use super::dry_run::DryRunner;
 use super::first_write::first_write;
-use super::gate::{self, Objection, Permit, Reason};
-use super::{Change, Recreate, Scope, Step, Write, carry, immutable, pending, runs};
+use super::{
+    Change, Recreate, Step, TaskScope, Write, deletion_checks, immutable, pending, preserve_on_recreate, runs,
+};
 use crate::cluster::{ApiError, Verb};
 use crate::failure::{Code, Failure};
 use crate::object::{Live, Object, content, managers};
 use crate::state::State;
 
 pub(super) async fn decide_recreate(
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     write: Write,
@@ -46,11 +48,11 @@ pub(super) async fn decide_recreate(
     };
     let Some(why) = why else { return Err(stuck("Set recreate: true to delete and create it".into())) };
     step.declaration.reasons.push(format!("it is made anew, as an immutable field has changed ({why})"));
-    rehearse_recreate(dry_runner, step, write, live, permit).await
+    dry_run_recreate(dry_runner, step, write, live, permit).await
 }
 
 pub(super) async fn decide_rerun(
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     live: &Live,
@@ -60,19 +62,19 @@ pub(super) async fn decide_rerun(
         let message = format!("it cannot run again, since {objection}. Delete it yourself if that is meant");
         Failure::new(Code::DeletionRefused, message)
     })?;
-    rehearse_recreate(dry_runner, step, write, live, permit).await
+    dry_run_recreate(dry_runner, step, write, live, permit).await
 }
 
-fn permit_to_recreate(scope: Scope<'_>, write: &Write, live: &Live) -> Result<Permit, Objection> {
+fn permit_to_recreate(scope: TaskScope<'_>, write: &Write, live: &Live) -> Result<Permit, Objection> {
     let set = scope.apply_set();
-    gate::permit(
+    deletion_checks::permit(
         live,
         Reason::Recreate { declared: &write.body, manager: &write.manager, set },
         &scope.options.deletion,
     )
 }
 
-pub(super) async fn rehearse_recreate(
+pub(super) async fn dry_run_recreate(
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     mut write: Write,
@@ -83,8 +85,8 @@ pub(super) async fn rehearse_recreate(
     exported::free_job(&mut write.body);
     empty_fields::reopen(Rc::make_mut(&mut write.body), &target.object);
     let starts_afresh = write.verb == Verb::Replace || target.rules.hook.is_some();
-    let carried = carry::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
-    let body = carried.as_ref().map_or(&write.body, |carried| &carried.object).clone();
+    let preserved = preserve_on_recreate::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
+    let body = preserved.as_ref().map_or(&write.body, |preserved| &preserved.object).clone();
     let whole = Write { body, ..write.clone() }.as_creation();
     // Validation and admission come before the check for the name, so "already exists" means yes.
     match dry_runner.dry_run(&target, &whole).await {
@@ -109,8 +111,9 @@ pub(super) async fn rehearse_recreate(
     let mut predicted = Value::clone(&fresh.as_ref().unwrap_or(live).object);
     content::merge(&mut predicted, &whole.body);
     step.prediction.object = Some(Rc::new(predicted));
-    let write = if write.verb.is_apply() { Write { groundwork: None, ..write } } else { write.as_creation() };
-    Ok(Change::Recreate(Recreate { permit, write, carried: carried.map(Rc::new) }))
+    let write =
+        if write.verb.is_apply() { Write { pre_apply_patch: None, ..write } } else { write.as_creation() };
+    Ok(Change::Recreate(Recreate { permit, write, preserved: preserved.map(Rc::new) }))
 }
 
 /// An object's own name, and a Service's own address and ports, are taken until it is deleted.

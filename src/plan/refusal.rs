@@ -5,13 +5,13 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::dry_run::DryRunner;
-use super::{Change, Observed, Scope, Step, Write, immutable, recreate, runs, verdict};
+use super::{Change, Observed, Step, TaskScope, Write, immutable, recreate, runs, verdict};
 use crate::cluster::Verb;
 use crate::failure::{Code, Failure};
 use crate::object::{Live, admitted, content, managers};
 
 pub(super) async fn refused(
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     write: Write,
@@ -57,7 +57,7 @@ pub(super) async fn refused(
 
 /// Tries the write without undoing what admission did at creation. Nothing if that is not the trouble.
 pub(super) async fn decide_as_admitted(
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     write: &Write,
@@ -73,7 +73,7 @@ pub(super) async fn decide_as_admitted(
         let is_same = write.verb == Verb::Replace && content::is_same(&fresh.object, &live.object, &body);
         return is_same.then_some(Change::Unchanged);
     }
-    let tolerant = Write { body: Rc::new(body), groundwork: None, ..write.clone() };
+    let tolerant = Write { body: Rc::new(body), pre_apply_patch: None, ..write.clone() };
     let change = match dry_runner.dry_run_over(&step.target, &tolerant, Some(live)).await {
         Ok(stored) => verdict::accepted(scope.options, step, tolerant, stored),
         // A webhook that also acts on updates may change its own work once more.

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use super::claims::{Claims, Verdict};
-use super::gate::{self, Evidence, Objection, Permit, Reason};
-use super::release::{self, Removes};
+use super::deletion_checks::{Evidence, Objection, Permit, Reason};
+use super::leave_set::Removes;
 use super::{
-    Change, DryRuns, Goal, Observed, READS_AT_ONCE, Scope, SetPlan, Skip, Step, approval, chart,
-    config_in_use, contents, each, membership,
+    Change, DryRuns, Goal, Observed, READS_AT_ONCE, SetPlan, Skip, Step, TaskScope, approval, chart,
+    config_in_use, contents, deletion_checks, each, leave_set, membership,
 };
 use crate::cluster::{Cluster, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure, Stage};
@@ -17,7 +17,7 @@ use crate::state::State;
 
 pub(super) struct Removals<'a> {
     pub cluster: &'a Cluster<'a>,
-    pub scope: Scope<'a>,
+    pub scope: TaskScope<'a>,
 }
 
 impl Removals<'_> {
@@ -133,11 +133,12 @@ impl Removals<'_> {
         let manager = &membership::manager(set, &target.manager, Some(live), &managers);
         let declared = target.source.as_ref().map(|_| &*target.object);
         let reason = Reason::LeavesSet { set, parent: parent.as_deref(), manager, declared };
-        let objection =
-            match objection.map_or_else(|| gate::permit(live, reason, &self.scope.options.deletion), Err) {
-                Ok(permit) => return Change::Delete(permit),
-                Err(objection) => objection,
-            };
+        let objection = match objection
+            .map_or_else(|| deletion_checks::permit(live, reason, &self.scope.options.deletion), Err)
+        {
+            Ok(permit) => return Change::Delete(permit),
+            Err(objection) => objection,
+        };
         if let Objection::Guarded(_) = objection {
             return refusal_to_prune(&objection);
         }
@@ -148,18 +149,18 @@ impl Removals<'_> {
         }
         step.warnings.push(format!("it leaves the set without being deleted, since {objection}"));
         let evidence = Evidence::new(live, manager, None);
-        let removes = release::what_goes(live, &evidence, &objection);
-        let mut released = release::released(live, &evidence, set, removes);
+        let removes = leave_set::what_goes(live, &evidence, &objection);
+        let mut released = leave_set::released(live, &evidence, set, removes);
         if removes != Removes::Nothing
             && let Err(refusal) = self.try_release(step, live, &released, manager).await
             && refusal.http_status() != Some(409)
         {
             step.warnings
                 .push(format!("the template's fields stay, as it cannot do without them: {refusal}"));
-            released = release::released(live, &evidence, set, Removes::Nothing);
+            released = leave_set::released(live, &evidence, set, Removes::Nothing);
         }
         step.prediction.object = Some(released.object.clone());
-        Change::Release(Rc::new(released))
+        Change::LeaveSet(Rc::new(released))
     }
 
     async fn try_release(
@@ -227,7 +228,7 @@ impl Removals<'_> {
             Some(step) => Some(step.target.id.clone()),
             None => {
                 contents::find_inside(self.cluster, &live.object, |inside| {
-                    gate::is_protected(&inside.object, &plan.set)
+                    deletion_checks::is_protected(&inside.object, &plan.set)
                 })
                 .await?
             }

@@ -8,9 +8,9 @@ use super::declare::Declarer;
 use super::declare::restart::ConfigDigests;
 use super::dry_run::DryRunner;
 use super::removal::Removals;
-use super::targets::Resolver;
+use super::resolve::Resolver;
 use super::update::Updates;
-use super::{DryRuns, Goal, Options, Scope, SetPlan, Step, TransientRetry, approval, observe};
+use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, TransientRetry, approval, observe};
 use crate::cluster::{Cluster, ResourceType};
 use crate::failure::Failure;
 use crate::manifest::release::Release;
@@ -73,8 +73,8 @@ impl Replanner<'_> {
         step.declaration.configs != self.configs.read_by(&step.target)
     }
 
-    pub(super) fn scope(&self) -> Scope<'_> {
-        Scope { options: self.options, set: self.set.as_ref(), release: self.release.as_ref() }
+    pub(super) fn scope(&self) -> TaskScope<'_> {
+        TaskScope { options: self.options, set: self.set.as_ref(), release: self.release.as_ref() }
     }
 
     pub(super) fn resolver(&self) -> Resolver<'_> {

@@ -7,12 +7,12 @@ use k8s_openapi::api::core::v1::Event;
 use serde_json::Value;
 
 use super::dry_run::DryRunner;
-use super::{Change, Observed, Scope, Step, Target, recreate};
+use super::{Change, Observed, Step, Target, TaskScope, recreate};
 use crate::cluster::{Cluster, Selectors};
 use crate::failure::Failure;
 use crate::manifest::rules::{Rules, Run};
-use crate::object::marks::SPEC_DIGEST;
-use crate::object::ownership::Place;
+use crate::object::labels::SPEC_DIGEST;
+use crate::object::walk::Place;
 use crate::object::{Id, Object, fields};
 
 /// The reasons of the events with which the Job controller gives a Job up.
@@ -118,7 +118,7 @@ pub fn why_again(target: &Target, job: &Value) -> Option<&'static str> {
 
 /// Nothing where the Job is written like any other resource.
 pub(super) async fn decide_run(
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
 ) -> Option<Change> {
@@ -157,7 +157,7 @@ pub(super) async fn decide_run(
 
 async fn decide_by_record(
     cluster: &Cluster<'_>,
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     step: &mut Step,
     has_ttl: bool,
 ) -> Option<Change> {

@@ -4,28 +4,33 @@ use super::apply_set::ApplySet;
 use super::{Options, SetPlan, Target, membership};
 use crate::manifest::release::Release;
 use crate::object::Live;
-use crate::object::managers::Entry;
+use crate::object::managers::ManagerEntry;
 
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
+pub struct TaskScope<'a> {
     pub options: &'a Options,
     pub set: Option<&'a SetPlan>,
     /// The release of the task's chart.
     pub release: Option<&'a Release>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> TaskScope<'a> {
     pub fn apply_set(self) -> Option<&'a ApplySet> {
         self.set.map(|plan| &plan.set)
     }
 
     /// The release, if the task takes this object over from Helm.
-    pub fn inherits(self, live: &Live) -> Option<&'a Release> {
+    pub fn takes_over(self, live: &Live) -> Option<&'a Release> {
         self.release.filter(|release| self.options.take_over && release.has_marked(&live.object))
     }
 
     /// Our field manager on an object, before the passes of the task are told apart.
-    pub fn family_of_managers(self, target: &Target, live: Option<&Live>, managers: &[Entry]) -> String {
+    pub fn family_of_managers(
+        self,
+        target: &Target,
+        live: Option<&Live>,
+        managers: &[ManagerEntry],
+    ) -> String {
         match self.apply_set() {
             Some(set) => membership::manager(set, &target.manager, live, managers),
             None => target.manager.clone(),

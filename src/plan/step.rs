@@ -6,17 +6,17 @@ use std::rc::Rc;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::apply_set::{ApplySet, Record};
+use super::apply_set::{ApplySet, ParentState};
 use super::approval::Approved;
-use super::gate::{Objection, Permit};
-use super::groundwork::Groundwork;
+use super::deletion_checks::{Objection, Permit};
+use super::pre_apply_patch::PreApplyPatch;
 use super::runs::LastRun;
 use crate::cluster::{ApiError, Collection, ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure, Stage};
 use crate::host::SetPass;
-use crate::manifest::release::{self, Release};
+use crate::manifest::release::Release;
 use crate::manifest::rules::Rules;
-use crate::manifest::{Part, Source};
+use crate::manifest::{Part, Source, release};
 use crate::object::drift::Drift;
 use crate::object::helm::Event;
 use crate::object::{Id, Live, Object};
@@ -41,7 +41,7 @@ pub struct SetPlan {
     pub set: ApplySet,
     /// The parent when the task began, if there was one.
     pub parent: Option<Rc<Live>>,
-    pub found: Record,
+    pub found: ParentState,
     pub will_change: bool,
     /// The set's usual field manager.
     pub manager: String,
@@ -56,9 +56,9 @@ pub struct SetPlan {
 pub struct ReleasePlan {
     pub release: Rc<Release>,
     /// Once the pre hooks have succeeded.
-    pub under_way: Option<release::Stage>,
+    pub under_way: Option<release::ReleaseStage>,
     /// Once the post hooks have.
-    pub at_last: Option<release::Stage>,
+    pub at_last: Option<release::ReleaseStage>,
 }
 
 /// A resource that the task is about.
@@ -170,7 +170,7 @@ pub struct Prediction {
 #[derive(Clone)]
 pub enum Change {
     /// It cannot be decided before earlier steps are done.
-    AtItsTurn,
+    Deferred,
     Unchanged,
     Skip(Skip),
     Create(Write),
@@ -180,7 +180,7 @@ pub enum Change {
     Recreate(Recreate),
     Delete(Permit),
     /// It leaves the set and stays in the cluster, as this object.
-    Release(Rc<Live>),
+    LeaveSet(Rc<Live>),
     /// It will fail at its turn, unless something changes until then.
     Refused(Failure),
     /// It has failed already.
@@ -209,9 +209,9 @@ pub struct Write {
     pub body: Rc<Value>,
     pub manager: String,
     /// The managers of other sets and passes, whose fields are never taken over.
-    pub peers: Vec<String>,
+    pub sibling_managers: Vec<String>,
     /// What must be done first, where an apply alone would fail or store the wrong thing.
-    pub groundwork: Option<Groundwork>,
+    pub pre_apply_patch: Option<PreApplyPatch>,
     /// The decision holds only for the version that was observed.
     pub needs_same_version: bool,
 }
@@ -221,7 +221,7 @@ pub struct Recreate {
     pub permit: Permit,
     pub write: Write,
     /// The new object with what others had added to the old one, and their managers.
-    pub carried: Option<Rc<Live>>,
+    pub preserved: Option<Rc<Live>>,
 }
 
 impl Target {
@@ -249,7 +249,7 @@ impl Step {
             target: Rc::new(target),
             observed: Observed::Absent,
             observed_at: Instant::now(),
-            change: Change::AtItsTurn,
+            change: Change::Deferred,
             warnings: Vec::new(),
             prediction: Prediction::default(),
             drift: Vec::new(),
@@ -287,7 +287,7 @@ impl Step {
     pub fn reopened(&self) -> Self {
         Self {
             declaration: Declaration::of(&self.target.object),
-            change: Change::AtItsTurn,
+            change: Change::Deferred,
             warnings: Vec::new(),
             prediction: Prediction::default(),
             ..self.clone()
@@ -312,7 +312,7 @@ impl Step {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.change, Change::AtItsTurn)
+        matches!(self.change, Change::Deferred)
     }
 
     pub fn edit_target(&mut self) -> &mut Target {
@@ -337,7 +337,7 @@ impl Write {
         if !body.resource_version().is_empty() {
             crate::object::remove(Rc::make_mut(&mut body), "/metadata", "resourceVersion");
         }
-        Self { verb: Verb::Create, body, groundwork: None, ..self.clone() }
+        Self { verb: Verb::Create, body, pre_apply_patch: None, ..self.clone() }
     }
 
     /// With one more field of metadata, unless the document sets that itself.

@@ -9,20 +9,20 @@ use super::declare::Declarer;
 use super::dry_run::DryRunner;
 use super::first_write::first_write;
 use super::{
-    Change, DryRuns, Goal, Method, Observed, READS_AT_ONCE, Scope, Step, Target, TransientRetry, Write,
+    Change, DryRuns, Goal, Method, Observed, READS_AT_ONCE, Step, Target, TaskScope, TransientRetry, Write,
     drift, each, hooks, manager, observe, refusal, runs, verdict,
 };
 use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Stored, Verb};
 use crate::failure::Failure;
-use crate::object::managers::Entry;
-use crate::object::{Live, Object, content, project, strays};
+use crate::object::managers::ManagerEntry;
+use crate::object::{Live, Object, content, misplaced_keys, project};
 
 /// How often an object is read again because someone wrote between our read and our dry run.
 pub(super) const REREADS: usize = 3;
 
 pub(super) struct Updates<'a> {
     pub cluster: &'a Cluster<'a>,
-    pub scope: Scope<'a>,
+    pub scope: TaskScope<'a>,
     pub declarer: Declarer<'a>,
     pub dry_runner: DryRunner<'a>,
     pub retry: &'a TransientRetry<'a>,
@@ -101,7 +101,7 @@ impl Updates<'_> {
             return Some(change);
         }
         // A write outlasts transient refusals by itself. Only a prediction or a preflight must do that here.
-        let mut dry_run = async || dry_runner.dry_run_with_remedies(step, &mut write).await;
+        let mut dry_run = async || dry_runner.dry_run_with_fallbacks(step, &mut write).await;
         let tried = match dry_runs {
             DryRuns::All => self.retry.run(&step.target.id, dry_run).await,
             _ => dry_run().await,
@@ -114,10 +114,11 @@ impl Updates<'_> {
             attempts.may_remove_drift = false;
             return None;
         }
-        let still_there = strays::find(&write.body);
-        let dropped =
-            strays::find(&step.declaration.object).into_iter().filter(|stray| !still_there.contains(stray));
-        step.warnings.extend(dropped.map(strays::warning));
+        let still_there = misplaced_keys::find(&write.body);
+        let dropped = misplaced_keys::find(&step.declaration.object)
+            .into_iter()
+            .filter(|misplaced| !still_there.contains(misplaced));
+        step.warnings.extend(dropped.map(misplaced_keys::warning));
         Some(match tried {
             Ok(stored) => match self.spare_admitted_pod(step, &write, &stored).await {
                 Some(change) => change,
@@ -168,7 +169,7 @@ fn is_overtaken(step: &Step, write: &Write, tried: &Result<Stored, Failure>) -> 
                 && !content::is_same(&before.object, &after.object, &write.body)
         }
         (Observed::Present(_), Err(failure)) => {
-            let names_a_version = write.verb == Verb::Replace || write.groundwork.is_some();
+            let names_a_version = write.verb == Verb::Replace || write.pre_apply_patch.is_some();
             failure.is_api(|error: &ApiError| error.is_not_found() || error.is(409) && names_a_version)
         }
         (Observed::Hidden(_), _) => false,
@@ -179,7 +180,7 @@ fn is_overtaken(step: &Step, write: &Write, tried: &Result<Stored, Failure>) -> 
 fn cautions(target: &Target, live: &Live, method: Method) -> Vec<String> {
     let mut cautions = Vec::new();
     // The server keeps a Service's `clusterIP` when an apply leaves it out.
-    let is_set_by_another = |entry: &Entry| {
+    let is_set_by_another = |entry: &ManagerEntry| {
         !manager::belongs_to(entry.name(), &target.manager) && entry.owns(&["spec", "clusterIP"])
     };
     if target.object.is("", "Service") && live.object["spec"]["clusterIP"] == "None" {

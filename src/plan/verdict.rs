@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::first_write::must_go_first;
 use super::{Change, DryRuns, Observed, Options, Prediction, Skip, Step, Write, membership};
 use crate::cluster::{Stored, Verb};
-use crate::object::managers::{self, Entry};
-use crate::object::takeover::{self, Takeover};
-use crate::object::{Live, Object, content, marks, patched, project, unchanged};
+use crate::object::managers::ManagerEntry;
+use crate::object::takeover::Takeover;
+use crate::object::{Live, Object, content, labels, managers, patched, project, takeover, unchanged};
 use crate::state::State;
 
 /// `None` if only the server can tell.
@@ -24,7 +24,7 @@ pub(super) fn without_dry_run(
             Change::Skip(Skip::NotApplicable)
         }
         Observed::Hidden(forbidden) if only_patches => Change::Refused(forbidden.clone().into()),
-        Observed::Present(live) if must_go_first(options, step, live) => Change::AtItsTurn,
+        Observed::Present(live) if must_go_first(options, step, live) => Change::Deferred,
         _ if step.declaration.is_only_marks && write.body["metadata"]["annotations"].is_null() => {
             Change::Unchanged
         }
@@ -37,7 +37,7 @@ pub(super) fn without_dry_run(
 
 fn is_provably_unchanged(options: &Options, write: &Write, live: &Live) -> bool {
     match write.verb {
-        _ if write.groundwork.is_some() => false,
+        _ if write.pre_apply_patch.is_some() => false,
         Verb::Apply { .. } => {
             let managers = live.managers();
             unchanged::is_proven(&write.body, &live.object, &managers, &write.manager)
@@ -49,9 +49,9 @@ fn is_provably_unchanged(options: &Options, write: &Write, live: &Live) -> bool 
     }
 }
 
-fn is_takeover_due(options: &Options, write: &Write, object: &Value, managers: &[Entry]) -> bool {
+fn is_takeover_due(options: &Options, write: &Write, object: &Value, managers: &[ManagerEntry]) -> bool {
     options.writing.takes_over_fields
-        && Takeover::new(&write.manager, &write.peers).is_due(object, managers)
+        && Takeover::new(&write.manager, &write.sibling_managers).is_due(object, managers)
         && !membership::is_fragment(object, managers, &write.manager)
 }
 
@@ -63,7 +63,7 @@ pub(super) fn accepted(options: &Options, step: &mut Step, write: Write, stored:
         step.prediction = Prediction { object: Some(after.object.clone()), warnings, is_guess };
         return Change::Create(write);
     };
-    let is_plain_apply = write.verb.is_apply() && write.groundwork.is_none();
+    let is_plain_apply = write.verb.is_apply() && write.pre_apply_patch.is_none();
     if content::is_same(&before.object, &after.object, &write.body) {
         step.warnings.extend(warnings);
         let (old, new) = (before.managers(), after.managers());
@@ -72,15 +72,15 @@ pub(super) fn accepted(options: &Options, step: &mut Step, write: Write, stored:
         let is_in_order =
             !is_plain_apply || owns_the_same && !is_takeover_due(options, &write, &before.object, &old);
         let has_our_notes =
-            marks::NOTES.iter().all(|key| before.object.annotation(key) == after.object.annotation(key));
-        let needs_no_write = is_in_order && has_our_notes && write.groundwork.is_none();
+            labels::NOTES.iter().all(|key| before.object.annotation(key) == after.object.annotation(key));
+        let needs_no_write = is_in_order && has_our_notes && write.pre_apply_patch.is_none();
         return if needs_no_write { Change::Unchanged } else { Change::Adopt(write) };
     }
     if is_plain_apply {
         warnings.extend(takeover::taken_back(&before, &after, &write.manager, "would take"));
     }
-    for (path, owner) in write.groundwork.iter().flat_map(|groundwork| {
-        takeover::others_within(&before.managers(), &write.manager, &groundwork.removes)
+    for (path, owner) in write.pre_apply_patch.iter().flat_map(|pre_apply_patch| {
+        takeover::others_within(&before.managers(), &write.manager, &pre_apply_patch.removes)
     }) {
         let removed = if options.check_mode { "would remove" } else { "removed" };
         step.warnings.push(format!(

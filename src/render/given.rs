@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::templar::{Rendered, Scope, Templar, Wire};
+use super::templar::{Rendered, Templar, TemplateScope, Wire};
 
 #[derive(Default)]
 pub struct GivenVariables {
@@ -38,14 +38,17 @@ fn encode(value: &Value) -> Value {
 const NEEDS_ANSIBLE: &str = "this template needs Ansible. Run it through the k8s_template module";
 
 impl Templar for GivenVariables {
-    fn begin(&self, path: &str, full_path: &Path) -> Result<Scope> {
+    fn begin(&self, path: &str, full_path: &Path) -> Result<TemplateScope> {
         *self.current.lock() = json!({
             "ansible_managed": "Ansible managed",
             "template_path": path,
             "template_fullpath": full_path,
         });
         let beside = full_path.parent().filter(|_| path != "-").unwrap_or(Path::new("."));
-        Ok(Scope { search_path: vec![beside.into(), "templates".into(), ".".into()], ..Scope::default() })
+        Ok(TemplateScope {
+            search_path: vec![beside.into(), "templates".into(), ".".into()],
+            ..TemplateScope::default()
+        })
     }
 
     fn variable(&self, name: &str) -> Result<Option<Wire>> {

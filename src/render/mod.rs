@@ -30,7 +30,7 @@ pub use given::GivenVariables;
 use serde::{Deserialize, Serialize};
 use session::Session;
 pub use settings::Settings;
-pub use templar::{Rendered, Scope, Templar, Wire};
+pub use templar::{Rendered, Templar, TemplateScope, Wire};
 
 use crate::manifest::trace::Origins;
 

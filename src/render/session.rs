@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::args::Args;
 use super::fault::{Cause, Fault, Marker, Result};
-use super::templar::{Scope, Templar, TemplateError, Wire};
+use super::templar::{Templar, TemplateError, TemplateScope, Wire};
 use super::value::Value;
 use super::{GivenVariables, explain, wire};
 
@@ -16,7 +16,7 @@ const GLOBALS: [&str; 11] =
 
 pub struct Session {
     pub templar: Arc<dyn Templar>,
-    pub scope: Scope,
+    pub scope: TemplateScope,
     /// What is undefined counts as false beside `and` and `or`, and does not end the evaluation.
     pub is_condition: bool,
     variables: Mutex<HashMap<String, Value>>,
@@ -26,17 +26,17 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(templar: Arc<dyn Templar>, scope: Scope) -> Arc<Self> {
+    pub fn new(templar: Arc<dyn Templar>, scope: TemplateScope) -> Arc<Self> {
         Arc::new(Self::empty(templar, scope))
     }
 
     /// A session for a condition, which has only these variables and cannot ask Ansible.
     pub fn for_condition(variables: HashMap<String, Value>) -> Arc<Self> {
-        let empty = Self::empty(Arc::new(GivenVariables::default()), Scope::default());
+        let empty = Self::empty(Arc::new(GivenVariables::default()), TemplateScope::default());
         Arc::new(Self { is_condition: true, variables: variables.into(), ..empty })
     }
 
-    fn empty(templar: Arc<dyn Templar>, scope: Scope) -> Self {
+    fn empty(templar: Arc<dyn Templar>, scope: TemplateScope) -> Self {
         Self {
             templar,
             scope,

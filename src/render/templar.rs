@@ -11,7 +11,7 @@ pub type Wire = Value;
 
 pub trait Templar: Send + Sync {
     /// Starts a template.
-    fn begin(&self, path: &str, full_path: &Path) -> Result<Scope>;
+    fn begin(&self, path: &str, full_path: &Path) -> Result<TemplateScope>;
     fn variable(&self, name: &str) -> Result<Option<Wire>>;
     fn variable_names(&self) -> Result<Vec<String>>;
     /// The values of variables that an error message holds.
@@ -31,7 +31,7 @@ pub trait Templar: Send + Sync {
 
 /// What surrounds one template.
 #[derive(Clone, Default, Deserialize)]
-pub struct Scope {
+pub struct TemplateScope {
     /// Folders in which includes are searched.
     pub search_path: Vec<PathBuf>,
     /// Names of the filters and tests that the user's own plugins define.

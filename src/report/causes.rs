@@ -25,15 +25,15 @@ pub fn printable(text: &str) -> String {
 }
 
 impl Progress<'_> {
-    pub fn cause(&self, Cause { trouble, log, .. }: &Cause) -> ResourceCause {
+    pub fn cause(&self, Cause { problem, log, .. }: &Cause) -> ResourceCause {
         let lines = |log: &String| {
             Vec::from_iter(self.secrets.scrub(&printable(log)).lines().map(clipped)).join("\n")
         };
         ResourceCause {
-            pod: trouble.pod.clone(),
-            container: trouble.container.clone(),
-            reason: trouble.reason.clone(),
-            message: self.secrets.scrub(&printable(&trouble.message)),
+            pod: problem.pod.clone(),
+            container: problem.container.clone(),
+            reason: problem.reason.clone(),
+            message: self.secrets.scrub(&printable(&problem.message)),
             log: log.as_ref().map(lines).unwrap_or_default(),
         }
     }

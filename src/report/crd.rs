@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::object::{self, Object};
+use crate::object;
+use crate::object::Object;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct CrdChange {

@@ -5,8 +5,9 @@
 use serde_json::{Value, json};
 
 use super::Reporter;
+use crate::object;
 use crate::object::fields::{spell, value_at};
-use crate::object::{self, Object, delta, marks};
+use crate::object::{Object, delta, labels};
 use crate::plan::{Change, Goal, Plan, Step};
 
 /// The changes of a plan, as text. It is empty where there is nothing to do.
@@ -46,7 +47,7 @@ impl Reporter<'_> {
             (Change::Unchanged | Change::Adopt(_) | Change::Skip(_), _) => return None,
             _ if target.event.is_some() => json!([target.event?.to_string(), masked(&target.object)]),
             (Change::Recreate(_), _) => json!(["recreate", lost(), masked(&target.object)]),
-            (Change::Release(after), Some(live)) => {
+            (Change::LeaveSet(after), Some(live)) => {
                 json!(["release", self.changes(&live.object, &after.object, &Value::Null)])
             }
             _ if target.goal != Goal::Present => json!(["delete", lost()]),
@@ -73,7 +74,7 @@ impl Reporter<'_> {
     fn for_digest(&self, before: Option<&Value>, after: Option<&Value>) -> [Value; 2] {
         let mut sides = self.masked(before, after, true);
         // It is made from Secrets' values, so only whether it changes may count.
-        let path = ["spec", "template", "metadata", "annotations", marks::CONFIG_DIGEST];
+        let path = ["spec", "template", "metadata", "annotations", labels::CONFIG_DIGEST];
         let [old, new] = sides.each_ref().map(|side| value_at(side, &object::fields::path(&path)).cloned());
         for (side, (value, mark)) in sides.iter_mut().zip([(&old, false), (&new, old != new)]) {
             value.iter().for_each(|_| object::set(side, &path, mark));

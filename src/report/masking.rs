@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
+use crate::object;
 use crate::object::normalize::LAST_APPLIED;
-use crate::object::secret::{self, is_public};
-use crate::object::{self, Object, generated, marks};
+use crate::object::secret::is_public;
+use crate::object::{Object, generated, labels, secret};
 use crate::secrets::MASK;
 
 /// Annotations in which tools keep a copy of the Secret.
@@ -33,7 +34,7 @@ pub fn hide_our_own<const N: usize>(forms: [&mut Value; N]) {
     let keys: Vec<String> = forms.iter().flat_map(|form| generated::keys(form)).collect();
     for form in forms {
         let copies = COPIES.iter().filter(|_| !keys.is_empty());
-        marks::NOTES
+        labels::NOTES
             .iter()
             .chain(copies)
             .for_each(|key| drop(object::remove(form, "/metadata/annotations", key)));

@@ -6,12 +6,12 @@ mod crd;
 mod diff;
 mod digest;
 pub mod hidden_fields;
+mod kubernetes_core_compat;
 mod masking;
 mod message;
 mod module_result;
 mod notice;
 mod outcome;
-mod peer;
 mod progress;
 mod result;
 mod summary;
@@ -31,12 +31,13 @@ use result::{PlanResult, ResourceError, ResourceSource, Summary};
 pub use result::{Resource, ResourceCause, TaskOutput, TaskResult};
 use serde_json::Value;
 
-use crate::execute::{Entry, Journal, Observer};
+use crate::execute::{Journal, JournalEntry, Observer};
 use crate::failure::{Failure, Stage};
 use crate::manifest::Source;
 use crate::manifest::trace::Spot;
 use crate::object::{Id, Object};
-use crate::plan::{self, Method, Plan};
+use crate::plan;
+use crate::plan::{Method, Plan};
 use crate::render::Rendering;
 use crate::secrets::Secrets;
 use crate::wait::Cause;
@@ -105,13 +106,13 @@ pub struct Reporter<'a> {
 }
 
 impl Observer for Reporter<'_> {
-    fn recorded(&self, index: usize, entry: &Entry) {
+    fn recorded(&self, index: usize, entry: &JournalEntry) {
         if let Some(outcome) = Outcome::of(index, entry, self.options.method) {
             self.record(&outcome);
         }
     }
 
-    fn finished(&self, index: usize, entry: &Entry) {
+    fn finished(&self, index: usize, entry: &JournalEntry) {
         if let Some(outcome) = Outcome::of(index, entry, self.options.method) {
             self.record(&outcome);
             self.announce(&outcome);
@@ -274,14 +275,15 @@ impl<'a> Reporter<'a> {
             }
             // As in kubernetes.core, a `rescue` can read the status that was not good enough.
             if let [Outcome { failure: Some((Stage::WaitingUntilReady, _)), .. }] = conclusion.outcomes[..] {
-                result.output.peer = Some(self.as_the_peer_would(conclusion.outcomes, false).0);
+                result.output.compat = Some(self.as_kubernetes_core_would(conclusion.outcomes, false).0);
             }
         } else if let Some(documents) = conclusion.documents {
             result.output.dest = conclusion.dest.map(|(path, _)| path);
             self.add_documents(&mut result, documents);
         } else {
-            let (peer, msg) = self.as_the_peer_would(conclusion.outcomes, conclusion.deletes_selection);
-            (result.output.peer, result.msg) = (Some(peer), msg);
+            let (compat, msg) =
+                self.as_kubernetes_core_would(conclusion.outcomes, conclusion.deletes_selection);
+            (result.output.compat, result.msg) = (Some(compat), msg);
         }
         result
     }

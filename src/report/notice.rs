@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::Action;
 use super::result::Resource;
-use crate::cluster::Memento;
+use crate::cluster::CacheEntry;
 
 #[derive(Serialize)]
 #[serde(tag = "tell", rename_all = "snake_case")]
@@ -14,7 +14,7 @@ pub enum Notice {
     /// A line of progress.
     Line { topic: Topic, text: String },
     /// What the task's next item or retry can use.
-    Memento(Memento),
+    CacheEntry(CacheEntry),
 }
 
 /// What a line of progress is about. It decides the line's colour, and whether it is shown.

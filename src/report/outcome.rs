@@ -7,11 +7,11 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::execute::{Effect, Entry};
+use crate::execute::{Effect, JournalEntry};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::trace::{Question, Spot};
 use crate::object::drift::Drift;
-use crate::object::{Object, delta, suspects};
+use crate::object::{Object, decode_errors, delta};
 use crate::plan::{Change, Goal, Method, Plan, Skip, Step, Target};
 use crate::wait::Cause;
 
@@ -129,7 +129,7 @@ impl Outcome {
         })
     }
 
-    pub fn of(index: usize, entry: &Entry, method: Method) -> Option<Self> {
+    pub fn of(index: usize, entry: &JournalEntry, method: Method) -> Option<Self> {
         let step = &entry.step;
         let action = match &entry.effect {
             _ if entry.is_unconfirmed => Action::Unknown,
@@ -143,7 +143,7 @@ impl Outcome {
             Effect::Updated(_) => Action::Configured,
             Effect::Recreated(_) | Effect::PutBack => Action::Replaced,
             Effect::Lost | Effect::Deleted => Action::of_deletion(step.target.goal),
-            Effect::Released => Action::Released,
+            Effect::LeftSet => Action::Released,
         };
         let mut outcome = Self {
             action,
@@ -193,14 +193,14 @@ impl Outcome {
             }
             Change::Unchanged | Change::Adopt(_) => Action::Unchanged,
             Change::Delete(_) => Action::of_deletion(goal),
-            Change::AtItsTurn if goal != Goal::Present => Action::of_deletion(goal),
-            Change::AtItsTurn if step.live().is_none_or(|live| live.object.is_terminating()) => {
+            Change::Deferred if goal != Goal::Present => Action::of_deletion(goal),
+            Change::Deferred if step.live().is_none_or(|live| live.object.is_terminating()) => {
                 Action::Created
             }
             Change::Create(_) => Action::Created,
-            Change::AtItsTurn | Change::Update(_) => Action::Configured,
+            Change::Deferred | Change::Update(_) => Action::Configured,
             Change::Recreate(_) => Action::Replaced,
-            Change::Release(_) => Action::Released,
+            Change::LeaveSet(_) => Action::Released,
         };
         self.changed = !matches!(self.action, Action::Unchanged | Action::Failed);
         self.validated = Some(!step.prediction.is_guess);
@@ -231,7 +231,7 @@ impl Outcome {
             sides.is_some_and(|(before, after)| delta::restarts_pods(before, after, is_recreated));
         self.spot = self.failure.as_ref().and_then(|(stage, failure)| locate(step, *stage, failure));
         self.method = (self.action != Action::Skipped).then_some(match (&step.change, method) {
-            (Change::Release(_), _) => "update",
+            (Change::LeaveSet(_), _) => "update",
             _ if step.target.goal != Goal::Present => "delete",
             (_, Method::Apply) if !step.target.object.name().is_empty() => "apply",
             _ if step.live().is_none() => "create",
@@ -255,9 +255,11 @@ fn locate(step: &Step, stage: Stage, failure: &Failure) -> Option<Spot> {
         .filter(|_| matches!(stage, Stage::Resolving | Stage::Preflight | Stage::Writing))?;
     let field = match failure.code {
         Code::UnknownKind => Some("kind".to_owned()),
-        _ => {
-            failure.fields.first().cloned().or_else(|| suspects::field(&failure.message, &step.target.object))
-        }
+        _ => failure
+            .fields
+            .first()
+            .cloned()
+            .or_else(|| decode_errors::field(&failure.message, &step.target.object)),
     };
     let field = field.as_deref();
     source.locate(Question { field, met: step.live().map(|live| (&**live, step.target.manager.as_str())) })

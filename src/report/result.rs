@@ -26,7 +26,7 @@ pub struct TaskOutput {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dest: Option<String>,
     #[serde(flatten)]
-    pub peer: Option<PeerResult>,
+    pub compat: Option<CompatResult>,
 }
 
 impl TaskOutput {
@@ -127,8 +127,8 @@ pub struct ResourceCause {
 
 /// The keys that kubernetes.core gives a successful task, or one of its several documents.
 #[derive(Serialize)]
-pub struct PeerResult {
-    pub result: PeerObjects,
+pub struct CompatResult {
+    pub result: CompatObjects,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,20 +137,20 @@ pub struct PeerResult {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub enum PeerObjects {
+pub enum CompatObjects {
     One(Value),
     Several {
-        results: Vec<PeerEntry>,
+        results: Vec<CompatEntry>,
     },
     /// The server's answers to deleting what has a kind and labels.
-    Answers(Vec<PeerObjects>),
+    Answers(Vec<CompatObjects>),
 }
 
 #[derive(Serialize)]
-pub struct PeerEntry {
+pub struct CompatEntry {
     pub changed: bool,
     #[serde(flatten)]
-    pub peer: PeerResult,
+    pub compat: CompatResult,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,25 +8,25 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Loader;
-use crate::chart::{self, Chart, Helm, Piece, Rendering, View, records, values};
-use crate::cluster::Memory;
-use crate::cluster::batch::{Batch, Errand, Readings};
-use crate::host::Site;
-use crate::manifest::{self, Document, Source};
-use crate::object::{self, Object};
+use crate::chart::{Chart, ChartRendering, Helm, Piece, View, records, values};
+use crate::cluster::SessionCache;
+use crate::cluster::batch::{Batch, Readings, RemoteReads};
+use crate::host::ExecutionTarget;
+use crate::manifest::{Document, Source};
+use crate::object::Object;
 use crate::render::Settings;
 use crate::secrets::Secrets;
 use crate::shutdown::Scratch;
 use crate::state::State;
-use crate::yaml::{self, Dialect};
-use crate::{limits, net, text};
+use crate::yaml::Dialect;
+use crate::{chart, limits, manifest, net, object, text, yaml};
 
 /// Masking shorter values in an error would garble it, and hide little.
 const SHORTEST_MASKED: usize = 4;
 
 impl Loader<'_> {
     /// Renders the task's chart, if it has one. Returns what was learnt while connecting, for the `run` step.
-    pub fn chart(&mut self, site: Site) -> Result<Option<Memory>> {
+    pub fn chart(&mut self, target: ExecutionTarget) -> Result<Option<SessionCache>> {
         let Some(chart) = &self.options.chart else { return Ok(None) };
         let urls = [Some(&chart.reference), chart.repo_url.as_ref()].into_iter().flatten();
         for credentials in urls.filter_map(|url| net::credentials_in(&Url::parse(url).ok()?)) {
@@ -36,8 +36,8 @@ impl Loader<'_> {
                 .for_each(|part| self.secrets.learn_credential(part));
         }
         let values = self.values(chart)?;
-        let mut memory = self.access.memory.cloned().map_or_else(Memory::empty, Ok)?;
-        let rendered = self.render_chart(chart, &values, site, &mut memory);
+        let mut cache = self.access.cache.cloned().map_or_else(SessionCache::empty, Ok)?;
+        let rendered = self.render_chart(chart, &values, target, &mut cache);
         let name = chart.release_name()?;
         let pieces = rendered.map_err(|error| anyhow!("chart {name}: {}", self.without(&values, &error)))?;
         if pieces.len() > limits::DOCUMENTS {
@@ -45,7 +45,7 @@ impl Loader<'_> {
         }
         let namespace = self.loaded.release.as_ref().map_or("", |release| &release.namespace);
         self.loaded.documents = documents(pieces, &format!("charts/{namespace}/{name}"));
-        Ok(Some(memory))
+        Ok(Some(cache))
     }
 
     fn values(&mut self, chart: &Chart) -> Result<Value> {
@@ -91,18 +91,18 @@ impl Loader<'_> {
         &mut self,
         chart: &Chart,
         values: &Value,
-        site: Site,
-        memory: &mut Memory,
+        target: ExecutionTarget,
+        cache: &mut SessionCache,
     ) -> Result<Vec<Piece>> {
         let programs = self.programs;
         if self.state == State::Rendered {
             let helm = &Helm::find(programs)?;
             let (path, _download) = &self.locate(chart, helm)?;
             let namespace = self.namespace.unwrap_or("default");
-            return chart::render_offline(&Rendering { helm, chart, path, namespace, values });
+            return chart::render_offline(&ChartRendering { helm, chart, path, namespace, values });
         }
         let name = chart.release_name()?;
-        let mut reader = |paths| self.read_cluster(paths, site, memory);
+        let mut reader = |paths| self.read_cluster(paths, target, cache);
         // helm takes about as long to start as the cluster takes to answer.
         let (helm, view) = std::thread::scope(|scope| {
             let helm = scope.spawn(|| Helm::find(programs));
@@ -114,7 +114,7 @@ impl Loader<'_> {
         let mut view = view?;
         let (release, earlier_values) =
             records::read(name, &view, chart.take_over && self.state == State::Present)?;
-        let rendering = Rendering { helm, chart, path, namespace: &release.namespace, values };
+        let rendering = ChartRendering { helm, chart, path, namespace: &release.namespace, values };
         let pieces = chart::render(&rendering, &mut view, release.is_upgrade())?;
 
         let dropped = values::dropped(&earlier_values, values);
@@ -152,22 +152,27 @@ impl Loader<'_> {
     }
 
     /// From wherever the task's second half will reach the cluster.
-    fn read_cluster(&self, paths: Vec<String>, site: Site, memory: &mut Memory) -> Result<Readings> {
+    fn read_cluster(
+        &self,
+        paths: Vec<String>,
+        target: ExecutionTarget,
+        cache: &mut SessionCache,
+    ) -> Result<Readings> {
         let batch = Batch {
             connection: self.access.connection.clone(),
             environment: self.access.environment.clone(),
-            memory: Some(memory.clone()),
+            cache: Some(cache.clone()),
             namespace: self.namespace.map(str::to_owned),
             paths,
         };
-        let mut readings = if site == Site::ThisProcess {
+        let mut readings = if target == ExecutionTarget::ThisProcess {
             batch.read(self.access.network, self.secrets)?
         } else {
-            let errand = Errand::new(batch)?;
-            errand.open(&self.host.send(&errand)?)?
+            let reads = RemoteReads::new(batch)?;
+            reads.open(&self.frontend.send(&reads)?)?
         };
-        if let Some(memento) = readings.memento.take() {
-            memory.keep(memento);
+        if let Some(cache_entry) = readings.cache_entry.take() {
+            cache.keep(cache_entry);
         }
         for body in readings.answers.values().map(|answer| &answer.body) {
             self.secrets.learn(body);

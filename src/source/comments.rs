@@ -2,7 +2,8 @@
 
 use crate::object::secret;
 use crate::render::Templar;
-use crate::yaml::{self, CommentedValue};
+use crate::yaml;
+use crate::yaml::CommentedValue;
 
 /// The texts that a rendering was made from.
 pub struct Origin {

@@ -5,20 +5,22 @@ use serde_json::Value;
 
 use super::Files;
 use crate::cluster::kubeconfig;
-use crate::host::Site;
-use crate::text::{self, decode};
+use crate::host::ExecutionTarget;
+use crate::text;
+use crate::text::decode;
 
 impl Files<'_> {
     /// The option with Vault files decrypted and, for a task on this machine, relative paths resolved.
     /// Whatever else it names is left for the task's host to read.
-    pub fn kubeconfig(&self, option: &Value, site: Site) -> Result<Value> {
+    pub fn kubeconfig(&self, option: &Value, target: ExecutionTarget) -> Result<Value> {
         let parts = kubeconfig::parts(option);
         // Passing over a misspelt file would select the next one's cluster.
-        let must_exist = parts.len() > 1 && site == Site::ThisProcess;
+        let must_exist = parts.len() > 1 && target == ExecutionTarget::ThisProcess;
         let resolve = |part: Value| {
             // The home folder and the variables may be another user's.
-            let path =
-                part.as_str().filter(|path| site == Site::ThisProcess || !path.starts_with(['~', '$']));
+            let path = part
+                .as_str()
+                .filter(|path| target == ExecutionTarget::ThisProcess || !path.starts_with(['~', '$']));
             let path = path.filter(|path| !kubeconfig::is_content(path));
             let entry = match path.map(|path| self.find("files", path)) {
                 Some(Ok(entry)) => entry,
@@ -29,7 +31,7 @@ impl Files<'_> {
                 return kubeconfig::parse(&decode(self.bytes(&entry)?)?, &entry.path);
             }
             let is_relative = !entry.label.starts_with(['~', '$', '/']);
-            Ok(if site != Site::AnotherMachine && is_relative {
+            Ok(if target != ExecutionTarget::AnotherMachine && is_relative {
                 entry.path.to_string_lossy().into()
             } else {
                 part

@@ -13,25 +13,25 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use comments::Origin;
-use files::Entry;
 pub use files::Files;
+use files::FoundFile;
 pub use options::{Options, Patch};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::Access;
 use crate::environment::Environment;
-use crate::host::Host;
-use crate::limits;
+use crate::host::Frontend;
 use crate::manifest::release::Release;
 use crate::manifest::trace::{Origins, Trace};
-use crate::manifest::{self, Document, Position, checks};
-use crate::object::{self, Object, secret};
-use crate::render::{self, Rendering, Settings, Templar, Template};
+use crate::manifest::{Document, Position, checks};
+use crate::object::{Object, secret};
+use crate::render::{Rendering, Settings, Templar, Template};
 use crate::secrets::Secrets;
 use crate::state::State;
-use crate::text::{self, decode};
-use crate::yaml::{self, RepeatedKey, Stream};
+use crate::text::decode;
+use crate::yaml::{RepeatedKey, Stream};
+use crate::{limits, manifest, object, render, text, yaml};
 
 /// What the sources gave, so far.
 #[derive(Default, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub struct Loader<'a> {
     pub namespace: Option<&'a str>,
     /// A chart reads the cluster while it is rendered.
     pub access: Access<'a>,
-    pub host: &'a Arc<dyn Host>,
+    pub frontend: &'a Arc<dyn Frontend>,
     pub secrets: &'a Secrets,
     /// That of the programs which it starts.
     pub programs: &'a Environment,
@@ -149,15 +149,15 @@ impl Loader<'_> {
     }
 
     fn templar(&self) -> Arc<dyn Templar> {
-        self.host.clone().templar()
+        self.frontend.clone().templar()
     }
 
     fn files(&self) -> Files<'_> {
-        Files { host: self.host.as_ref(), environment: self.access.environment }
+        Files { frontend: self.frontend.as_ref(), environment: self.access.environment }
     }
 
     /// `settings` are given where templates are rendered, which is under `template` alone.
-    fn directory(&mut self, directory: &Entry, settings: Option<&Settings>, depth: usize) -> Result<()> {
+    fn directory(&mut self, directory: &FoundFile, settings: Option<&Settings>, depth: usize) -> Result<()> {
         if kustomize::is_kustomization(&directory.path) {
             return self.kustomize(directory, settings);
         }
@@ -196,7 +196,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn file(&mut self, entry: &Entry, settings: Option<&Settings>) -> Result<()> {
+    fn file(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<()> {
         let ((text, origins), known) = (self.traced_text(entry, settings)?, self.loaded.documents.len());
         let is_vault = text::is_vault_file(&entry.path);
         self.add_traced(Trace::new(&entry.label, text, origins, is_vault), entry)?;
@@ -210,11 +210,11 @@ impl Loader<'_> {
     }
 
     /// A file's text, rendered if `settings` are given.
-    fn text(&mut self, entry: &Entry, settings: Option<&Settings>) -> Result<String> {
+    fn text(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<String> {
         Ok(self.traced_text(entry, settings)?.0)
     }
 
-    fn traced_text(&mut self, entry: &Entry, settings: Option<&Settings>) -> Result<(String, Origins)> {
+    fn traced_text(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<(String, Origins)> {
         let text = decode(self.files().bytes(entry)?).with_context(|| entry.label.clone())?;
         let Some(settings) = settings else { return Ok((text, Origins::Verbatim)) };
         let template = Template { path: &entry.label, full_path: &entry.path, text: &text, settings };
@@ -262,7 +262,7 @@ impl Loader<'_> {
         Ok(stream)
     }
 
-    fn add_traced(&mut self, trace: Trace, entry: &Entry) -> Result<()> {
+    fn add_traced(&mut self, trace: Trace, entry: &FoundFile) -> Result<()> {
         let Stream { documents, starts, .. } = self.stream(&trace.text, &entry.label, Some(&trace))?;
         let (trace_number, trace) = (self.loaded.traces.len(), Arc::new(trace));
         let at = |start| {

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::{Loader, Patch};
-use crate::manifest::{self, checks};
-use crate::object::{self, Id, Object};
+use crate::manifest::checks;
+use crate::object::{Id, Object};
 use crate::render::Settings;
 use crate::shutdown::Scratch;
-use crate::yaml;
+use crate::{manifest, object, yaml};
 
 /// Top-level keys that carry a document's position, and the patches that met it, through kustomize.
 /// A patch can replace annotations whole, so those would not do.

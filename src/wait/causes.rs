@@ -6,7 +6,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
-use super::troubles::{Class, Trouble};
+use super::problems::{Class, Problem};
 
 /// A container that has ended this often is crashing again and again.
 const EXITS_IN_A_LOOP: i64 = 3;
@@ -16,7 +16,7 @@ const TIME_TO_NOTICE: Duration = Duration::from_secs(15);
 /// Why a resource is not ready. It is unmasked until it has passed through `report`.
 #[derive(Clone)]
 pub struct Cause {
-    pub trouble: Trouble,
+    pub problem: Problem,
     /// How many more Pods have it.
     pub alike: usize,
     pub log: Option<String>,
@@ -49,50 +49,50 @@ impl History {
     }
 
     /// Takes what a look has found, `now` into the wait. Returns one cause for each group of Pods that are alike.
-    pub fn note(&mut self, troubles: Vec<Trouble>, now: Duration) -> Vec<Cause> {
+    pub fn note(&mut self, problems: Vec<Problem>, now: Duration) -> Vec<Cause> {
         let mut causes: IndexMap<Key, Cause> = IndexMap::new();
-        for trouble in troubles {
-            match causes.get_mut(&trouble.key()) {
+        for problem in problems {
+            match causes.get_mut(&problem.key()) {
                 Some(cause) => {
                     cause.alike += 1;
-                    if trouble.exits > cause.trouble.exits {
-                        cause.trouble = trouble;
+                    if problem.exits > cause.problem.exits {
+                        cause.problem = problem;
                     }
                 }
                 None => {
-                    drop(causes.insert(trouble.key(), Cause { trouble, alike: 0, log: None, is_told: false }))
+                    drop(causes.insert(problem.key(), Cause { problem, alike: 0, log: None, is_told: false }))
                 }
             }
         }
         self.first_seen.retain(|key, _| causes.contains_key(key));
         for (key, cause) in &causes {
-            self.first_seen.entry(key.clone()).or_insert((now, cause.trouble.exits));
+            self.first_seen.entry(key.clone()).or_insert((now, cause.problem.exits));
         }
         causes.into_values().collect()
     }
 
     fn lasted(&self, cause: &Cause, now: Duration) -> (Duration, i64) {
         let (then, exits) =
-            self.first_seen.get(&cause.trouble.key()).copied().unwrap_or((now, cause.trouble.exits));
-        (now.saturating_sub(then), cause.trouble.exits - exits)
+            self.first_seen.get(&cause.problem.key()).copied().unwrap_or((now, cause.problem.exits));
+        (now.saturating_sub(then), cause.problem.exits - exits)
     }
 
     pub fn is_worth_telling(&self, cause: &Cause, now: Duration) -> bool {
-        self.lasted(cause, now).0 >= patience(cause.trouble.class)
+        self.lasted(cause, now).0 >= patience(cause.problem.class)
     }
 
     /// For `fail_fast`. `tries_at_once` is the parallelism of a Job whose failed Pods are replaced, not restarted.
     pub fn is_stuck(&self, cause: &Cause, tries_at_once: Option<i64>, now: Duration) -> bool {
-        let (trouble, (time, new_exits)) = (&cause.trouble, self.lasted(cause, now));
-        let is_older = self.changed_since.zip(trouble.since).is_some_and(|(task, since)| since < task);
-        match trouble.class {
+        let (problem, (time, new_exits)) = (&cause.problem, self.lasted(cause, now));
+        let is_older = self.changed_since.zip(problem.since).is_some_and(|(task, since)| since < task);
+        match problem.class {
             Class::Exit(_) => {
                 let pods = i64::try_from(cause.alike + 1).unwrap_or(i64::MAX);
-                let exits = tries_at_once.map_or(trouble.exits, |at_once| pods / at_once.max(1));
-                exits >= EXITS_IN_A_LOOP && !trouble.is_running_again && (!is_older || new_exits > 0)
+                let exits = tries_at_once.map_or(problem.exits, |at_once| pods / at_once.max(1));
+                exits >= EXITS_IN_A_LOOP && !problem.is_running_again && (!is_older || new_exits > 0)
             }
             Class::Image | Class::Config | Class::Refused => {
-                time >= if is_older { TIME_TO_NOTICE } else { patience(trouble.class) }
+                time >= if is_older { TIME_TO_NOTICE } else { patience(problem.class) }
             }
             Class::Probe | Class::Other => false,
         }
@@ -103,9 +103,9 @@ impl History {
 mod tests {
     use super::*;
 
-    fn trouble(class: Class, exits: i64) -> Trouble {
+    fn problem(class: Class, exits: i64) -> Problem {
         let (pod, container, reason, message) = Default::default();
-        Trouble {
+        Problem {
             class,
             pod,
             container,
@@ -137,24 +137,24 @@ mod tests {
         ] {
             let (mut history, now) =
                 (History::new(may_be_mended.then_some(Timestamp::MAX)), Duration::from_secs(seconds));
-            history.note(vec![trouble(class, exits[0])], Duration::ZERO);
-            let causes = history.note(vec![trouble(class, exits[1])], now);
+            history.note(vec![problem(class, exits[0])], Duration::ZERO);
+            let causes = history.note(vec![problem(class, exits[1])], now);
             assert_eq!(history.is_stuck(&causes[0], None, now), expected, "{class:?} {exits:?} {seconds}");
         }
     }
 
     #[test]
     fn pods_that_are_alike_are_one_cause() {
-        let troubles = vec![
-            trouble(Class::Exit(1), 1),
-            trouble(Class::Image, 0),
-            trouble(Class::Exit(1), 2),
-            trouble(Class::Exit(1), 1),
+        let problems = vec![
+            problem(Class::Exit(1), 1),
+            problem(Class::Image, 0),
+            problem(Class::Exit(1), 2),
+            problem(Class::Exit(1), 1),
         ];
         let mut history = History::new(None);
-        let causes = history.note(troubles, Duration::ZERO);
+        let causes = history.note(problems, Duration::ZERO);
         assert_eq!(
-            Vec::from_iter(causes.iter().map(|cause| (cause.alike, cause.trouble.exits))),
+            Vec::from_iter(causes.iter().map(|cause| (cause.alike, cause.problem.exits))),
             [(2, 2), (0, 0)]
         );
         let is_stuck = |tries_at_once| history.is_stuck(&causes[0], tries_at_once, Duration::ZERO);

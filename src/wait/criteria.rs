@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::Options;
 use crate::manifest::rules::Rules;
-use crate::object::Object;
-use crate::object::readiness::{self, Readiness, WaitCondition};
-use crate::render::condition::{self, Answer};
+use crate::object::readiness::{Readiness, WaitCondition};
+use crate::object::{Object, readiness};
+use crate::render::condition;
+use crate::render::condition::Answer;
 
 pub struct Criteria<'a> {
     condition: Option<&'a WaitCondition>,

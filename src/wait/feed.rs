@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, Notify};
 
 use super::Subject;
-use crate::cluster::{Change, Cluster, ResourceType, Watch};
+use crate::cluster::{Cluster, ObjectEvent, ResourceType, Watch};
 use crate::object::{Id, Object};
 
 /// With objects in more namespaces than this, a kind is watched across the cluster.
@@ -47,7 +47,7 @@ pub struct Feed {
     opened_at: Cell<Option<Instant>>,
     is_forbidden: Cell<bool>,
     /// For each object that is waited for, its latest change, until that is taken.
-    inboxes: RefCell<HashMap<Key, Option<Change>>>,
+    inboxes: RefCell<HashMap<Key, Option<ObjectEvent>>>,
     news: Notify,
 }
 
@@ -108,7 +108,7 @@ impl Feed {
     }
 
     /// The object's next change. Nothing once the watch that has been open `since` has ended.
-    pub async fn next(&self, id: &Id, since: Instant) -> Option<Change> {
+    pub async fn next(&self, id: &Id, since: Instant) -> Option<ObjectEvent> {
         let (key, is_open) = (key(id), || self.opened_at.get() == Some(since));
         loop {
             let news = self.news.notified();
@@ -129,7 +129,7 @@ impl Feed {
         let next = async { stream.as_mut()?.next().await };
         match tokio::time::timeout_at((since + LIFETIME).into(), next).await.ok().flatten() {
             Some(change) => {
-                let (Change::Updated(object) | Change::Deleted(object)) = &change;
+                let (ObjectEvent::Updated(object) | ObjectEvent::Deleted(object)) = &change;
                 let key = (object.namespace().to_owned(), object.name().to_owned());
                 let mut inboxes = self.inboxes.borrow_mut();
                 let Some(inbox) = inboxes.get_mut(&key) else { return };

@@ -8,7 +8,7 @@ use tokio::time::{sleep_until, timeout, timeout_at};
 
 use super::feed::Feed;
 use super::{Subject, Waiter};
-use crate::cluster::{ApiError, Change};
+use crate::cluster::{ApiError, ObjectEvent};
 use crate::object::Object;
 
 /// Even while it is watched, an object is read this often, in case the watch has gone silent.
@@ -114,7 +114,7 @@ impl<'a> Follower<'a> {
         while let Some((feed, since)) = watch.filter(|_| self.seen.is_none())
             && let Ok(Some(change)) = timeout(Duration::from_millis(20), feed.next(id, *since)).await
         {
-            if let Change::Deleted(_) = change {
+            if let ObjectEvent::Deleted(_) = change {
                 self.take(change, is_over);
             }
         }
@@ -127,16 +127,16 @@ impl<'a> Follower<'a> {
         self.seen.as_deref().and_then(version).zip(version(object)).is_some_and(|(known, told)| told < known)
     }
 
-    fn take(&mut self, change: Change, is_over: &dyn Fn(&Seen) -> bool) {
-        let (Change::Updated(object) | Change::Deleted(object)) = &change;
+    fn take(&mut self, change: ObjectEvent, is_over: &dyn Fn(&Seen) -> bool) {
+        let (ObjectEvent::Updated(object) | ObjectEvent::Deleted(object)) = &change;
         if self.is_outdated(object) {
             return;
         }
         let received = |object| Some(self.waiter.cluster.received(object).object.clone());
         self.seen = match change {
-            Change::Updated(object) => received(object),
+            ObjectEvent::Updated(object) => received(object),
             // Its last state counts if it settles the matter, as that of a finished Job does.
-            Change::Deleted(object) => Some(received(object)).filter(is_over).flatten(),
+            ObjectEvent::Deleted(object) => Some(received(object)).filter(is_over).flatten(),
         };
     }
 }

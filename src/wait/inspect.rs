@@ -15,11 +15,12 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::causes::Cause;
-use super::troubles::{self, Class, Trouble};
-use super::{Waiter, output, revision};
+use super::problems::{Class, Problem};
+use super::{Waiter, output, problems, revision};
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, ResourceType, Selectors};
-use crate::object::{self, Id, Object, references, selector};
+use crate::object;
+use crate::object::{Id, Object, references, selector};
 
 /// With more waits than this, they share one list of each namespace.
 const MOST_OWN_LISTS: usize = 4;
@@ -75,12 +76,12 @@ impl<'a> Inspection<'a> {
     }
 
     /// Warnings from before `since` do not count.
-    pub async fn troubles(&mut self, object: &Value, since: Option<Timestamp>) -> Vec<Trouble> {
+    pub async fn problems(&mut self, object: &Value, since: Option<Timestamp>) -> Vec<Problem> {
         let Waiter { cluster, lists, .. } = self.waiter;
         let warnings = cluster.list_of(self.namespace, Selectors::fields("type=Warning"));
         let events = self.list(&lists.events, "events", "", warnings).await;
         let owner = match (object.group(), object.kind()) {
-            ("", "Pod") => return self.troubles_of_pods(&[object], &events),
+            ("", "Pod") => return self.problems_of_pods(&[object], &events),
             ("apps", "Deployment") => {
                 let labels = self.selector_of(object);
                 let sets = self.list_raw::<ReplicaSet>(&lists.replica_sets, "ReplicaSets", &labels).await;
@@ -88,25 +89,25 @@ impl<'a> Inspection<'a> {
                 set.clone()
             }
             ("apps", _) | ("batch", "Job") | ("", "ReplicationController") => object.clone(),
-            _ => return Vec::from_iter(troubles::of_owner(object, &[], &events, since)),
+            _ => return Vec::from_iter(problems::of_owner(object, &[], &events, since)),
         };
         let pods = self.list_raw::<Pod>(&lists.pods, "Pods", &self.selector_of(object)).await;
         let pods = revision::new_pods(&owner, &pods);
-        let mut found = self.troubles_of_pods(&pods, &events);
-        found.extend(troubles::of_owner(&owner, &typed_pods(pods), &events, since));
+        let mut found = self.problems_of_pods(&pods, &events);
+        found.extend(problems::of_owner(&owner, &typed_pods(pods), &events, since));
         found
     }
 
     /// Remembers each Pod that has a trouble, for [`Self::complete`].
-    fn troubles_of_pods(&mut self, pods: &[&Value], events: &[Event]) -> Vec<Trouble> {
+    fn problems_of_pods(&mut self, pods: &[&Value], events: &[Event]) -> Vec<Problem> {
         let mut found = Vec::new();
         for &pod in pods {
-            let troubles =
-                Pod::deserialize(pod).map(|pod| troubles::of_pod(&pod, events)).unwrap_or_default();
-            if !troubles.is_empty() {
+            let problems =
+                Pod::deserialize(pod).map(|pod| problems::of_pod(&pod, events)).unwrap_or_default();
+            if !problems.is_empty() {
                 self.pods.push(pod.clone());
             }
-            found.extend(troubles);
+            found.extend(problems);
         }
         found
     }
@@ -167,40 +168,40 @@ impl<'a> Inspection<'a> {
     /// Adds the last lines of the container's log, or else takes out what it has printed. Every cause that is shown
     /// must pass through here.
     pub async fn complete(&mut self, cause: &mut Cause) {
-        let trouble = &mut cause.trouble;
-        if !matches!(trouble.class, Class::Exit(_) | Class::Probe) {
+        let problem = &mut cause.problem;
+        if !matches!(problem.class, Class::Exit(_) | Class::Probe) {
             return;
         }
-        match timeout(PATIENCE, self.read_secrets(trouble)).await {
-            Ok(Ok(())) => cause.log = self.log(trouble).await,
+        match timeout(PATIENCE, self.read_secrets(problem)).await {
+            Ok(Ok(())) => cause.log = self.log(problem).await,
             refused => {
                 self.unseen.extend(refused.ok().and_then(Result::err));
-                trouble.message = trouble.without_output.take().unwrap_or(trouble.message.clone());
+                problem.message = problem.without_output.take().unwrap_or(problem.message.clone());
             }
         }
     }
 
     /// Reading a Secret is what gets its values masked. The error says what is not shown, and why.
-    async fn read_secrets(&self, trouble: &Trouble) -> Result<(), &'static str> {
-        let pod = self.pods.iter().find(|pod| Some(pod.name()) == trouble.pod.as_deref());
+    async fn read_secrets(&self, problem: &Problem) -> Result<(), &'static str> {
+        let pod = self.pods.iter().find(|pod| Some(pod.name()) == problem.pod.as_deref());
         let mut pod = pod.ok_or("Pods")?.clone();
         object::remove(&mut pod, "/spec", "imagePullSecrets");
         let secrets = ResourceType::known("v1", "Secret", "secrets", true);
         for Id { name, .. } in references::of(&pod).iter().filter(|id| id.kind == "Secret") {
             let secret = self.waiter.cluster.fetch(secrets.within(self.namespace), name).await;
             let secret = secret.map_err(|_| "logs, as the Pod's Secrets cannot be read to mask them")?;
-            if !output::is_as_it_was(name, secret.as_deref(), &pod, trouble.started) {
+            if !output::is_as_it_was(name, secret.as_deref(), &pod, problem.started) {
                 return Err("logs, as a Secret has changed since the container started");
             }
         }
         Ok(())
     }
 
-    async fn log(&mut self, trouble: &Trouble) -> Option<String> {
-        let (name, container) = (trouble.pod.as_ref()?, trouble.container.as_ref()?);
+    async fn log(&mut self, problem: &Problem) -> Option<String> {
+        let (name, container) = (problem.pod.as_ref()?, problem.container.as_ref()?);
         self.pods.iter().find(|pod| pod.name() == name && !pod.text("/spec/nodeName").is_empty())?;
         let log =
-            self.waiter.cluster.log(self.namespace, name, container, trouble.is_running_again, LOG_LINES);
+            self.waiter.cluster.log(self.namespace, name, container, problem.is_running_again, LOG_LINES);
         let log = timeout(PATIENCE, log).await.ok()?;
         self.unseen.extend(log.as_ref().is_err_and(|error| error.is(403)).then_some("logs"));
         // The kubelet says so in place of the log of a container that it has just replaced.

@@ -6,13 +6,13 @@ mod feed;
 mod first_status;
 mod follow;
 mod inspect;
+mod min_ready;
 mod options;
 mod output;
-mod probation;
+mod problems;
 mod ready;
 mod revision;
 mod search;
-mod troubles;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -24,7 +24,7 @@ use first_status::StatusSupport;
 use follow::{Follower, Seen};
 use jiff::Timestamp;
 pub use options::Options;
-pub use ready::Occasion;
+pub use ready::WaitContext;
 pub use search::Search;
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
@@ -32,8 +32,8 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::cluster::{ApiError, Cluster, Collection};
 use crate::failure::{Code, Failure};
 use crate::manifest::rules::Rules;
-use crate::object::readiness::{self, Readiness};
-use crate::object::{Id, Object};
+use crate::object::readiness::Readiness;
+use crate::object::{Id, Object, readiness};
 
 /// How long the server gets to serve the kind of a CRD that it has accepted.
 pub const CRD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,12 +42,12 @@ const FIRST_LOOK: Duration = Duration::from_secs(1);
 const READS_AT_ONCE: usize = 16;
 
 /// Takes a line of progress, with the causes that are new.
-pub type Progress<'a> = &'a dyn Fn(&Id, &str, &[Cause]);
+pub type ProgressFn<'a> = &'a dyn Fn(&Id, &str, &[Cause]);
 
 pub struct Waiter<'a> {
     cluster: &'a Cluster<'a>,
     options: &'a Options,
-    progress: Progress<'a>,
+    progress: ProgressFn<'a>,
     /// A moment before the task's first write, as the server's times are in whole seconds.
     began: Timestamp,
     feeds: feed::Feeds,
@@ -67,7 +67,7 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Waiter<'a> {
-    pub fn new(cluster: &'a Cluster<'a>, options: &'a Options, progress: Progress<'a>) -> Self {
+    pub fn new(cluster: &'a Cluster<'a>, options: &'a Options, progress: ProgressFn<'a>) -> Self {
         let (feeds, lists, active, status_support) = Default::default();
         let (began, reads) = (Timestamp::now() - Duration::from_secs(1), Semaphore::new(READS_AT_ONCE));
         Self { cluster, options, progress, began, feeds, lists, reads, active, status_support }

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::troubles::time_at;
+use super::problems::time_at;
 use crate::object::{Live, Object};
 
 /// Whether `secret`, as it is now, holds all that a container of `pod` got from it when it `started`.

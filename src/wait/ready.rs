@@ -12,15 +12,15 @@ use super::criteria::Criteria;
 use super::first_status::StatusSupport;
 use super::follow::{Follower, Seen};
 use super::inspect::Inspection;
-use super::troubles::{self, Class};
-use super::{FIRST_LOOK, Subject, Waiter, probation, revision};
+use super::problems::Class;
+use super::{FIRST_LOOK, Subject, Waiter, min_ready, problems, revision};
 use crate::failure::{Code, Failure};
-use crate::object::readiness::{self, Readiness};
-use crate::object::{Object, identity};
+use crate::object::readiness::Readiness;
+use crate::object::{Object, identity, readiness};
 
 /// What a wait needs to know of its task.
 #[derive(Clone, Copy)]
-pub struct Occasion {
+pub struct WaitContext {
     /// `wait_timeout` counts from here.
     pub start: Instant,
     pub is_changed: bool,
@@ -45,7 +45,7 @@ pub struct Waited {
 struct Wait<'a> {
     waiter: &'a Waiter<'a>,
     subject: Subject<'a>,
-    occasion: Occasion,
+    wait_context: WaitContext,
     criteria: Criteria<'a>,
     written: Rc<Value>,
     history: History,
@@ -60,7 +60,7 @@ impl Waiter<'_> {
         &self,
         subject: Subject<'_>,
         written: Rc<Value>,
-        occasion: Occasion,
+        wait_context: WaitContext,
     ) -> (Waited, Result<(), Failure>) {
         let mut waited = Waited { latest: Some(written.clone()), ..Waited::default() };
         if !subject.collection.resource.is_readable {
@@ -69,10 +69,10 @@ impl Waiter<'_> {
         let mut wait = Wait {
             waiter: self,
             subject,
-            occasion,
-            criteria: Criteria::new(self.options, subject.rules, occasion.only_accompanies),
+            wait_context,
+            criteria: Criteria::new(self.options, subject.rules, wait_context.only_accompanies),
             written,
-            history: History::new(occasion.is_anything_changed.then_some(self.began)),
+            history: History::new(wait_context.is_anything_changed.then_some(self.began)),
             told: HashMap::new(),
             last_line: String::new(),
             unseen: BTreeSet::new(),
@@ -86,7 +86,7 @@ impl Waiter<'_> {
 
 impl Wait<'_> {
     async fn run(&mut self, waited: &mut Waited) -> Result<(), Failure> {
-        let (waiter, deadline) = (self.waiter, self.waiter.deadline(self.subject, self.occasion.start));
+        let (waiter, deadline) = (self.waiter, self.waiter.deadline(self.subject, self.wait_context.start));
         let mut follower = Follower::new(waiter, self.subject, Some(self.written.clone()));
         let first = self.judge(&self.written);
         if first == Readiness::Assumed
@@ -122,13 +122,13 @@ impl Wait<'_> {
                     waiter.timed_out(self.subject, &progress)
                 }
                 Readiness::Pending(progress) if self.look(&object, &progress).await => {
-                    let seconds = self.occasion.start.elapsed().as_secs();
+                    let seconds = self.wait_context.start.elapsed().as_secs();
                     Failure::new(Code::Failed, format!("it is stuck after {seconds} s: {progress}"))
                 }
                 Readiness::Pending(_) => {
                     // What takes long is looked at less often.
                     next_look = Instant::now()
-                        + (self.occasion.start.elapsed() / 10).clamp(FIRST_LOOK, 5 * FIRST_LOOK);
+                        + (self.wait_context.start.elapsed() / 10).clamp(FIRST_LOOK, 5 * FIRST_LOOK);
                     continue;
                 }
             };
@@ -144,7 +144,7 @@ impl Wait<'_> {
     fn judge(&self, object: &Value) -> Readiness {
         match self.criteria.judge(object) {
             Readiness::Failed(why)
-                if self.occasion.may_be_repaired
+                if self.wait_context.may_be_repaired
                     && readiness::is_old_failure(&self.written, object)
                     && readiness::of(object) == Readiness::Failed(why.clone()) =>
             {
@@ -160,14 +160,14 @@ impl Wait<'_> {
         object: &Value,
         deadline: Instant,
     ) -> Result<bool, Failure> {
-        if !self.criteria.is_the_kinds_own() || !probation::may_be_needed(object) {
+        if !self.criteria.is_the_kinds_own() || !min_ready::may_be_needed(object) {
             return Ok(true);
         }
         // On a rerun, most workloads are ready at first sight, and should not each cost a request.
         let was_ready = self.judge(&self.written) == Readiness::Ready;
         let fresh_since = Instant::now() - if was_ready { 2 * FIRST_LOOK } else { Duration::ZERO };
         let pods = Inspection::new(self.waiter, object, fresh_since).pods(object, was_ready).await;
-        let until = Instant::now() + probation::of(&pods, Timestamp::now());
+        let until = Instant::now() + min_ready::of(&pods, Timestamp::now());
         let has_relapsed =
             |seen: &Seen| seen.as_deref().is_none_or(|object| self.judge(object) != Readiness::Ready);
         follower.advance(until, deadline, &has_relapsed).await?;
@@ -187,16 +187,16 @@ impl Wait<'_> {
         follower: &mut Follower<'_>,
         waited: &mut Waited,
     ) -> Result<bool, Failure> {
-        let (waiter, deadline) = (self.waiter, self.waiter.deadline(self.subject, self.occasion.start));
+        let (waiter, deadline) = (self.waiter, self.waiter.deadline(self.subject, self.wait_context.start));
         let support = waiter.status_support(self.subject).await;
         // One that we have not changed has had time since it was made.
-        let made = troubles::time_at(&self.written, "/metadata/creationTimestamp")
-            .filter(|_| !self.occasion.is_changed);
+        let made = problems::time_at(&self.written, "/metadata/creationTimestamp")
+            .filter(|_| !self.wait_context.is_changed);
         let age = made
             .and_then(|made| Timestamp::now().duration_since(made).try_into().ok())
             .unwrap_or(Duration::ZERO);
         let patience = match support {
-            StatusSupport::Unknown if !self.occasion.is_changed => Some(Duration::ZERO),
+            StatusSupport::Unknown if !self.wait_context.is_changed => Some(Duration::ZERO),
             _ => support.grace().map(|grace| grace.saturating_sub(age)),
         };
         let until = patience.map_or(deadline, |patience| Instant::now() + patience);
@@ -212,7 +212,7 @@ impl Wait<'_> {
         waited.is_assumed = true;
         if support == StatusSupport::None {
             waited.ready = Some(true);
-        } else if self.occasion.is_changed {
+        } else if self.wait_context.is_changed {
             waiter.note_silence(self.subject).await;
             waited.warnings.push("it shows no status, so its readiness is only assumed".into());
         }
@@ -230,15 +230,16 @@ impl Wait<'_> {
     }
 
     async fn causes(&mut self, inspection: &mut Inspection<'_>, object: &Value) -> Vec<Cause> {
-        let troubles =
-            inspection.troubles(object, self.occasion.is_anything_changed.then_some(self.waiter.began)).await;
-        self.history.note(troubles, self.occasion.start.elapsed())
+        let problems = inspection
+            .problems(object, self.wait_context.is_anything_changed.then_some(self.waiter.began))
+            .await;
+        self.history.note(problems, self.wait_context.start.elapsed())
     }
 
     /// Prints what has changed, and returns whether `fail_fast` ends the wait.
     async fn look(&mut self, object: &Value, progress: &str) -> bool {
         let mut inspection = Inspection::new(self.waiter, object, Instant::now() - FIRST_LOOK / 2);
-        let (causes, now) = (self.causes(&mut inspection, object).await, self.occasion.start.elapsed());
+        let (causes, now) = (self.causes(&mut inspection, object).await, self.wait_context.start.elapsed());
         let pods_end = object["spec"]["template"]["spec"]["restartPolicy"] == "Never";
         let tries_at_once = pods_end.then(|| object["spec"]["parallelism"].as_i64().unwrap_or(1));
         if self.waiter.options.fail_fast
@@ -248,9 +249,9 @@ impl Wait<'_> {
         }
         let mut news = Vec::new();
         for mut cause in causes {
-            if self.history.is_worth_telling(&cause, now) && !self.told.contains_key(&cause.trouble.key()) {
+            if self.history.is_worth_telling(&cause, now) && !self.told.contains_key(&cause.problem.key()) {
                 inspection.complete(&mut cause).await;
-                self.told.insert(cause.trouble.key(), cause.log.clone());
+                self.told.insert(cause.problem.key(), cause.log.clone());
                 news.push(cause);
             }
         }
@@ -268,7 +269,7 @@ impl Wait<'_> {
         let mut causes = self.causes(&mut inspection, object).await;
         for cause in &mut causes {
             inspection.complete(cause).await;
-            let earlier = self.told.get(&cause.trouble.key());
+            let earlier = self.told.get(&cause.problem.key());
             cause.is_told = earlier.is_some_and(|earlier| earlier.is_some() || cause.log.is_none());
             cause.log = cause.log.take().or(earlier.cloned().flatten());
         }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::object::{self, Object, readiness};
+use crate::object;
+use crate::object::{Object, readiness};
 
 fn is_owned_by(object: &Value, owner: &Value) -> bool {
     object.items("/metadata/ownerReferences").iter().any(|reference| reference["uid"] == owner.uid())

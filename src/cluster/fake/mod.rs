@@ -80,7 +80,7 @@ impl FakeCluster {
         secrets: &'a Secrets,
     ) -> anyhow::Result<Writer<'a>> {
         let connection: Connection = serde_json::from_value(options)?;
-        let access = Access { connection: &connection, environment, memory: None, network: &self.network() };
+        let access = Access { connection: &connection, environment, cache: None, network: &self.network() };
         Writer::connect(access, secrets).await
     }
 

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::object::fields::{self, Fields, Path};
-use crate::object::managers::{self, Entry};
-use crate::object::{self, Live, Object, simulate};
+use crate::object;
+use crate::object::fields::{Fields, Path};
+use crate::object::managers::ManagerEntry;
+use crate::object::{Live, Object, fields, managers, simulate};
 
 /// Identity and bookkeeping, which have no owner.
 const UNOWNED: [&str; 8] = [
@@ -41,13 +42,13 @@ fn fields_in(object: &Value) -> Fields {
 }
 
 /// The managers without the fields that have changed or gone.
-fn keeping_the_unchanged(managers: Vec<Entry>, old: &Value, new: &Value) -> Vec<Entry> {
+fn keeping_the_unchanged(managers: Vec<ManagerEntry>, old: &Value, new: &Value) -> Vec<ManagerEntry> {
     let stays =
         |path: &Path| fields::value_at(new, path).is_some_and(|now| Some(now) == fields::value_at(old, path));
     managers.into_iter().filter_map(|entry| managers::narrowed(entry, stays)).collect()
 }
 
-fn with_managers(mut object: Value, managers: Vec<Entry>) -> Value {
+fn with_managers(mut object: Value, managers: Vec<ManagerEntry>) -> Value {
     object::set(&mut object, &["metadata", "managedFields"], json!(managers));
     object
 }

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::ownership;
 use crate::cluster::ResourceType;
 use crate::cluster::discovery::api_path;
+use crate::object;
 use crate::object::identity::group_of;
-use crate::object::{self, Object, selector};
+use crate::object::{Object, selector};
 
 /// The API version, kind and plural of all that is served. Only a Namespace is cluster-scoped.
 const KINDS: [[&str; 3]; 8] = [

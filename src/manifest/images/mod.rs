@@ -10,7 +10,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-pub use places::Scope;
+pub use places::ImageScope;
 use places::each_image;
 use reference::{Override, Reference, is_under, mirrored};
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct Policy {
     pub images: Vec<Override>,
     #[serde(deserialize_with = "mirrors")]
     pub registry_mirrors: BTreeMap<String, String>,
-    pub image_scope: Scope,
+    pub image_scope: ImageScope,
     pub allowed_registries: Option<Vec<String>>,
 }
 
@@ -101,7 +101,7 @@ impl Policy {
         let mut offenders = Vec::new();
         for document in documents.iter_mut().filter(|document| counts(&document.object)) {
             let id = Id::of(&document.object);
-            each_image(&mut document.object, Scope::All, &mut |path, image| {
+            each_image(&mut document.object, ImageScope::All, &mut |path, image| {
                 if !is_under(image, allowed) {
                     offenders.push(format!("{id}, {path}: {image}"));
                 }
@@ -112,8 +112,8 @@ impl Policy {
             return Ok(());
         }
         let cure = match self.image_scope {
-            Scope::Pods => "registry_mirrors, and set image_scope: all to reach beyond containers",
-            Scope::All => "registry_mirrors, images or patches",
+            ImageScope::Pods => "registry_mirrors, and set image_scope: all to reach beyond containers",
+            ImageScope::All => "registry_mirrors, images or patches",
         };
         bail!(
             "Nothing was written, as these images are under none of allowed_registries:\n  {}\nMove them with {cure}.",

@@ -13,7 +13,7 @@ use crate::object::pods::CONTAINER_LISTS;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Scope {
+pub enum ImageScope {
     /// The containers and image volumes of Pod specs, also inside custom resources.
     Pods,
     All,
@@ -40,13 +40,13 @@ impl fmt::Display for Path<'_> {
 /// Gets an image's path in the object, and may change the image.
 pub type Visit<'a> = &'a mut dyn FnMut(Path, &mut String);
 
-pub fn each_image(object: &mut Value, scope: Scope, visit: Visit) {
+pub fn each_image(object: &mut Value, scope: ImageScope, visit: Visit) {
     // A CRD's schema and a Secret's data describe no Pod.
     if object.is_crd() || object.kind() == "Secret" {
         return;
     }
     let is_custom = object.group().contains('.') && !object.group().ends_with(".k8s.io");
-    let mut walk = Walk { scope, reads_any_field: scope == Scope::All && is_custom, visit };
+    let mut walk = Walk { scope, reads_any_field: scope == ImageScope::All && is_custom, visit };
     for (key, value) in object.as_object_mut().into_iter().flatten() {
         if key != "metadata" && key != "status" {
             walk.value(value, key, Path::Top(key));
@@ -55,7 +55,7 @@ pub fn each_image(object: &mut Value, scope: Scope, visit: Visit) {
 }
 
 struct Walk<'a> {
-    scope: Scope,
+    scope: ImageScope,
     reads_any_field: bool,
     visit: Visit<'a>,
 }
@@ -65,7 +65,7 @@ impl Walk<'_> {
     fn value(&mut self, value: &mut Value, key: &str, path: Path) {
         let is_command_line = || key == "command" || key.to_lowercase().ends_with("args");
         match value {
-            Value::Array(items) if self.scope == Scope::All && is_command_line() => {
+            Value::Array(items) if self.scope == ImageScope::All && is_command_line() => {
                 self.arguments(items, path)
             }
             Value::Array(items) => {
@@ -95,7 +95,7 @@ impl Walk<'_> {
             let reference = fields.get_mut("image").and_then(|image| image.get_mut("reference"));
             self.whole(reference, Path::Field(&Path::Field(&path, "image"), "reference"));
             done.push("image");
-        } else if self.scope == Scope::All && key.to_lowercase().contains("env") && is_in_list {
+        } else if self.scope == ImageScope::All && key.to_lowercase().contains("env") && is_in_list {
             let hint = Hint::of(fields.get("name").and_then(Value::as_str).unwrap_or_default());
             self.words(fields.get_mut("value"), hint, Path::Field(&path, "value"));
             done.extend(

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::{Rules, Run};
-use crate::object::{marks, pattern};
+use crate::object::{labels, pattern};
 use crate::suggest::did_you_mean;
 
 const NAMES: &str = "keep create-only leave recreate generate run wait wait-timeout wait-until wait-fail-if";
@@ -14,18 +14,19 @@ const STORED: &str = "adopted-from added-to shared-group-kinds passes runs spec-
 
 /// Also turns their values into text, as the server takes nothing else.
 pub fn read(object: &mut Value) -> Result<Rules> {
-    let mut rules = Rules { create_only: marks::create_only(object).map(|_| true), ..Rules::default() };
+    let mut rules = Rules { create_only: labels::create_only(object).map(|_| true), ..Rules::default() };
     let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     for (key, value) in annotations.into_iter().flatten() {
-        let Some(name) = key.strip_prefix(marks::PREFIX).or_else(|| key.strip_prefix("k8s_template/")) else {
+        let Some(name) = key.strip_prefix(labels::PREFIX).or_else(|| key.strip_prefix("k8s_template/"))
+        else {
             continue;
         };
         // In a patch, null removes the annotation.
         if value.is_null() || STORED.split(' ').any(|stored| stored == name) {
             continue;
         }
-        if !key.starts_with(marks::PREFIX) {
-            bail!("the annotation {key} is no rule. Rules start with {}", marks::PREFIX);
+        if !key.starts_with(labels::PREFIX) {
+            bail!("the annotation {key} is no rule. Rules start with {}", labels::PREFIX);
         }
         let text = as_text(value).with_context(|| format!("the annotation {key} must be text"))?;
         set(&mut rules, name, text.trim()).map_err(|error| anyhow!("the annotation {key} {error}"))?;

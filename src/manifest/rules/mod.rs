@@ -8,13 +8,14 @@ mod tests;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use target::Target;
+use target::RuleTarget;
 
 use super::{Document, Source};
+use crate::object;
 use crate::object::helm::Hook;
-use crate::object::ownership::Place;
 use crate::object::pattern::Pattern;
-use crate::object::{self, Id, Object, marks};
+use crate::object::walk::Place;
+use crate::object::{Id, Object, labels};
 
 /// What is not set is up to the task's options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,8 +44,8 @@ pub enum Run {
 
 /// One entry of the option.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Entry {
-    target: Target,
+pub struct RuleEntry {
+    target: RuleTarget,
     #[serde(flatten)]
     pub rules: Rules,
 }
@@ -124,7 +125,7 @@ impl Rules {
 /// Gives each document its rules. `default_namespace` is that of the documents that have none.
 pub fn resolve(
     documents: &mut [Document],
-    entries: &[Entry],
+    entries: &[RuleEntry],
     default_namespace: &str,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
@@ -182,17 +183,17 @@ fn check_together(rules: &Rules, object: &Value) -> Result<()> {
 
 /// These two must be known to a task that has no document for the object.
 fn store(rules: &Rules, object: &mut Value) {
-    if let Some(keep) = rules.keep.filter(|keep| *keep || object.annotation(marks::KEEP).is_some()) {
-        object::set(object, &["metadata", "annotations", marks::KEEP], keep.to_string());
+    if let Some(keep) = rules.keep.filter(|keep| *keep || object.annotation(labels::KEEP).is_some()) {
+        object::set(object, &["metadata", "annotations", labels::KEEP], keep.to_string());
     }
     if let Some(keys) = &rules.generate {
-        object::set(object, &["metadata", "annotations", marks::GENERATE], keys.join(","));
+        object::set(object, &["metadata", "annotations", labels::GENERATE], keys.join(","));
     }
 }
 
 /// Whether the option says to keep an object, which need not be among the documents any more.
-pub fn keeps(entries: &[Entry], object: &Value) -> bool {
-    let applies = |entry: &&Entry| {
+pub fn keeps(entries: &[RuleEntry], object: &Value) -> bool {
+    let applies = |entry: &&RuleEntry| {
         entry.rules.keep.is_some() && entry.target.matcher().is_ok_and(|matcher| matcher.matches(object, ""))
     };
     entries.iter().rfind(applies).is_some_and(|entry| entry.rules.keep == Some(true))

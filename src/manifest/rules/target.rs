@@ -7,12 +7,12 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::object::Object;
-use crate::object::selector::{self, Selector};
+use crate::object::selector::Selector;
+use crate::object::{Object, selector};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Target {
+pub struct RuleTarget {
     group: String,
     version: String,
     kind: String,
@@ -29,7 +29,7 @@ pub struct Matcher {
     annotations: Selector,
 }
 
-impl Target {
+impl RuleTarget {
     pub fn matcher(&self) -> Result<Matcher> {
         let whole = |text: &String| {
             let pattern = (!text.is_empty()).then(|| Regex::new(&format!("^(?:{text})$"))).transpose();
@@ -66,7 +66,7 @@ impl Matcher {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for RuleTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all = json!(self);
         let given = all.as_object().into_iter().flatten().filter(|(_, value)| **value != "");

@@ -11,7 +11,7 @@ fn resolved(kind: &str, annotations: &str, option: &str) -> Result<(Document, Ve
     let object =
         format!("{{{kind}, metadata: {{name: app, labels: {{tier: db}}, annotations: {{{annotations}}}}}}}");
     let (mut found, mut warnings) = (documents(vec![yaml(&object)], "f", None)?, Vec::new());
-    let entries: Vec<Entry> = serde_json::from_value(yaml(option))?;
+    let entries: Vec<RuleEntry> = serde_json::from_value(yaml(option))?;
     resolve(&mut found, &entries, "home", &mut warnings)?;
     Ok((found.remove(0), warnings))
 }
@@ -103,7 +103,12 @@ fn a_mistake_is_named_with_its_place() {
         (JOB, "k8s-template/leave: metadata", "[]", "use create_only"),
         (JOB, "k8s-template/generate: a", "[]", "only for a Secret"),
         (SECRET, "k8s-template/generate: 'a b'", "[]", "names of keys"),
-        (SECRET, "", "[{target: {}, run: always}]", "Entry 1 of the option 'rules': run is only for a Job"),
+        (
+            SECRET,
+            "",
+            "[{target: {}, run: always}]",
+            "RuleEntry 1 of the option 'rules': run is only for a Job",
+        ),
         (JOB, "", "[{target: {name: other}, leave: [/spec/x]}]", "not a field path"),
         (JOB, "", "[{target: {name: '*('}, keep: true}]", "not a regular expression"),
         (JOB, "k8s-template/create-only: 'true'", "[{target: {}, run: always}]", "Keep one"),
@@ -117,6 +122,6 @@ fn a_mistake_is_named_with_its_place() {
 fn what_must_outlive_the_document_is_stored_on_the_object() {
     let (document, _) =
         resolved(SECRET, "k8s-template/wait: true", "[{target: {}, keep: true, generate: [a, b]}]").unwrap();
-    let expected = json!({"k8s-template/wait": "true", marks::KEEP: "true", marks::GENERATE: "a,b"});
+    let expected = json!({"k8s-template/wait": "true", labels::KEEP: "true", labels::GENERATE: "a,b"});
     assert_eq!(document.object["metadata"]["annotations"], expected);
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::object::Live;
-use crate::object::managers::Entry;
-use crate::object::ownership::{Place, node_at};
+use crate::object::managers::ManagerEntry;
+use crate::object::walk::{Place, node_at};
 use crate::yaml::outline::Node;
 
 pub struct Found {
@@ -29,9 +29,10 @@ pub fn objects(node: &Node) -> Vec<&Node> {
 /// Nothing if not even the first key is there.
 pub fn find(object: &Node, field: &str, met: Option<(&Live, &str)>) -> Option<Found> {
     let managers = met.map(|(live, _)| live.managers()).unwrap_or_default();
-    let is_ours =
-        |entry: &&Entry| entry.is_apply() && met.is_some_and(|(_, ours)| entry.name().starts_with(ours));
-    let others: Vec<&Entry> = managers.iter().filter(|entry| !is_ours(entry)).collect();
+    let is_ours = |entry: &&ManagerEntry| {
+        entry.is_apply() && met.is_some_and(|(_, ours)| entry.name().starts_with(ours))
+    };
+    let others: Vec<&ManagerEntry> = managers.iter().filter(|entry| !is_ours(entry)).collect();
     let mut live = met.map(|(live, _)| Place::top(&live.object, &managers));
     let as_text = field.strip_prefix("data").map(|rest| format!("stringData{rest}"));
     let (mut node, mut rest, mut offset) = (object, field, None);
@@ -74,7 +75,7 @@ fn by_item<'n, 'p>(
     list: &'n Node,
     path: &'p str,
     live: Option<&Place>,
-    others: &[&Entry],
+    others: &[&ManagerEntry],
 ) -> Option<Step<'n, 'p>> {
     let items = list.items();
     let (child, after) = match path.strip_prefix('[').and_then(|rest| rest.split_once(']')) {

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::{Context, Module, Prepared};
 use crate::failure::Failure;
-use crate::host::Site;
+use crate::host::ExecutionTarget;
 use crate::report::{ModuleResult, Refusal, ResourceCause, hidden_fields, sentence};
 
-pub struct Info;
+pub struct InfoModule;
 
 /// plugins/modules/k8s_info.py documents it.
 #[derive(Default, Serialize)]
@@ -37,7 +37,7 @@ impl Output {
     }
 }
 
-impl Module for Info {
+impl Module for InfoModule {
     const NAME: &'static str = "k8s_info";
     const DOCUMENTATION: &'static str = include_str!("../../../plugins/modules/k8s_info.py");
     const MAY_CHANGE: bool = false;
@@ -46,7 +46,7 @@ impl Module for Info {
     type Job = Query;
     type Output = Output;
 
-    fn prepare(query: Query, _: Site, _: &mut Context) -> Result<Prepared<Self>, Failure> {
+    fn prepare(query: Query, _: ExecutionTarget, _: &mut Context) -> Result<Prepared<Self>, Failure> {
         Ok(Prepared::Job(query.checked()?))
     }
 
@@ -78,7 +78,8 @@ impl Module for Info {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::modules::{self, Invocation};
+    use crate::modules;
+    use crate::modules::Invocation;
     use crate::testing::typed;
 
     #[test]
@@ -89,7 +90,7 @@ mod tests {
             ("{kind: Pod, label_selector: a}", "Did you mean 'label_selectors'?"),
             ("{kind: Pod, wait_until: a, wait_condition: {type: Ready}}", "mutually exclusive"),
         ] {
-            let parsed = modules::parse::<Info>(typed(given), Invocation::default());
+            let parsed = modules::parse::<InfoModule>(typed(given), Invocation::default());
             let error = parsed.and_then(|(query, _)| query.checked()).err().unwrap().to_string();
             assert!(error.contains(advice), "{error}");
         }

@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
 use crate::failure::{Code, Failure};
 use crate::modules::Context;
-use crate::wait::{self, Cause, Search};
+use crate::wait;
+use crate::wait::{Cause, Search};
 
 /// The options of `k8s_info`.
 #[derive(Default, Serialize, Deserialize)]

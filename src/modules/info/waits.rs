@@ -10,7 +10,8 @@ use crate::cluster::ResourceType;
 use crate::failure::{Code, Failure};
 use crate::manifest::rules::Rules;
 use crate::object::{Id, Object};
-use crate::wait::{self, Occasion, Search, Subject, Waiter};
+use crate::wait;
+use crate::wait::{Search, Subject, WaitContext, Waiter};
 
 /// A match that was found longer ago than this, as before the wait for another, is read again.
 const FRESH_FOR: Duration = Duration::from_millis(500);
@@ -90,7 +91,7 @@ impl Reading<'_> {
         let id = Id::of(&found);
         let subject =
             Subject { id: &id, collection: resource.within(&id.namespace), rules: &Rules::default() };
-        let occasion = Occasion {
+        let wait_context = WaitContext {
             start: Instant::now(),
             is_changed: false,
             is_anything_changed: false,
@@ -99,7 +100,7 @@ impl Reading<'_> {
             only_accompanies: false,
         };
         let first = self.cluster.received(found.clone()).object.clone();
-        let (waited, ended) = waiter.until_ready(subject, first, occasion).await;
+        let (waited, ended) = waiter.until_ready(subject, first, wait_context).await;
         if ended.as_ref().is_err_and(|failure| failure.code == Code::NotFound) {
             return Ok(());
         }

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::{DeleteOptions, Validation};
-use crate::execute::{self, WaitAt};
+use crate::execute::WaitAt;
 use crate::host::Placement;
 use crate::manifest::{images, rules};
 use crate::modules::Invocation;
-use crate::plan::gate::DeletionPolicy;
+use crate::plan::deletion_checks::DeletionPolicy;
 use crate::plan::manager::Naming;
-use crate::plan::{self, MergeType, Method, OnDrift, WriteOptions};
+use crate::plan::{MergeType, Method, OnDrift, WriteOptions};
 use crate::state::State;
-use crate::{report, source, wait};
+use crate::{execute, plan, report, source, wait};
 
 // It has no `Debug`, since definitions and variables hold passwords.
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Arguments {
     #[serde(flatten)]
     pub images: images::Policy,
     pub append_hash: bool,
-    pub rules: Vec<rules::Entry>,
+    pub rules: Vec<rules::RuleEntry>,
     pub restart_on_config: bool,
     pub label_selectors: Vec<String>,
     pub apply: Option<bool>,

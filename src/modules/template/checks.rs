@@ -107,12 +107,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::modules::template::Template;
-    use crate::modules::{self, Invocation, Module, Task};
+    use crate::modules;
+    use crate::modules::template::TemplateModule;
+    use crate::modules::{Invocation, Module, Task};
 
     fn request(arguments: Value) -> Result<(Arguments, Task)> {
         let (arguments, task) =
-            modules::parse::<Template>(serde_json::from_value(arguments)?, Invocation::default())?;
+            modules::parse::<TemplateModule>(serde_json::from_value(arguments)?, Invocation::default())?;
         Ok((checked(arguments)?, task))
     }
 
@@ -122,7 +123,7 @@ mod tests {
         let (arguments, task) = request(json!({"kind": "Pod"})).unwrap();
         let mut typed = &names(json!(arguments)) | &names(json!(task.connection));
         typed.insert("show_secrets".into());
-        assert_eq!(typed, names(modules::arguments::declared_in(Template::DOCUMENTATION).unwrap()));
+        assert_eq!(typed, names(modules::arguments::declared_in(TemplateModule::DOCUMENTATION).unwrap()));
     }
 
     #[test]

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::Arguments;
 use crate::cluster::{Cluster, Writer};
-use crate::execute::{self, Observer};
+use crate::execute::Observer;
 use crate::failure::{Code, Failure};
 use crate::host::Placement;
 use crate::manifest::Document;
 use crate::manifest::release::Release;
 use crate::modules::Invocation;
-use crate::plan::{self, TransientRetry};
+use crate::plan::TransientRetry;
 use crate::report::{Conclusion, Reporter};
+use crate::{execute, plan};
 
 pub struct Deployment<'a> {
     planning: plan::Options,

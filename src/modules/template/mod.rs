@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{Context, Module, Prepared};
 use crate::environment::Environment;
 use crate::failure::Failure;
-use crate::host::{Placement, Site};
+use crate::host::{ExecutionTarget, Placement};
 use crate::ledger;
 use crate::manifest::Document;
 use crate::object::{helm, selector};
@@ -22,7 +22,7 @@ use crate::report::{Conclusion, Reporter, Resource, TaskOutput, TaskResult};
 use crate::source::{Loaded, Loader};
 use crate::state::State;
 
-pub struct Template;
+pub struct TemplateModule;
 
 /// It holds Secrets.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Job {
     is_src_pending: bool,
 }
 
-impl Module for Template {
+impl Module for TemplateModule {
     const NAME: &'static str = "k8s_template";
     const DOCUMENTATION: &'static str = include_str!("../../../plugins/modules/k8s_template.py");
     const MAY_CHANGE: bool = true;
@@ -45,22 +45,26 @@ impl Module for Template {
     type Job = Job;
     type Output = TaskOutput;
 
-    fn prepare(arguments: Arguments, target: Site, context: &mut Context) -> Result<Prepared<Self>, Failure> {
+    fn prepare(
+        arguments: Arguments,
+        target: ExecutionTarget,
+        context: &mut Context,
+    ) -> Result<Prepared<Self>, Failure> {
         let is_src_pending = arguments.source.src.as_deref().is_some_and(|src| match target {
-            Site::ThisProcess => false,
+            ExecutionTarget::ThisProcess => false,
             // Ansible's search path is for relative paths. Any other may be readable to that user alone.
-            Site::AnotherUser => src.starts_with(['/', '~', '$']),
-            Site::AnotherMachine => true,
+            ExecutionTarget::AnotherUser => src.starts_with(['/', '~', '$']),
+            ExecutionTarget::AnotherMachine => true,
         });
         let mut job = Job {
             arguments: checks::checked(arguments)?,
-            placement: context.host.placement()?,
+            placement: context.frontend.placement()?,
             loaded: Loaded::default(),
             is_src_pending,
         };
         let read = job.read_on_the_controller(target, context);
         // These are needed after a failure too, whose message may quote one.
-        let vaulted = context.host.vaulted_values().map(|values| job.loaded.vaulted.extend(values));
+        let vaulted = context.frontend.vaulted_values().map(|values| job.loaded.vaulted.extend(values));
         if let Err(error) = read.and(vaulted) {
             return Ok(Prepared::Done(job.failure(error.into(), context)));
         }
@@ -113,15 +117,19 @@ impl Module for Template {
 }
 
 impl Job {
-    fn read_on_the_controller(&mut self, target: Site, context: &mut Context) -> anyhow::Result<()> {
+    fn read_on_the_controller(
+        &mut self,
+        target: ExecutionTarget,
+        context: &mut Context,
+    ) -> anyhow::Result<()> {
         // The keyword `environment` is about the task's host.
         let programs = &match target {
-            Site::AnotherMachine => Environment::default(),
+            ExecutionTarget::AnotherMachine => Environment::default(),
             _ => context.task.invocation.environment.clone(),
         };
         self.arguments.source.patches = self.loader(context, programs).inline_patches()?;
-        if let Some(memory) = self.loader(context, programs).chart(target)? {
-            context.task.invocation.memory = Some(memory);
+        if let Some(cache) = self.loader(context, programs).chart(target)? {
+            context.task.invocation.cache = Some(cache);
         }
         if !self.is_src_pending {
             self.loader(context, programs).load()?;
@@ -136,7 +144,7 @@ impl Job {
             state: self.arguments.state,
             namespace: self.arguments.namespace.as_deref(),
             access: context.access(),
-            host: &context.host,
+            frontend: &context.frontend,
             secrets: &context.secrets,
             programs,
             loaded: &mut self.loaded,

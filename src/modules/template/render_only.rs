@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Arguments;
-use crate::dest;
-use crate::manifest::{self, Document, Preparation};
+use crate::manifest::{Document, Preparation};
 use crate::modules::Invocation;
 use crate::object::selector;
 use crate::report::Conclusion;
+use crate::{dest, manifest};
 
 pub fn run(
     options: &Arguments,

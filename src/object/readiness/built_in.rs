@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::Readiness::{self, Failed, Pending, Ready};
-use super::UNSEEN;
+use super::Readiness::{Failed, Pending, Ready};
 use super::conditions::{condition, describe, having, is_current, reason_and_message};
+use super::{Readiness, UNSEEN};
 use crate::object::Object;
 
 pub fn of(object: &Value) -> Readiness {

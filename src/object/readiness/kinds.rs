@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Readiness::{self, Assumed, Failed, Pending, Ready};
+use super::Readiness::{Assumed, Failed, Pending, Ready};
 use super::conditions::{describe, truth};
-use super::{habits, has_no_status};
+use super::{Readiness, has_no_status, heuristics};
 use crate::object::Object;
 
 #[derive(Default, Deserialize)]
@@ -73,13 +73,13 @@ fn row_of(object: &Value) -> Option<&'static Row> {
 }
 
 pub fn of(object: &Value) -> Readiness {
-    let mut conditions = habits::all_conditions(object);
-    let Some(row) = row_of(object) else { return habits::judge(object, &conditions, true) };
+    let mut conditions = heuristics::all_conditions(object);
+    let Some(row) = row_of(object) else { return heuristics::judge(object, &conditions, true) };
     if has_no_status(object) && !row.silent {
         return Pending("no status yet".into());
     }
     conditions.retain(|condition| !is_among(&row.ignores, condition.text("/type")));
-    let by_habit = habits::judge(object, &conditions, row.ready.is_empty());
+    let by_habit = heuristics::judge(object, &conditions, row.ready.is_empty());
     match (row.failure(object), row.shortfall(object, &conditions), by_habit) {
         (Some(why), ..) | (.., Failed(why)) => Failed(why),
         (.., Pending(why)) | (_, Some(why), _) => Pending(why),
@@ -95,7 +95,7 @@ pub fn of(object: &Value) -> Readiness {
 impl Row {
     fn describe(object: &Value, path: &str, value: &str) -> String {
         let name = path.split('|').next().unwrap_or(path).trim_start_matches("status.");
-        habits::describe_state(&object["status"], name, value)
+        heuristics::describe_state(&object["status"], name, value)
     }
 
     fn failure(&self, object: &Value) -> Option<String> {

@@ -1,10 +1,10 @@
 //! Whether an object is ready, from the object alone.
 
 mod built_in;
+mod condition_terms;
 mod conditions;
-mod habits;
+mod heuristics;
 mod kinds;
-mod words;
 
 pub use built_in::what_holds;
 use conditions::{condition, describe, is_current, observed_generation};

@@ -4,8 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::Current;
-use crate::object::ownership::{Place, holds_any, owns_whole_around};
-use crate::object::{self, Object, fields};
+use crate::object;
+use crate::object::walk::{Place, holds_any, owns_whole_around};
+use crate::object::{Object, fields};
 use crate::plan::Declaration;
 
 fn is_bundle(key: &str, value: &Value) -> bool {

@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 
-use crate::object::fields::{self, Path};
+use crate::object::fields::Path;
 use crate::object::leave::{Leaver, Writing};
-use crate::object::managers::Entry;
-use crate::object::{Live, content};
+use crate::object::managers::ManagerEntry;
+use crate::object::{Live, content, fields};
 use crate::plan::{Declaration, manager};
 
 pub struct Current<'a> {
@@ -15,17 +15,17 @@ pub struct Current<'a> {
     pub writing: Writing,
     live: &'a Live,
     /// Names our manager, given the object's.
-    family: &'a dyn Fn(&[Entry]) -> String,
+    family: &'a dyn Fn(&[ManagerEntry]) -> String,
     /// Most objects call for no rule, and parsing these is the dearest part of a rerun.
-    managers: OnceCell<Vec<Entry>>,
+    managers: OnceCell<Vec<ManagerEntry>>,
 }
 
 impl<'a> Current<'a> {
-    pub fn new(live: &'a Live, writing: Writing, family: &'a dyn Fn(&[Entry]) -> String) -> Self {
+    pub fn new(live: &'a Live, writing: Writing, family: &'a dyn Fn(&[ManagerEntry]) -> String) -> Self {
         Self { object: &live.object, writing, live, family, managers: OnceCell::new() }
     }
 
-    pub fn managers(&self) -> &[Entry] {
+    pub fn managers(&self) -> &[ManagerEntry] {
         self.managers.get_or_init(|| self.live.managers())
     }
 
@@ -40,7 +40,7 @@ impl<'a> Current<'a> {
 
     pub fn owners(&self) -> Leaver<'_> {
         let family = (self.family)(self.managers());
-        let is_ours = |entry: &&Entry| entry.is_apply() && manager::belongs_to(entry.name(), &family);
+        let is_ours = |entry: &&ManagerEntry| entry.is_apply() && manager::belongs_to(entry.name(), &family);
         let (ours, others) = self.managers().iter().partition(is_ours);
         Leaver { live: self.object, writing: self.writing, ours, others }
     }

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::Current;
+use crate::object;
 use crate::object::leave::Writing;
-use crate::object::ownership::Place;
-use crate::object::{self, Object, content, fields, identity, normalize};
+use crate::object::walk::Place;
+use crate::object::{Object, content, fields, identity, normalize};
 use crate::plan::Declaration;
 
 /// Fields of the spec that admission or a binding fills, often under no manager's name.

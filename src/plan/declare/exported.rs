@@ -5,9 +5,9 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::Current;
-use crate::object::fields::{self, Path};
+use crate::object::fields::Path;
 use crate::object::leave::Writing;
-use crate::object::{Object, normalize, remove};
+use crate::object::{Object, fields, normalize, remove};
 use crate::plan::Declaration;
 
 const UID_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::Current;
 use crate::manifest::rules::Rules;
-use crate::object::{self, fields, generated, marks};
+use crate::object::{fields, generated, labels};
 use crate::plan::{Declaration, Target};
-use crate::random;
+use crate::{object, random};
 
 /// Gives each key a value, which is used only if none is stored. Returns warnings.
 pub fn seed(secret: &mut Value, keys: &[String]) -> Result<Vec<String>> {
@@ -42,7 +42,7 @@ pub fn keep_others_hidden(declaration: &mut Declaration, current: &Current) {
     if !ours.is_empty() && !keys.is_empty() {
         keys.extend(ours);
         keys.sort();
-        object::set(declaration.edit(), &["metadata", "annotations", marks::GENERATE], keys.join(","));
+        object::set(declaration.edit(), &["metadata", "annotations", labels::GENERATE], keys.join(","));
     }
 }
 

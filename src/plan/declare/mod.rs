@@ -17,21 +17,23 @@ use serde_json::{Value, json};
 
 use super::autoscalers::Autoscalers;
 use super::first_write::must_go_first;
-use super::{Declaration, Method, Scope, Step, Target, runs};
+use super::{Declaration, Method, Step, Target, TaskScope, runs};
 use crate::cluster::{Cluster, ResourceType};
 use crate::failure::Failure;
-use crate::manifest::rules::{self, Rules};
-use crate::object::fields::{self, Path};
+use crate::manifest::rules;
+use crate::manifest::rules::Rules;
+use crate::object;
+use crate::object::fields::Path;
 use crate::object::leave::Writing;
-use crate::object::ownership::Place;
-use crate::object::{self, Live, Object, marks};
+use crate::object::walk::Place;
+use crate::object::{Live, Object, fields, labels};
 use crate::state::State;
 
 /// Puts into a document what its rules make up once for the whole task. Returns warnings.
 pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
     if rules.run.is_some() {
         let digest = runs::digest(object, rules);
-        object::set(object, &["metadata", "annotations", marks::SPEC_DIGEST], digest);
+        object::set(object, &["metadata", "annotations", labels::SPEC_DIGEST], digest);
     }
     generate::seed(object, rules.generated_keys())
 }
@@ -39,7 +41,7 @@ pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
 /// Applies the rules to one step, and reads from the cluster what they need beyond its object.
 pub(super) struct Declarer<'a> {
     pub cluster: &'a Cluster<'a>,
-    pub scope: Scope<'a>,
+    pub scope: TaskScope<'a>,
     pub autoscalers: &'a Autoscalers,
     pub configs: &'a restart::ConfigDigests,
 }
@@ -137,9 +139,9 @@ fn leave_spec_of_run(declaration: &mut Declaration, current: &Current, target: &
 
 /// No rule holds our own marks back. A salt is made once: a new one would restart the Pods.
 fn restore_marks(declaration: &mut Declaration, current: &Current, target: &Target) {
-    for key in [marks::KEEP, marks::GENERATE, marks::SPEC_DIGEST, marks::CONFIG_SALT] {
+    for key in [labels::KEEP, labels::GENERATE, labels::SPEC_DIGEST, labels::CONFIG_SALT] {
         let place = ["metadata", "annotations", key];
-        let is_salt = key == marks::CONFIG_SALT;
+        let is_salt = key == labels::CONFIG_SALT;
         let salt = current.object.annotation(key).filter(|_| is_salt);
         match target.object.annotation(key) {
             Some(declared) => {
@@ -160,9 +162,9 @@ fn restore_marks(declaration: &mut Declaration, current: &Current, target: &Targ
 fn only_marks(target: &Target, live: &Live) -> Declaration {
     let mut marked = json!({"apiVersion": target.object.api_version(), "kind": target.id.kind});
     object::set(&mut marked, &["metadata", "name"], target.id.name.as_str());
-    for key in [marks::KEEP, marks::GENERATE, marks::CONFIG_SALT] {
+    for key in [labels::KEEP, labels::GENERATE, labels::CONFIG_SALT] {
         let is_new = |value: &&str| {
-            live.object.annotation(key).is_none_or(|stored| stored != *value && key != marks::CONFIG_SALT)
+            live.object.annotation(key).is_none_or(|stored| stored != *value && key != labels::CONFIG_SALT)
         };
         if let Some(value) = target.object.annotation(key).filter(is_new) {
             object::set(&mut marked, &["metadata", "annotations", key], value);

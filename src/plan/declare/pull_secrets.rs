@@ -5,11 +5,12 @@
 use serde_json::Value;
 
 use super::Current;
-use crate::object::fields::{self, Path};
+use crate::object;
+use crate::object::fields::Path;
+use crate::object::labels::PULL_SECRETS;
 use crate::object::leave::Writing;
-use crate::object::managers::Entry;
-use crate::object::marks::PULL_SECRETS;
-use crate::object::{self, Object};
+use crate::object::managers::ManagerEntry;
+use crate::object::{Object, fields};
 use crate::plan::Declaration;
 
 const FIELD: &str = "imagePullSecrets";
@@ -52,7 +53,7 @@ fn merge(declaration: &mut Declaration, current: &Current) {
         return;
     }
     let (wanted, stored) = (names(&declared), names(live));
-    let is_by_hand = owners.other_owners(&path).any(Entry::is_predecessor);
+    let is_by_hand = owners.other_owners(&path).any(ManagerEntry::is_predecessor);
     let has_additions = owners.controller_of(&path).is_some() || noted.is_some() && !is_by_hand;
     let is_added = |name: &&str| {
         has_additions

@@ -1,10 +1,9 @@
 //! The count of replicas, where an autoscaler chooses it or the template has given it up.
 
 use super::Current;
-use crate::object::fields::{self, Path};
+use crate::object::fields::Path;
 use crate::object::leave::Writing;
-use crate::object::managers::{self};
-use crate::object::{Object, identity};
+use crate::object::{Object, fields, identity, managers};
 use crate::plan::Declaration;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::object::marks::{CONFIG_DIGEST, CONFIG_SALT};
-use crate::object::{self, Id, Object, references};
+use crate::object::labels::{CONFIG_DIGEST, CONFIG_SALT};
+use crate::object::{Id, Object, references};
 use crate::plan::{Change, Declaration, Observed, Step, Target};
-use crate::random;
+use crate::{object, random};
 
 /// Tells each workload which of the documents it reads, and salts those.
 pub fn link(steps: &mut [Step]) -> Result<()> {

@@ -15,7 +15,8 @@ use super::pending::PendingChanges;
 use super::{Change, Goal, Plan, READS_AT_ONCE, Step, each};
 use crate::cluster::{ApiError, Cluster, ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::{Code, Failure};
-use crate::object::{self, Id, Object, identity};
+use crate::object;
+use crate::object::{Id, Object, identity};
 
 /// Where a built-in workload has its Pod's template.
 fn template_path(object: &Value) -> Option<&'static str> {
@@ -67,7 +68,7 @@ fn starts_pods(step: &Step, workload: &Value) -> bool {
         old.0 == new.0 && old.1 >= new.1
     });
     let writes =
-        matches!(step.change, Change::Create(_) | Change::Update(_) | Change::AtItsTurn) && !is_as_before;
+        matches!(step.change, Change::Create(_) | Change::Update(_) | Change::Deferred) && !is_as_before;
     (writes || matches!(step.change, Change::Recreate(_))) && workload["spec"]["replicas"] != 0
 }
 

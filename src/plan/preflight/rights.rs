@@ -12,9 +12,9 @@ use crate::plan::{Change, Plan, READS_AT_ONCE, Step, each};
 fn untried_verbs(step: &Step) -> Vec<&'static str> {
     let hook = step.target.rules.hook.as_ref();
     let mut verbs = match step.change {
-        Change::AtItsTurn if step.live().is_some_and(|live| !live.object.is_terminating()) => vec!["patch"],
-        Change::AtItsTurn => vec!["create", "patch"],
-        Change::Release(_) => vec!["patch"],
+        Change::Deferred if step.live().is_some_and(|live| !live.object.is_terminating()) => vec!["patch"],
+        Change::Deferred => vec!["create", "patch"],
+        Change::LeaveSet(_) => vec!["patch"],
         _ => Vec::new(),
     };
     verbs.extend(hook.filter(|hook| hook.goes_after_success).map(|_| "delete"));

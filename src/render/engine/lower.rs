@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use minijinja::machinery::ast::{self, Expr, Stmt};
-use minijinja::machinery::{Span, parse};
+use minijinja::machinery::ast::{Expr, Stmt};
+use minijinja::machinery::{Span, ast, parse};
 
 use super::scopes::{Kind, Scopes};
 use crate::manifest::trace::File;

@@ -18,15 +18,15 @@ use crate::render::value::{Key, Origin, Value};
 const INCLUDE_COST: usize = 12;
 
 /// One of our values in minijinja's hands, with its truth where `tested` has found it.
-struct Parcel(Value, bool);
+struct Wrapped(Value, bool);
 
-impl std::fmt::Debug for Parcel {
+impl std::fmt::Debug for Wrapped {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("a value")
     }
 }
 
-impl Object for Parcel {
+impl Object for Wrapped {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -37,11 +37,11 @@ impl Object for Parcel {
 }
 
 pub fn wrap(value: Value) -> Carried {
-    Carried::from_object(Parcel(value, false))
+    Carried::from_object(Wrapped(value, false))
 }
 
 pub fn unwrap(carried: &Carried) -> Value {
-    if let Some(Parcel(value, _)) = carried.downcast_object_ref() {
+    if let Some(Wrapped(value, _)) = carried.downcast_object_ref() {
         return value.clone();
     }
     match carried.kind() {
@@ -132,7 +132,7 @@ const PRIMITIVES: &[(&str, Primitive)] = &[
     ("tested", |run, _, value, _| tested(run, unwrap(value))),
     ("alternative", |run, _, value, _| match unwrap(value) {
         undefined @ Value::Marker(_) if run.session.is_condition => {
-            Ok(Carried::from_object(Parcel(undefined, false)))
+            Ok(Carried::from_object(Wrapped(undefined, false)))
         }
         value => tested(run, value),
     }),
@@ -274,5 +274,5 @@ pub fn environment(run: &Arc<Run>) -> Environment<'static> {
 
 fn tested(run: &Run, value: Value) -> Result<Carried> {
     let truth = operators::truth(&value, &run.session)?;
-    Ok(Carried::from_object(Parcel(value, truth)))
+    Ok(Carried::from_object(Wrapped(value, truth)))
 }

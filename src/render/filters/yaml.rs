@@ -12,7 +12,8 @@ use crate::render::python::{compare, print};
 use crate::render::session::Session;
 use crate::render::value::{Origin, Value};
 use crate::render::wire::from_json;
-use crate::yaml::{self, Layout};
+use crate::yaml;
+use crate::yaml::Layout;
 
 pub const FILTERS: Table = &[
     ("to_yaml", |call| dump(call, 0, 2, None)),

@@ -13,14 +13,15 @@ use anyhow::{Context, Result, bail};
 use survey::Survey;
 pub use survey::is_kustomization;
 
-use super::{Entry, Loader};
+use super::{FoundFile, Loader};
 use crate::render::Settings;
-use crate::shutdown::{self, Scratch};
+use crate::shutdown;
+use crate::shutdown::Scratch;
 
 impl Loader<'_> {
-    pub(super) fn kustomize(&mut self, directory: &Entry, settings: Option<&Settings>) -> Result<()> {
-        let root = Entry { label: directory.label.clone(), path: directory.path.canonicalize()? };
-        let Survey { mentioned, replaced, needs_copy, trouble } = Survey::of(&root, self, settings)?;
+    pub(super) fn kustomize(&mut self, directory: &FoundFile, settings: Option<&Settings>) -> Result<()> {
+        let root = FoundFile { label: directory.label.clone(), path: directory.path.canonicalize()? };
+        let Survey { mentioned, replaced, needs_copy, problem } = Survey::of(&root, self, settings)?;
         let scratch = Scratch::temporary()?;
         let mut place = root.path.clone();
         if needs_copy {
@@ -30,7 +31,7 @@ impl Loader<'_> {
         }
         // Our own words are preferred, since kustomize's errors quote what it cannot read.
         let built = self.build(&scratch, &place);
-        let built = built.map_err(|error| trouble.unwrap_or_else(|| error.context(root.label.clone())))?;
+        let built = built.map_err(|error| problem.unwrap_or_else(|| error.context(root.label.clone())))?;
         self.add(&built, &root.label, root.file_name())
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use crate::render::Settings;
-use crate::source::{Entry, Loader};
+use crate::source::{FoundFile, Loader};
 use crate::{text, yaml};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -72,7 +72,7 @@ pub struct Survey {
     /// What was rendered or decrypted.
     pub replaced: BTreeMap<PathBuf, Vec<u8>>,
     pub needs_copy: bool,
-    pub trouble: Option<anyhow::Error>,
+    pub problem: Option<anyhow::Error>,
 }
 
 struct Surveyor<'a, 'b> {
@@ -80,13 +80,13 @@ struct Surveyor<'a, 'b> {
     loader: &'a mut Loader<'b>,
     settings: Option<&'a Settings>,
     /// The kustomizations that led here. A plugin's paths start at the one that lists the plugin.
-    chain: Vec<Entry>,
+    chain: Vec<FoundFile>,
     /// Each kustomization that was visited, with the one that listed it.
     visited: BTreeSet<(PathBuf, Option<PathBuf>)>,
 }
 
 impl Survey {
-    pub fn of(root: &Entry, loader: &mut Loader, settings: Option<&Settings>) -> Result<Self> {
+    pub fn of(root: &FoundFile, loader: &mut Loader, settings: Option<&Settings>) -> Result<Self> {
         let (chain, visited) = Default::default();
         let mut surveyor = Surveyor { survey: Self::default(), loader, settings, chain, visited };
         surveyor.kustomization(root)?;
@@ -96,13 +96,13 @@ impl Survey {
 
 impl Surveyor<'_, '_> {
     fn tolerate<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.survey.trouble.get_or_insert(error)).ok()
+        result.map_err(|error| self.survey.problem.get_or_insert(error)).ok()
     }
 
-    fn kustomization(&mut self, named: &Entry) -> Result<()> {
+    fn kustomization(&mut self, named: &FoundFile) -> Result<()> {
         let Some(name) = kustomization_in(&named.path) else { return Ok(()) };
         self.survey.mentioned.insert(named.path.clone());
-        let directory = Entry { label: named.label.clone(), path: named.path.canonicalize()? };
+        let directory = FoundFile { label: named.label.clone(), path: named.path.canonicalize()? };
         let parent = self.chain.last().map(|parent| parent.path.clone());
         let is_cycle = self.chain.iter().any(|earlier| earlier.path == directory.path);
         if is_cycle || !self.visited.insert((directory.path.clone(), parent)) {
@@ -119,7 +119,7 @@ impl Surveyor<'_, '_> {
         Ok(())
     }
 
-    fn follow(&mut self, directory: &Entry, mention: &Mention) -> Result<()> {
+    fn follow(&mut self, directory: &FoundFile, mention: &Mention) -> Result<()> {
         let Mention { text, role, is_secret } = mention;
         let keyed = text.split_once('=').filter(|_| *role == Role::Data).map(|(_, path)| path);
         let mut entry = directory.child(keyed.unwrap_or(text));
@@ -161,14 +161,14 @@ impl Surveyor<'_, '_> {
     }
 
     /// A plugin's configuration may name its own file, which must not be followed again.
-    fn follow_from_plugin(&mut self, directory: &Entry, mention: &Mention) -> Result<()> {
+    fn follow_from_plugin(&mut self, directory: &FoundFile, mention: &Mention) -> Result<()> {
         let is_known = self.survey.mentioned.contains(&lexical(&directory.path.join(&mention.text)));
         if is_known && mention.role == Role::Manifest { Ok(()) } else { self.follow(directory, mention) }
     }
 
     /// The text of `wanted`, or of the template that serves for it.
-    fn read(&mut self, wanted: &Entry, role: Role) -> Result<Option<String>> {
-        let template = Entry { label: format!("{}.j2", wanted.label), path: with_j2(&wanted.path) };
+    fn read(&mut self, wanted: &FoundFile, role: Role) -> Result<Option<String>> {
+        let template = FoundFile { label: format!("{}.j2", wanted.label), path: with_j2(&wanted.path) };
         let source = match (wanted.path.is_file(), template.path.is_file()) {
             (true, true) if self.settings.is_some() => {
                 bail!("Both {} and {} exist. Keep one.", wanted.label, template.label)
@@ -184,7 +184,7 @@ impl Surveyor<'_, '_> {
         Ok(if role == Role::Data { text.ok() } else { self.tolerate(text) })
     }
 
-    fn content(&mut self, source: &Entry, wanted: &Entry, role: Role) -> Result<Vec<u8>> {
+    fn content(&mut self, source: &FoundFile, wanted: &FoundFile, role: Role) -> Result<Vec<u8>> {
         if let Some(known) = self.survey.replaced.get(&wanted.path) {
             return Ok(known.clone());
         }

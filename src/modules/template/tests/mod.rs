@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Template;
+use super::TemplateModule;
 use crate::cluster::fake::FakeCluster;
-use crate::host::{Site, Standalone};
-use crate::modules::{self, Context, Invocation, Prepared};
+use crate::host::{ExecutionTarget, Standalone};
+use crate::modules;
+use crate::modules::{Context, Invocation, Prepared};
 use crate::object::Object;
 use crate::testing::yaml;
 
@@ -44,12 +45,12 @@ fn run(fake: &FakeCluster, documents: &[Value], options: &str, check_mode: bool)
     json_patch::merge(&mut given, &yaml(&format!("{{{options}}}")));
     let invocation = Invocation { check_mode, ..Invocation::default() };
     let (arguments, task) =
-        modules::parse::<Template>(serde_json::from_value(given).unwrap(), invocation).unwrap();
+        modules::parse::<TemplateModule>(serde_json::from_value(given).unwrap(), invocation).unwrap();
     let mut context = Context::new(task, Arc::new(Standalone::default()), &drop);
     context.network = fake.network();
     fake.take_requests();
-    json!(match modules::prepare::<Template>(arguments, Site::ThisProcess, &mut context) {
-        Prepared::Job(job) => modules::run::<Template>(job, &context),
+    json!(match modules::prepare::<TemplateModule>(arguments, ExecutionTarget::ThisProcess, &mut context) {
+        Prepared::Job(job) => modules::run::<TemplateModule>(job, &context),
         Prepared::Done(result) => result,
     })
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::object::fields::{self, Fields, Path};
-use crate::object::managers::{self, Entry, is_content};
-use crate::object::{Live, Object, content, defaults};
+use crate::object::fields::{Fields, Path};
+use crate::object::managers::{ManagerEntry, is_content};
+use crate::object::{Live, Object, content, defaults, fields, managers};
 
 /// `declared` with the fields that an apply would have left alone, and their managers. Nothing if there are none.
 pub fn over(live: &Live, declared: &Value, manager: &str) -> Option<Live> {
@@ -27,15 +27,15 @@ pub fn over(live: &Live, declared: &Value, manager: &str) -> Option<Live> {
                 fields::value_at(declared, path).is_none() && fields::value_at(&old, path).is_some();
             is_missing && !is_outdated && !is_finalizer && !defaults::is_usual(&old, path)
         };
-        let carried: Fields = fields::leaves(&owned).filter(is_carried).cloned().collect();
-        carried.iter().for_each(|path| fields::copy_at(&mut object, &old, path));
-        owners.extend(managers::narrowed(entry, |path| carried.contains(path)));
+        let preserved: Fields = fields::leaves(&owned).filter(is_carried).cloned().collect();
+        preserved.iter().for_each(|path| fields::copy_at(&mut object, &old, path));
+        owners.extend(managers::narrowed(entry, |path| preserved.contains(path)));
     }
     (!owners.is_empty()).then(|| Live::with_managers(object, &owners))
 }
 
 /// What Kubernetes filled in belongs to the old object, but the count that an autoscaler chose does not.
-fn may_hand_on(entry: &Entry, manager: &str) -> bool {
+fn may_hand_on(entry: &ManagerEntry, manager: &str) -> bool {
     !entry.is_apply_of(manager) && (!entry.is_system() || entry.subresource() == "scale")
 }
 
@@ -65,8 +65,8 @@ mod tests {
                 Some("{data: {a: new}, metadata: {labels: {l: v}}}"),
             ),
         ] {
-            let carried = over(&live(object, &managers), &yaml("{data: {a: new}}"), "us");
-            assert_eq!(carried.map(|live| Value::clone(&live.object)), expected.map(yaml), "{object}");
+            let preserved = over(&live(object, &managers), &yaml("{data: {a: new}}"), "us");
+            assert_eq!(preserved.map(|live| Value::clone(&live.object)), expected.map(yaml), "{object}");
         }
     }
 }

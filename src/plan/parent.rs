@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::apply_set::{self, ApplySet, Record};
+use super::apply_set::{ApplySet, ParentState};
 use super::claims::Claims;
-use super::{DryRuns, Goal, Options, Scope, SetPlan, Step};
+use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, apply_set};
 use crate::cluster::{ApiError, Cluster, Validation};
 use crate::failure::{Code, Failure};
 use crate::state::State;
@@ -89,9 +89,9 @@ pub(super) fn expected_claims(set: Option<&SetPlan>, steps: &[Step]) -> Claims {
 }
 
 /// Says whether the record will change, and tries that where changes are tried.
-pub(super) async fn plan_record(
+pub(super) async fn plan_parent(
     cluster: &Cluster<'_>,
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     steps: &[Step],
     dry_runs: DryRuns,
 ) -> Result<Option<SetPlan>, Failure> {
@@ -106,7 +106,7 @@ pub(super) async fn plan_record(
         let tried = if is_removal {
             cluster.dry_run_delete(set.collection(), &set.name, &Default::default()).await
         } else {
-            let write = set.write(&Record { extent, ..found.clone() });
+            let write = set.write(&ParentState { extent, ..found.clone() });
             cluster.dry_run(write.request(set.collection(), Validation::Strict)).await.map(drop)
         };
         // Its Namespace may be still to come.

@@ -18,28 +18,28 @@ const STRAYS: [(&str, &str); 7] = [
 /// `object` has its namespace already, if its kind has one.
 pub fn find(object: &Value) -> Vec<&'static str> {
     let at = |path: &str| path.split('.').fold(object, |value, key| &value[key]);
-    let only_repeats = |(stray, home): &(&str, &str)| {
-        let has_no_use = *stray == "namespace" && at(home).is_null();
-        !at(stray).is_null() && (has_no_use || content::is_within(at(stray), at(home)))
+    let only_repeats = |(misplaced, home): &(&str, &str)| {
+        let has_no_use = *misplaced == "namespace" && at(home).is_null();
+        !at(misplaced).is_null() && (has_no_use || content::is_within(at(misplaced), at(home)))
     };
-    STRAYS.into_iter().filter(only_repeats).map(|(stray, _)| stray).collect()
+    STRAYS.into_iter().filter(only_repeats).map(|(misplaced, _)| misplaced).collect()
 }
 
 /// Removes and returns those that are known to be no field of the kind.
 pub fn drop(object: &mut Value, is_unknown: impl Fn(&str) -> bool) -> Vec<&'static str> {
-    let strays: Vec<&str> = find(object).into_iter().filter(|stray| is_unknown(stray)).collect();
-    for stray in &strays {
-        match stray.strip_prefix("metadata.") {
+    let misplaced: Vec<&str> = find(object).into_iter().filter(|misplaced| is_unknown(misplaced)).collect();
+    for misplaced in &misplaced {
+        match misplaced.strip_prefix("metadata.") {
             Some(key) => remove(object, "/metadata", key),
-            None => remove(object, "", stray),
+            None => remove(object, "", misplaced),
         };
     }
-    strays
+    misplaced
 }
 
-pub fn warning(stray: &str) -> String {
-    let home = STRAYS.into_iter().find(|(known, _)| *known == stray).unwrap_or_default().1;
-    format!("'{stray}' is in the wrong place and adds nothing to {home}, so it is ignored. Remove it")
+pub fn warning(misplaced: &str) -> String {
+    let home = STRAYS.into_iter().find(|(known, _)| *known == misplaced).unwrap_or_default().1;
+    format!("'{misplaced}' is in the wrong place and adds nothing to {home}, so it is ignored. Remove it")
 }
 
 #[cfg(test)]

@@ -11,10 +11,11 @@ use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
 use crate::failure::{Code, Failure, Stage};
 use crate::manifest::release::Release;
 use crate::manifest::rules::Rules;
-use crate::manifest::{self, Document, Part, Preparation, Source};
-use crate::object::{self, Id, Object, Prerequisite, identity, normalize, project, selector, strays};
+use crate::manifest::{Document, Part, Preparation, Source};
+use crate::object::{Id, Object, Prerequisite, identity, misplaced_keys, normalize, project, selector};
 use crate::render::condition;
 use crate::state::State;
+use crate::{manifest, object};
 
 const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume CustomResourceDefinition APIService StorageClass \
     PriorityClass IngressClass RuntimeClass CSIDriver MutatingWebhookConfiguration ValidatingWebhookConfiguration";
@@ -210,8 +211,10 @@ impl Resolver<'_> {
         }
         project::fold_request_fields(&mut object);
         let is_built_in = identity::is_built_in(object.group());
-        let mut warnings: Vec<String> =
-            strays::drop(&mut object, |_| is_built_in).into_iter().map(strays::warning).collect();
+        let mut warnings: Vec<String> = misplaced_keys::drop(&mut object, |_| is_built_in)
+            .into_iter()
+            .map(misplaced_keys::warning)
+            .collect();
         if self.options.writing.method != Method::Patch {
             let is_a_slip =
                 |key: &&str| goal == Goal::Present && !rules.generated_keys().iter().any(|made| made == key);

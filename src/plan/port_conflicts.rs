@@ -48,7 +48,7 @@ pub fn fail_services(steps: &mut [Step]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::gate::Permit;
+    use crate::plan::deletion_checks::Permit;
     use crate::testing::{plan_options, step};
 
     #[test]

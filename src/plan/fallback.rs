@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{MergeType, Write, WriteOptions, groundwork};
+use super::{MergeType, Write, WriteOptions, pre_apply_patch};
 use crate::cluster::{ApiError, Validation, Verb};
-use crate::object::{self, Live, Object, normalize, project, strays};
+use crate::object;
+use crate::object::{Live, Object, misplaced_keys, normalize, project};
 
 /// The patch types to try, in order.
 fn patch_types(options: &WriteOptions) -> Vec<Verb> {
@@ -22,18 +23,18 @@ pub fn first_patch_type(options: &WriteOptions) -> Verb {
 
 /// Each remedy applies at most once, or removes something from the body, so they come to an end.
 pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &WriteOptions) -> Option<Write> {
-    if let Some(write) = without_strays(write, refusal) {
+    if let Some(write) = without_misplaced_keys(write, refusal) {
         return Some(write);
     }
     match write.verb {
         Verb::Create if project::is_project(&write.body) && refusal.lacks_right("create") => {
             Some(Write { body: Rc::new(project::request_for(&write.body)), ..write.clone() })
         }
-        Verb::Apply { .. } if write.groundwork.is_none() => without_nulls(write, refusal)
+        Verb::Apply { .. } if write.pre_apply_patch.is_none() => without_nulls(write, refusal)
             .or_else(|| without_apply(write, refusal, live, options))
             .or_else(|| {
-                let groundwork = groundwork::for_obstacles(write, refusal, live?)?;
-                Some(Write { groundwork: Some(groundwork), ..write.clone() })
+                let pre_apply_patch = pre_apply_patch::for_obstacles(write, refusal, live?)?;
+                Some(Write { pre_apply_patch: Some(pre_apply_patch), ..write.clone() })
             }),
         Verb::StrategicPatch | Verb::MergePatch => {
             without_rolling_update(write, refusal).or_else(|| next_patch_type(write, refusal, options))
@@ -43,11 +44,12 @@ pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &Wr
 }
 
 /// Only the server knows whether such a key is a field of a custom resource.
-fn without_strays(write: &Write, refusal: &ApiError) -> Option<Write> {
+fn without_misplaced_keys(write: &Write, refusal: &ApiError) -> Option<Write> {
     let mut body = Value::clone(&write.body);
-    let dropped =
-        strays::drop(&mut body, |stray| refusal.has_unknown_field() && refusal.fields().contains(&stray));
-    (!dropped.is_empty()).then(|| Write { body: Rc::new(body), groundwork: None, ..write.clone() })
+    let dropped = misplaced_keys::drop(&mut body, |misplaced| {
+        refusal.has_unknown_field() && refusal.fields().contains(&misplaced)
+    });
+    (!dropped.is_empty()).then(|| Write { body: Rc::new(body), pre_apply_patch: None, ..write.clone() })
 }
 
 fn without_nulls(write: &Write, refusal: &ApiError) -> Option<Write> {
@@ -104,8 +106,8 @@ mod tests {
             verb,
             body,
             manager: "us".into(),
-            peers: Vec::new(),
-            groundwork: None,
+            sibling_managers: Vec::new(),
+            pre_apply_patch: None,
             needs_same_version: false,
         }
     }
@@ -149,7 +151,7 @@ mod tests {
                 &plan_options("{}").writing,
             )
         };
-        assert!(remedy(APPLY).unwrap().groundwork.is_some());
+        assert!(remedy(APPLY).unwrap().pre_apply_patch.is_some());
         assert!(remedy(Verb::Apply { force: false }).is_none());
         assert_eq!(
             remedy(Verb::MergePatch).unwrap().body["spec"],

@@ -21,10 +21,10 @@ pub fn wrap(mut manifests: impl Read) -> std::io::Result<String> {
 
 /// What helm would have printed without the post-renderer. Hooks do not pass through that, and follow the parcel.
 pub(super) fn unwrap(output: &str) -> Result<String> {
-    let (parcel, hooks) = (output.split_once(LABEL))
+    let (wrapped, hooks) = (output.split_once(LABEL))
         .and_then(|(_warnings, rest)| rest.split_once(".\n"))
         .context("helm has not printed what its post-renderer gave it")?;
-    let manifests = text::decode(BASE64_STANDARD.decode(parcel)?).context("what helm has rendered")?;
+    let manifests = text::decode(BASE64_STANDARD.decode(wrapped)?).context("what helm has rendered")?;
     Ok(format!("{}\n{hooks}", manifests.trim()))
 }
 
@@ -38,9 +38,9 @@ mod tests {
         for manifests in
             ["", "---\n# Source: a/templates/a.yaml\nkind: A\ntext: \"é\u{2028}\r.\n\"", LABEL.trim()]
         {
-            let parcel = wrap(manifests.as_bytes()).unwrap();
-            assert!(crate::yaml::read(&parcel).unwrap().documents.is_empty(), "{parcel}");
-            assert_eq!(unwrap(&format!("{parcel}{hook}")).unwrap(), format!("{manifests}\n{hook}"));
+            let wrapped = wrap(manifests.as_bytes()).unwrap();
+            assert!(crate::yaml::read(&wrapped).unwrap().documents.is_empty(), "{wrapped}");
+            assert_eq!(unwrap(&format!("{wrapped}{hook}")).unwrap(), format!("{manifests}\n{hook}"));
         }
     }
 

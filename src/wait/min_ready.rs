@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::troubles::has_probe;
+use super::problems::has_probe;
 use crate::object::Object;
 
 /// The kubelet looks at its containers once a second.

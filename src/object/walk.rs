@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::fields::{self, Path};
-use super::managers::Entry;
+use super::fields;
+use super::fields::Path;
+use super::managers::ManagerEntry;
 
 /// A value somewhere in an object.
 #[derive(Clone)]
@@ -17,8 +18,8 @@ pub struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    pub fn top(object: &'a Value, managers: &'a [Entry]) -> Self {
-        Self { value: object, path: Path::new(), nodes: managers.iter().map(Entry::tree).collect() }
+    pub fn top(object: &'a Value, managers: &'a [ManagerEntry]) -> Self {
+        Self { value: object, path: Path::new(), nodes: managers.iter().map(ManagerEntry::tree).collect() }
     }
 
     /// Those that are picked by their value and their key, or their position in the list.
@@ -96,12 +97,12 @@ pub fn steps(node: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// The part of a manager's tree at `path`, if the manager owns anything there.
-pub fn node_at<'e>(entry: &'e Entry, path: &[String]) -> Option<&'e Value> {
+pub fn node_at<'e>(entry: &'e ManagerEntry, path: &[String]) -> Option<&'e Value> {
     path.iter().try_fold(entry.tree(), |node, step| node.get(step))
 }
 
 /// Whether a manager owns something around `path` as one value, such as a list without keys.
-pub fn owns_whole_around(entry: &Entry, path: &[String]) -> bool {
+pub fn owns_whole_around(entry: &ManagerEntry, path: &[String]) -> bool {
     let is_whole = |node: &Value| node.as_object().is_some_and(|node| node.is_empty());
     (1..path.len()).any(|depth| node_at(entry, &path[..depth]).is_some_and(is_whole))
 }

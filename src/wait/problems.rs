@@ -24,7 +24,7 @@ pub enum Class {
 }
 
 #[derive(Clone, Debug)]
-pub struct Trouble {
+pub struct Problem {
     pub class: Class,
     pub pod: Option<String>,
     pub container: Option<String>,
@@ -61,7 +61,7 @@ fn last_time(event: &Event) -> Option<Timestamp> {
     in_series.map(|time| time.0).or(time(&event.last_timestamp)).or(first.map(|time| time.0))
 }
 
-impl Trouble {
+impl Problem {
     /// The reason and the message are those of a condition, a container's state or an event.
     fn new(class: Class, reason: &Option<String>, message: &Option<String>) -> Self {
         Self {
@@ -102,23 +102,23 @@ fn latest<'e>(events: &[&'e Event], is_wanted: impl Fn(&Event) -> bool) -> Optio
 }
 
 /// `events` are the warnings of the Pod's namespace.
-pub fn of_pod(pod: &Pod, events: &[Event]) -> Vec<Trouble> {
+pub fn of_pod(pod: &Pod, events: &[Event]) -> Vec<Problem> {
     let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Vec::new() };
     let events = events_about(events, "Pod", text(&pod.metadata.name), text(&pod.metadata.uid));
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let mut troubles: Vec<Trouble> =
+    let mut problems: Vec<Problem> =
         containers.filter_map(|status| of_container(spec, status, &events)).collect();
-    if troubles.is_empty() {
-        troubles.extend(of_whole_pod(spec, status, &events));
+    if problems.is_empty() {
+        problems.extend(of_whole_pod(spec, status, &events));
     }
-    for trouble in &mut troubles {
-        trouble.pod.clone_from(&pod.metadata.name);
-        trouble.since = time(&pod.metadata.creation_timestamp);
+    for problem in &mut problems {
+        problem.pod.clone_from(&pod.metadata.name);
+        problem.since = time(&pod.metadata.creation_timestamp);
     }
-    troubles
+    problems
 }
 
-fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option<Trouble> {
+fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option<Problem> {
     let condition = |name: &str, value: &str| {
         status
             .conditions
@@ -127,20 +127,20 @@ fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option
             .find(|condition| condition.type_ == name && condition.status == value)
     };
     if let Some(unscheduled) = condition("PodScheduled", "False") {
-        let mut trouble = Trouble::new(Class::Other, &unscheduled.reason, &unscheduled.message);
-        if trouble.message.contains("unbound") {
+        let mut problem = Problem::new(Class::Other, &unscheduled.reason, &unscheduled.message);
+        if problem.message.contains("unbound") {
             let claims =
                 spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
             let names: Vec<&str> = claims.map(|claim| claim.claim_name.as_str()).collect();
-            trouble.message = format!("it waits for the claim {}: {}", names.join(", "), trouble.message);
+            problem.message = format!("it waits for the claim {}: {}", names.join(", "), problem.message);
         }
-        return Some(trouble);
+        return Some(problem);
     }
     // Events outlast what they tell of, so they count only until the Pod's sandbox and volumes are there.
     let has_started = condition("PodReadyToStartContainers", "True").is_some();
     match text(&status.phase) {
         "Failed" if !text(&status.reason).is_empty() => {
-            Some(Trouble::new(Class::Other, &status.reason, &status.message))
+            Some(Problem::new(Class::Other, &status.reason, &status.message))
         }
         "Pending" if !has_started => {
             let event = latest(events, |event| text(&event.reason) != "FailedScheduling")?;
@@ -148,13 +148,13 @@ fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option
                 ["\" not found", "non-existent"].iter().any(|words| text(&event.message).contains(words));
             let class =
                 if text(&event.reason) == "FailedMount" && is_missing { Class::Config } else { Class::Other };
-            Some(Trouble::new(class, &event.reason, &event.message))
+            Some(Problem::new(class, &event.reason, &event.message))
         }
         _ => None,
     }
 }
 
-fn of_container(spec: &PodSpec, status: &ContainerStatus, events: &[&Event]) -> Option<Trouble> {
+fn of_container(spec: &PodSpec, status: &ContainerStatus, events: &[&Event]) -> Option<Problem> {
     let state = status.state.clone().unwrap_or_default();
     let has_succeeded = state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
         && text(&spec.restart_policy) != "Always";
@@ -167,24 +167,24 @@ fn of_container(spec: &PodSpec, status: &ContainerStatus, events: &[&Event]) -> 
     });
     let last_end = status.last_state.as_ref().and_then(|last| last.terminated.as_ref());
     let waiting = state.waiting.unwrap_or_default();
-    let while_waiting = |class| Trouble::new(class, &waiting.reason, &waiting.message);
-    let trouble = match (text(&waiting.reason), state.terminated.as_ref().or(last_end), &state.running) {
+    let while_waiting = |class| Problem::new(class, &waiting.reason, &waiting.message);
+    let problem = match (text(&waiting.reason), state.terminated.as_ref().or(last_end), &state.running) {
         ("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull", ..) => {
-            let trouble = while_waiting(Class::Image);
-            Trouble {
-                message: format!("the image {} cannot be pulled: {}", status.image, trouble.message),
-                ..trouble
+            let problem = while_waiting(Class::Image);
+            Problem {
+                message: format!("the image {} cannot be pulled: {}", status.image, problem.message),
+                ..problem
             }
         }
         ("CreateContainerConfigError" | "CreateContainerError", ..) => while_waiting(Class::Config),
         (_, Some(end), _) => of_exit(status, end, failed_probe),
         ("", None, Some(running)) if has_probe(spec, &status.name) => {
-            Trouble { started: time(&running.started_at), ..of_probe(failed_probe) }
+            Problem { started: time(&running.started_at), ..of_probe(failed_probe) }
         }
         ("" | "ContainerCreating" | "PodInitializing", None, _) => return None,
         _ => while_waiting(Class::Other),
     };
-    Some(Trouble { container: Some(status.name.clone()), ..trouble })
+    Some(Problem { container: Some(status.name.clone()), ..problem })
 }
 
 /// Whether a probe decides when the container is ready.
@@ -193,13 +193,13 @@ pub fn has_probe(spec: &PodSpec, name: &str) -> bool {
     containers.any(|it| it.name == name && (it.readiness_probe.is_some() || it.startup_probe.is_some()))
 }
 
-fn of_probe(failure: Option<&Event>) -> Trouble {
+fn of_probe(failure: Option<&Event>) -> Problem {
     let plain = Some("it runs, but its probe has not passed".to_owned());
     match failure {
         Some(event) => {
-            Trouble { without_output: plain, ..Trouble::new(Class::Probe, &event.reason, &event.message) }
+            Problem { without_output: plain, ..Problem::new(Class::Probe, &event.reason, &event.message) }
         }
-        None => Trouble::new(Class::Probe, &Some("NotReady".into()), &plain),
+        None => Problem::new(Class::Probe, &Some("NotReady".into()), &plain),
     }
 }
 
@@ -207,7 +207,7 @@ fn of_exit(
     status: &ContainerStatus,
     end: &ContainerStateTerminated,
     failed_probe: Option<&Event>,
-) -> Trouble {
+) -> Problem {
     let state = status.state.as_ref();
     let is_running_again = state.is_some_and(|state| state.running.is_some());
     let exits = i64::from(status.restart_count) + i64::from(!is_running_again);
@@ -227,26 +227,26 @@ fn of_exit(
     let plain = format!("ended with exit code {}{times}", end.exit_code);
     // A container that could not be started has no start time.
     let started = time(&end.started_at).filter(|time| *time > Timestamp::UNIX_EPOCH);
-    Trouble {
+    Problem {
         reason: reason.into(),
         message: format!("{plain}{why}").replace('\n', " "),
         without_output: (reason != "OOMKilled").then_some(plain),
         started: started.or(time(&end.finished_at)),
         exits,
         is_running_again,
-        ..Trouble::new(Class::Exit(end.exit_code.into()), &None, &None)
+        ..Problem::new(Class::Exit(end.exit_code.into()), &None, &None)
     }
 }
 
 /// What an object's own conditions and warnings say, for example about Pods that it could not make. `pods` are those
 /// that it has made. A warning from before `since` may be about what the task has just mended.
-pub fn of_owner(owner: &Value, pods: &[Pod], events: &[Event], since: Option<Timestamp>) -> Option<Trouble> {
+pub fn of_owner(owner: &Value, pods: &[Pod], events: &[Event], since: Option<Timestamp>) -> Option<Problem> {
     if matches!(owner.kind(), "ReplicaSet" | "ReplicationController") {
         let conditions = Vec::<ReplicaSetCondition>::deserialize(&owner["status"]["conditions"]).ok()?;
         let failure =
             conditions.iter().find(|it| text(&it.type_) == "ReplicaFailure" && text(&it.status) == "True")?;
-        let trouble = Trouble::new(Class::Refused, &failure.reason, &failure.message);
-        return Some(Trouble { since: time(&failure.last_transition_time), ..trouble });
+        let problem = Problem::new(Class::Refused, &failure.reason, &failure.message);
+        return Some(Problem { since: time(&failure.last_transition_time), ..problem });
     }
     let newest_pod = pods.iter().filter_map(|pod| time(&pod.metadata.creation_timestamp)).max();
     // That a Job has given up is the verdict, and no cause of it.
@@ -258,7 +258,7 @@ pub fn of_owner(owner: &Value, pods: &[Pod], events: &[Event], since: Option<Tim
     let events = events_about(events, owner.kind(), owner.name(), owner.uid());
     let event = latest(&events, |event| !is_verdict(event) && is_news(event))?;
     let class = if text(&event.reason) == "FailedCreate" { Class::Refused } else { Class::Other };
-    Some(Trouble { since: last_time(event), ..Trouble::new(class, &event.reason, &event.message) })
+    Some(Problem { since: last_time(event), ..Problem::new(class, &event.reason, &event.message) })
 }
 
 #[cfg(test)]
@@ -360,7 +360,7 @@ mod tests {
                 pod_made.map(|second| typed(&format!("metadata: {{creationTimestamp: '{}'}}", time(second))));
             let found = of_owner(&job, &Vec::from_iter(pod), &events, time(since).parse().ok());
             assert_eq!(
-                found.map(|trouble| trouble.class),
+                found.map(|problem| problem.class),
                 expected.then_some(Refused),
                 "{pod_made:?} {since}"
             );

@@ -15,22 +15,22 @@ use super::sealed::{Key, seal, unseal};
 
 /// What the plugin hands in.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Memory {
+pub struct SessionCache {
     /// Random text.
     key: String,
     /// By their `id`.
-    mementos: BTreeMap<String, String>,
+    entries: BTreeMap<String, String>,
 }
 
 /// What it is handed back.
 #[derive(Serialize, Deserialize)]
-pub struct Memento {
+pub struct CacheEntry {
     id: String,
     sealed: String,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Knowledge {
+pub struct Cached {
     pub kinds: Kinds,
     /// The `status` of a credential plugin's answer.
     pub issued: Option<Value>,
@@ -48,34 +48,34 @@ pub struct Kinds {
 pub struct Slot {
     id: String,
     key: Key,
-    pub known: Knowledge,
+    pub known: Cached,
 }
 
-impl Memory {
+impl SessionCache {
     pub fn empty() -> anyhow::Result<Self> {
-        Ok(Self { key: crate::random::text()?, mementos: BTreeMap::new() })
+        Ok(Self { key: crate::random::text()?, entries: BTreeMap::new() })
     }
 
-    pub fn keep(&mut self, memento: Memento) {
-        self.mementos.insert(memento.id, memento.sealed);
+    pub fn keep(&mut self, cache_entry: CacheEntry) {
+        self.entries.insert(cache_entry.id, cache_entry.sealed);
     }
 
     /// `identity` spells out all that the knowledge depends on.
     pub fn slot(&self, identity: &str) -> Slot {
         let key = sha256(format!("{}{identity}", self.key).as_bytes());
         let id = hex::encode(&sha256(&key)[..8]);
-        let known = self.mementos.get(&id).and_then(|sealed| unseal(sealed, &key)).unwrap_or_default();
+        let known = self.entries.get(&id).and_then(|sealed| unseal(sealed, &key)).unwrap_or_default();
         Slot { id, key, known }
     }
 }
 
 impl Slot {
     /// Nothing if the plugin has this already.
-    pub fn seal(&self, knowledge: &Knowledge) -> Option<Memento> {
-        if *knowledge == self.known {
+    pub fn seal(&self, cached: &Cached) -> Option<CacheEntry> {
+        if *cached == self.known {
             return None;
         }
-        Some(Memento { id: self.id.clone(), sealed: seal(knowledge, &self.key)? })
+        Some(CacheEntry { id: self.id.clone(), sealed: seal(cached, &self.key)? })
     }
 }
 
@@ -87,13 +87,13 @@ mod tests {
 
     #[test]
     fn knowledge_comes_back_only_for_the_same_server_user_and_key() {
-        let mut memory = Memory { key: "key".into(), mementos: BTreeMap::new() };
-        let knowledge = Knowledge { issued: Some("hunter2".into()), ..Knowledge::default() };
-        let Memento { id, sealed } = memory.slot("us").seal(&knowledge).unwrap();
+        let mut cache = SessionCache { key: "key".into(), entries: BTreeMap::new() };
+        let cached = Cached { issued: Some("hunter2".into()), ..Cached::default() };
+        let CacheEntry { id, sealed } = cache.slot("us").seal(&cached).unwrap();
         assert!(!String::from_utf8_lossy(&BASE64_STANDARD.decode(&sealed).unwrap()).contains("hunter2"));
-        memory.mementos.insert(id, sealed);
-        assert!(memory.slot("us").known == knowledge && memory.slot("us").seal(&knowledge).is_none());
-        assert!(memory.slot("them").known.issued.is_none());
-        assert!(Memory { key: "other".into(), ..memory }.slot("us").known.issued.is_none());
+        cache.entries.insert(id, sealed);
+        assert!(cache.slot("us").known == cached && cache.slot("us").seal(&cached).is_none());
+        assert!(cache.slot("them").known.issued.is_none());
+        assert!(SessionCache { key: "other".into(), ..cache }.slot("us").known.issued.is_none());
     }
 }

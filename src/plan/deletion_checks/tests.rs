@@ -43,7 +43,7 @@ fn a_member_is_pruned_only_if_it_is_ours_alone() {
             Some(Applier("k8s_template/other.j2".into())),
         ),
         ("", vec!["labeller Apply metadata.labels.l"], None),
-        ("metadata: {annotations: {k8s-template/keep: 'true'}}", vec![], Some(Keep(marks::KEEP))),
+        ("metadata: {annotations: {k8s-template/keep: 'true'}}", vec![], Some(Keep(labels::KEEP))),
         ("metadata: {labels: {k8s-template/applyset-x-v1: 'true'}}", vec![], Some(OtherSet)),
         ("metadata: {annotations: {meta.helm.sh/release-name: r}}", vec![], Some(Owner("Helm".into()))),
         ("metadata: {ownerReferences: [{kind: Db, name: main}]}", vec![], Some(Owner("Db main".into()))),

@@ -16,11 +16,11 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 
-use crate::cluster::batch::Answer;
+use crate::cluster::batch::PathAnswer;
 use crate::{net, random};
 
-struct StandIn<'a> {
-    answers: &'a BTreeMap<String, Answer>,
+struct ApiStub<'a> {
+    answers: &'a BTreeMap<String, PathAnswer>,
     /// Other users of this machine can reach the port, and do not know this start of every path.
     secret: &'a str,
     missed: RefCell<BTreeSet<String>>,
@@ -28,7 +28,7 @@ struct StandIn<'a> {
 
 /// Serves while `work` runs, which gets the URL. Also returns the paths that were asked for in vain.
 pub fn serve<T>(
-    answers: &BTreeMap<String, Answer>,
+    answers: &BTreeMap<String, PathAnswer>,
     work: impl FnOnce(&str) -> T,
 ) -> Result<(T, Vec<String>)> {
     let listener =
@@ -39,8 +39,8 @@ pub fn serve<T>(
     let (stop, stopped) = oneshot::channel::<()>();
     std::thread::scope(|scope| {
         let server = scope.spawn(move || {
-            let stand_in = StandIn { answers, secret, missed: RefCell::default() };
-            net::run(stand_in.listen(listener, stopped)).map(|()| Vec::from_iter(stand_in.missed.take()))
+            let stub = ApiStub { answers, secret, missed: RefCell::default() };
+            net::run(stub.listen(listener, stopped)).map(|()| Vec::from_iter(stub.missed.take()))
         });
         let done = work(&url);
         drop(stop);
@@ -48,7 +48,7 @@ pub fn serve<T>(
     })
 }
 
-impl StandIn<'_> {
+impl ApiStub<'_> {
     async fn listen(&self, listener: TcpListener, mut stopped: oneshot::Receiver<()>) -> Result<()> {
         let (listener, mut connections) =
             (tokio::net::TcpListener::from_std(listener)?, FuturesUnordered::new());
@@ -70,16 +70,16 @@ impl StandIn<'_> {
                 Some(answer) => return response(answer),
                 None => {
                     self.missed.borrow_mut().extend(path.starts_with("/api").then(|| path.to_owned()));
-                    Answer::refused(404, "NotFound", "not found")
+                    PathAnswer::refused(404, "NotFound", "not found")
                 }
             },
-            _ => Answer::refused(403, "Forbidden", "only reads are answered"),
+            _ => PathAnswer::refused(403, "Forbidden", "only reads are answered"),
         };
         response(&refusal)
     }
 }
 
-fn response(answer: &Answer) -> Response<Full<Bytes>> {
+fn response(answer: &PathAnswer) -> Response<Full<Bytes>> {
     let mut response = Response::new(answer.body.to_string().into());
     *response.status_mut() = StatusCode::from_u16(answer.code).unwrap_or(StatusCode::BAD_GATEWAY);
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -92,8 +92,8 @@ mod tests {
 
     #[test]
     fn only_reads_below_the_secret_path_are_answered() {
-        let answers = [("/api".to_owned(), Answer::found("known".into()))].into();
-        let stand_in = StandIn { answers: &answers, secret: "/s", missed: RefCell::default() };
+        let answers = [("/api".to_owned(), PathAnswer::found("known".into()))].into();
+        let stub = ApiStub { answers: &answers, secret: "/s", missed: RefCell::default() };
         for (method, path, code) in [
             ("GET", "/s/api?timeout=1s", 200),
             ("GET", "/api", 403),
@@ -101,8 +101,8 @@ mod tests {
             ("GET", "/s/api/v1", 404),
         ] {
             let request = Request::builder().method(method).uri(path).body(()).unwrap();
-            assert_eq!(stand_in.respond(&request).status(), code, "{method} {path}");
+            assert_eq!(stub.respond(&request).status(), code, "{method} {path}");
         }
-        assert_eq!(Vec::from_iter(stand_in.missed.take()), ["/api/v1"]);
+        assert_eq!(Vec::from_iter(stub.missed.take()), ["/api/v1"]);
     }
 }

@@ -6,27 +6,35 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
-use super::{Goal, Plan, Scope, Step, Write, groundwork};
+use super::{Goal, Plan, Step, TaskScope, Write, pre_apply_patch};
 use crate::cluster::{Cluster, Lookup, ResourceType};
 use crate::failure::Failure;
 use crate::manifest::Part;
 use crate::manifest::release::Release;
-use crate::object::fields::{self, Fields, Path};
-use crate::object::managers::{self, Entry};
-use crate::object::{self, Id, Live, Object, helm, normalize};
+use crate::object;
+use crate::object::fields::{Fields, Path};
+use crate::object::managers::ManagerEntry;
+use crate::object::{Id, Live, Object, fields, helm, managers, normalize};
 
 /// The managers after Helm has let go.
 ///
 /// Only what Helm's `manifests` declare passes to us, and so goes if `body` lacks it. Helm 3 owns the server's
 /// defaults too, and removing one of those could restart Pods. They stay, with no owner.
-fn heirs(live: &Live, manifests: &[Value], declared: &Value, write: &Write) -> Vec<Entry> {
+fn managers_after_takeover(
+    live: &Live,
+    manifests: &[Value],
+    declared: &Value,
+    write: &Write,
+) -> Vec<ManagerEntry> {
     let all = live.managers();
     // A program that embeds Helm goes by its own name.
-    let is_helm = |entry: &&Entry| entry.name() == "helm" || helm::has_release_mark(|keys| entry.owns(keys));
+    let is_helm =
+        |entry: &&ManagerEntry| entry.name() == "helm" || helm::has_release_mark(|keys| entry.owns(keys));
     let names: HashSet<&str> =
-        all.iter().filter(is_helm).map(Entry::name).filter(|name| *name != write.manager).collect();
-    let is_helms = |entry: &Entry| names.contains(entry.name()) && entry.subresource().is_empty();
-    let (helms, mut heirs): (Vec<Entry>, Vec<Entry>) = all.iter().cloned().partition(is_helms);
+        all.iter().filter(is_helm).map(ManagerEntry::name).filter(|name| *name != write.manager).collect();
+    let is_helms = |entry: &ManagerEntry| names.contains(entry.name()) && entry.subresource().is_empty();
+    let (helms, mut managers_after_takeover): (Vec<ManagerEntry>, Vec<ManagerEntry>) =
+        all.iter().cloned().partition(is_helms);
 
     let has = |object: &Value, path: &Path| fields::value_at(object, path).is_some();
     let marks: Fields =
@@ -42,16 +50,16 @@ fn heirs(live: &Live, manifests: &[Value], declared: &Value, write: &Write) -> V
     });
     if !fields.is_empty() {
         managers::add(
-            &mut heirs,
+            &mut managers_after_takeover,
             managers::entry(&write.manager, "Apply", live.object.api_version(), &fields),
         );
     }
-    heirs
+    managers_after_takeover
 }
 
 /// The apply, after a patch that hands Helm's fields to us.
-pub(super) fn inheriting(
-    scope: Scope<'_>,
+pub(super) fn taking_over(
+    scope: TaskScope<'_>,
     step: &Step,
     live: &Live,
     release: &Release,
@@ -66,19 +74,19 @@ pub(super) fn inheriting(
     manifests.iter_mut().for_each(normalize::fold_string_data);
     manifests.iter_mut().for_each(normalize::declare_account_alias);
     manifests.push(Value::clone(&write.body));
-    let managers = heirs(live, &manifests, &step.target.object, &write);
+    let managers = managers_after_takeover(live, &manifests, &step.target.object, &write);
     let is_done = managers == live.managers();
-    let groundwork = match is_done {
-        true => groundwork::for_emptied(&write, live),
-        false => Some(groundwork::for_new_owners(&write, live, &managers)),
+    let pre_apply_patch = match is_done {
+        true => pre_apply_patch::for_emptied(&write, live),
+        false => Some(pre_apply_patch::for_new_owners(&write, live, &managers)),
     };
-    Write { groundwork, ..write }
+    Write { pre_apply_patch, ..write }
 }
 
 /// Adds the steps that end Helm's release: for what has left the chart, and then for its records.
 pub(super) async fn end_helm_release(
     cluster: &Cluster<'_>,
-    scope: Scope<'_>,
+    scope: TaskScope<'_>,
     hooks: &HashSet<Id>,
     plan: &mut Plan,
 ) -> Result<(), Failure> {
@@ -161,12 +169,13 @@ mod tests {
             verb: Verb::Apply { force: true },
             body: yaml("{spec: {kept: 1}}").into(),
             manager: "us".into(),
-            peers: Vec::new(),
-            groundwork: None,
+            sibling_managers: Vec::new(),
+            pre_apply_patch: None,
             needs_same_version: false,
         };
         let manifest = yaml("{spec: {kept: 1, dropped: 1, left: 1, replicas: 3, theirs: 1}}");
-        let managers = spelt(&heirs(&live, &[manifest], &yaml("{spec: {kept: 1, left: 2}}"), &write));
+        let managers =
+            spelt(&managers_after_takeover(&live, &[manifest], &yaml("{spec: {kept: 1, left: 2}}"), &write));
         let [theirs, ours] = &managers[..] else { panic!("{managers:?}") };
         assert_eq!(theirs, "person spec.theirs");
         assert!(

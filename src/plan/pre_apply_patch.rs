@@ -4,35 +4,35 @@ use serde_json::Value;
 
 use super::Write;
 use crate::cluster::{ApiError, Verb};
-use crate::object::fields::{self, Path};
-use crate::object::managers::{self, Entry};
-use crate::object::ownership::Place;
-use crate::object::{Live, Object, displaced, identity, normalize, simulate, takeover};
+use crate::object::fields::Path;
+use crate::object::managers::ManagerEntry;
+use crate::object::walk::Place;
+use crate::object::{Live, Object, displaced, fields, identity, managers, normalize, simulate, takeover};
 
 /// Both patches are JSON patches for the very version that was observed.
 #[derive(Clone, PartialEq)]
-pub struct Groundwork {
+pub struct PreApplyPatch {
     /// It is sent before the apply.
     pub patch: Value,
     /// It has the effect of both, since a dry run cannot take two steps.
-    pub rehearsal: Value,
+    pub dry_run_patch: Value,
     /// Fields of others that go, as they rule out what the manifest says.
     pub removes: Vec<Path>,
 }
 
-impl Groundwork {
+impl PreApplyPatch {
     /// For a patch that changes only who owns what.
-    fn reassigning(write: &Write, live: &Live, managers: &[Entry], removes: Vec<Path>) -> Self {
+    fn reassigning(write: &Write, live: &Live, managers: &[ManagerEntry], removes: Vec<Path>) -> Self {
         let applied = simulate::apply(&write.body, &live.object, managers, &write.manager);
-        let [patch, rehearsal] = [Value::clone(&live.object), applied]
+        let [patch, dry_run_patch] = [Value::clone(&live.object), applied]
             .map(|object| live.patch_to(&Live::with_managers(object, managers)));
-        Self { patch, rehearsal, removes }
+        Self { patch, dry_run_patch, removes }
     }
 }
 
 /// An apply turns a mapping or list that loses its last entry into null, so a patch makes the change instead:
 /// https://github.com/kubernetes/kubernetes/issues/135841
-pub fn for_emptied(write: &Write, live: &Live) -> Option<Groundwork> {
+pub fn for_emptied(write: &Write, live: &Live) -> Option<PreApplyPatch> {
     let is_built_in = identity::is_built_in(live.object.group());
     let is_emptied = |place: &Place| {
         fields::value_at(&live.object, &place.path)
@@ -63,7 +63,7 @@ pub fn for_emptied(write: &Write, live: &Live) -> Option<Groundwork> {
         return None;
     }
     let patch = live.patch_to(&Live::with_managers(applied, &managers));
-    Some(Groundwork { rehearsal: patch.clone(), patch, removes: Vec::new() })
+    Some(PreApplyPatch { dry_run_patch: patch.clone(), patch, removes: Vec::new() })
 }
 
 /// Nobody owns an empty list that has keys, so to an apply such a mapping is as good as empty.
@@ -81,7 +81,7 @@ pub fn dropped_version(refusal: &ApiError) -> Option<&str> {
 
 /// No apply succeeds while any manager's entry names a version that the CRD has dropped:
 /// https://github.com/kubernetes/kubernetes/issues/111937
-pub fn for_dropped_versions(write: &Write, live: &Live, dropped: &[String]) -> Groundwork {
+pub fn for_dropped_versions(write: &Write, live: &Live, dropped: &[String]) -> PreApplyPatch {
     let mut moved = Vec::new();
     for mut entry in live.managers() {
         if entry.api_version.as_ref().is_some_and(|version| dropped.contains(version)) {
@@ -93,17 +93,17 @@ pub fn for_dropped_versions(write: &Write, live: &Live, dropped: &[String]) -> G
 }
 
 /// Puts `managers` in place of those that the object has.
-pub fn for_new_owners(write: &Write, live: &Live, managers: &[Entry]) -> Groundwork {
-    let mut groundwork = Groundwork::reassigning(write, live, managers, Vec::new());
+pub fn for_new_owners(write: &Write, live: &Live, managers: &[ManagerEntry]) -> PreApplyPatch {
+    let mut pre_apply_patch = PreApplyPatch::reassigning(write, live, managers, Vec::new());
     if for_emptied(write, &Live::with_managers(Value::clone(&live.object), managers)).is_some() {
-        groundwork.patch = groundwork.rehearsal.clone();
+        pre_apply_patch.patch = pre_apply_patch.dry_run_patch.clone();
     }
-    groundwork
+    pre_apply_patch
 }
 
 /// Makes the fields that are in the way ours, so that the apply removes them. Nothing if none is in the way, or if
 /// they may not be taken.
-pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<Groundwork> {
+pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<PreApplyPatch> {
     if !refusal.is(422) {
         return None;
     }
@@ -118,12 +118,12 @@ pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<G
         return None;
     }
     let claimed = takeover::claim(live, &write.manager, &paths).managers();
-    Some(Groundwork::reassigning(write, live, &claimed, paths))
+    Some(PreApplyPatch::reassigning(write, live, &claimed, paths))
 }
 
 /// Sections that were mostly ours and have left the manifest, in which others keep a rest that the server refuses:
 /// https://github.com/kubernetes/kubernetes/issues/108081
-fn leftovers(write: &Write, refusal: &ApiError, managers: &[Entry]) -> Vec<Path> {
+fn leftovers(write: &Write, refusal: &ApiError, managers: &[ManagerEntry]) -> Vec<Path> {
     let abandoned = simulate::abandoned(&write.body, managers, &write.manager);
     let section_of = |path: &Path| {
         let depth = (1..path.len()).find(|depth| fields::value_at(&write.body, &path[..*depth]).is_none())?;
@@ -158,8 +158,8 @@ mod tests {
             verb: Verb::Apply { force },
             body: yaml(&format!("{{apiVersion: example.com/v1, spec: {spec}}}")).into(),
             manager: "us".into(),
-            peers: Vec::new(),
-            groundwork: None,
+            sibling_managers: Vec::new(),
+            pre_apply_patch: None,
             needs_same_version: false,
         }
     }

@@ -6,21 +6,22 @@ use super::recorder::Recorder;
 use super::sender::Sender;
 use crate::cluster::{ResourceType, Validation, Verb, WriteRequest};
 use crate::failure::Failure;
-use crate::manifest::release::{self, Stage};
+use crate::manifest::release;
+use crate::manifest::release::ReleaseStage;
 use crate::plan::ReleasePlan;
-use crate::plan::gate::Permit;
+use crate::plan::deletion_checks::Permit;
 
 const MANAGER: &str = "k8s_template-chart";
 
-pub struct ReleaseRecord<'a> {
+pub struct ChartRecord<'a> {
     plan: ReleasePlan,
     sender: &'a Sender<'a>,
     recorder: &'a Recorder<'a>,
     /// What the record says now. `None` if there is no record.
-    stage: Cell<Option<Stage>>,
+    stage: Cell<Option<ReleaseStage>>,
 }
 
-impl<'a> ReleaseRecord<'a> {
+impl<'a> ChartRecord<'a> {
     pub fn new(plan: ReleasePlan, sender: &'a Sender<'a>, recorder: &'a Recorder<'a>) -> Self {
         Self { stage: Cell::new(plan.release.stage), plan, sender, recorder }
     }
@@ -40,7 +41,7 @@ impl<'a> ReleaseRecord<'a> {
         self.move_to(self.plan.release.stage).await
     }
 
-    async fn move_to(&self, stage: Option<Stage>) -> Result<(), Failure> {
+    async fn move_to(&self, stage: Option<ReleaseStage>) -> Result<(), Failure> {
         if stage == self.stage.get() {
             return Ok(());
         }

@@ -4,10 +4,10 @@
 
 use serde_json::Value;
 
-use super::Readiness::{self, Assumed, Failed, Pending, Ready};
-use super::UNSEEN;
+use super::Readiness::{Assumed, Failed, Pending, Ready};
+use super::condition_terms::Meaning;
 use super::conditions::{describe, is_current, truth};
-use super::words::{self, Meaning};
+use super::{Readiness, UNSEEN, condition_terms};
 use crate::object::Object;
 
 /// Where one of these is present, it sums the other conditions up.
@@ -68,10 +68,10 @@ pub fn all_conditions(object: &Value) -> Vec<&Value> {
 
 fn of_condition(object: &Value, condition: &Value, summary: Option<&str>) -> Option<Sign> {
     let (name, is_true) = (condition.text("/type"), truth(condition));
-    let reason = words::of_state(condition.text("/reason"));
+    let reason = condition_terms::of_state(condition.text("/reason"));
     let counts = summary.is_none_or(|summary| summary == name) || ALWAYS_COUNT.contains(&name);
     let against = Some(Err(describe(name, Some(condition))));
-    match words::of_condition(name) {
+    match condition_terms::of_condition(name) {
         Some(Meaning::Good) if counts && !is_current(object, condition) => Some(Err(UNSEEN.into())),
         Some(Meaning::Good) if counts && is_true == Some(true) => Some(Ok(())),
         Some(Meaning::Good) if counts => against,
@@ -104,7 +104,7 @@ fn states(status: &Value, is_wanted: impl Fn(&str) -> bool) -> Vec<Sign> {
             MAIN_STATES.iter().filter_map(|inner| Some((format!("{key}.{inner}"), value[inner].as_str()?))),
         );
     }
-    let sign = |(key, text): (String, &str)| match words::of_state(text)? {
+    let sign = |(key, text): (String, &str)| match condition_terms::of_state(text)? {
         Meaning::Good => Some(Ok(())),
         _ => Some(Err(describe_state(status, &key, text))),
     };

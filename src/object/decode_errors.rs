@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::fields;
-use super::ownership::Place;
+use super::walk::Place;
 
 /// The mappings that hold amounts.
 const AMOUNTS: [&str; 5] = ["limits", "requests", "hard", "capacity", "overhead"];

@@ -9,17 +9,17 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::apply_set::{self, ApplySet, PART_OF};
-use super::manager;
-use super::membership::{self, ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
+use super::apply_set::{ApplySet, PART_OF};
+use super::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
+use super::{apply_set, manager, membership};
 use crate::cluster::{DeleteOptions, Preconditions};
 use crate::manifest::release::Release;
 use crate::manifest::rules;
-use crate::object::fields::{self, Path};
-use crate::object::helm::{self, Hook};
+use crate::object::fields::Path;
+use crate::object::helm::Hook;
 use crate::object::identity::is_built_in;
-use crate::object::managers::{self, Entry, PREFIX, is_content};
-use crate::object::{Id, Live, Object, content, marks, undo};
+use crate::object::managers::{ManagerEntry, PREFIX, is_content};
+use crate::object::{Id, Live, Object, content, fields, helm, labels, managers, undo};
 
 /// The options of a task that say what it may delete, and how.
 #[derive(Clone, Default)]
@@ -27,7 +27,7 @@ pub struct DeletionPolicy {
     pub allow_delete: Vec<String>,
     pub delete_options: Option<DeleteOptions>,
     /// Of the option `rules`, only `keep` counts here.
-    pub rules: Vec<rules::Entry>,
+    pub rules: Vec<rules::RuleEntry>,
 }
 
 #[derive(Clone, Copy)]
@@ -237,7 +237,7 @@ fn check_hook(live: &Live, set: Option<&ApplySet>, policy: &DeletionPolicy) -> R
     object_to(Hook::of(object).is_none().then_some(Objection::NotAHook))?;
     // Helm replaces such a Job all the same, and it could never run again otherwise.
     let counts = |key: &&str| *key != helm::RESOURCE_POLICY || !helm::runs_to_an_end(object);
-    object_to(marks::keep(object).filter(counts).map(Objection::Keep))?;
+    object_to(labels::keep(object).filter(counts).map(Objection::Keep))?;
     object_to(object.is_crd().then_some(Objection::Keep("Helm's rule for CRDs")))?;
     object_to(membership::of_other_sets(set, object).first().map(|_| Objection::OtherSet))?;
     check_guard(object, false, policy)
@@ -247,9 +247,9 @@ fn check_untouched(created: &Live, now: &Live) -> Result<(), Objection> {
     if created.object.uid() != now.object.uid() {
         return Err(Objection::Replaced);
     }
-    object_to(marks::keep(&now.object).map(Objection::Keep))?;
+    object_to(labels::keep(&now.object).map(Objection::Keep))?;
     let gains = undo::gains(&created.managers(), &now.managers(), &created.object, &now.object);
-    let is_edit = |entry: &&Entry| {
+    let is_edit = |entry: &&ManagerEntry| {
         // Controllers annotate and hold whatever they look after.
         let is_bookkeeping = |path: &Path| {
             path.len() < 3 && !is_content(path)
@@ -269,7 +269,7 @@ fn object_to(objection: Option<Objection>) -> Result<(), Objection> {
 pub fn is_protected(object: &Value, set: &ApplySet) -> bool {
     let is_other_parent = object.label(apply_set::ID).is_some_and(|id| id != set.id);
     is_other_parent
-        || marks::keep(object).is_some()
+        || labels::keep(object).is_some()
         || !membership::of_other_sets(Some(set), object).is_empty()
 }
 
@@ -278,7 +278,7 @@ pub fn is_somebodys(live: &Live) -> bool {
     let (object, managers) = (&live.object, live.managers());
     let is_automatic = !object.items("/metadata/ownerReferences").is_empty()
         || object.is("", "ServiceAccount") && object.name() == "default"
-        || !managers.is_empty() && managers.iter().all(Entry::is_system);
+        || !managers.is_empty() && managers.iter().all(ManagerEntry::is_system);
     !is_automatic
 }
 
@@ -287,8 +287,8 @@ pub struct Evidence<'a> {
     live: &'a Live,
     manager: &'a str,
     declared: Option<&'a Value>,
-    pub ours: Vec<Entry>,
-    pub others: Vec<Entry>,
+    pub ours: Vec<ManagerEntry>,
+    pub others: Vec<ManagerEntry>,
 }
 
 impl<'a> Evidence<'a> {
@@ -343,7 +343,7 @@ impl<'a> Evidence<'a> {
         let object = &*self.live.object;
         object_to(object.annotation(ADDED_TO).map(|_| Objection::AddedTo))?;
         self.check_marks(set)?;
-        object_to(self.owner().filter(|owner| owner != marks::KUBECTL_APPLY).map(Objection::Owner))?;
+        object_to(self.owner().filter(|owner| owner != labels::KUBECTL_APPLY).map(Objection::Owner))?;
         let strangers = self.other_content(|entry| !entry.is_predecessor());
         let we_own_content = managers::fields_of(&self.ours).iter().any(is_content);
         object_to(strangers.filter(|_| !we_own_content).map(Objection::NotWhole))
@@ -351,7 +351,7 @@ impl<'a> Evidence<'a> {
 
     fn check_marks(&self, set: Option<&ApplySet>) -> Result<(), Objection> {
         let object = &*self.live.object;
-        object_to(marks::keep(object).or(self.declared.and_then(marks::keep)).map(Objection::Keep))?;
+        object_to(labels::keep(object).or(self.declared.and_then(labels::keep)).map(Objection::Keep))?;
         object_to(membership::of_other_sets(set, object).first().map(|_| Objection::OtherSet))
     }
 
@@ -368,14 +368,14 @@ impl<'a> Evidence<'a> {
             .first()
             .filter(|_| !is_ours(&["metadata", "ownerReferences"]));
         let tool =
-            || marks::other_tool(object, |place, key| is_ours(&["metadata", place, key])).map(str::to_owned);
+            || labels::other_tool(object, |place, key| is_ours(&["metadata", place, key])).map(str::to_owned);
         reference.map(|owner| format!("{} {}", owner.kind(), owner.text("/name"))).or_else(tool)
     }
 
     /// A manager that only updates is a controller or a person at work on our object. One that applies declares it.
     /// On an object that never joined the set, our other managers are the same template without `apply_set`.
-    fn applier(&self, is_member: bool) -> Option<&Entry> {
-        let declares_it = |entry: &&Entry| match entry.name().starts_with(PREFIX) {
+    fn applier(&self, is_member: bool) -> Option<&ManagerEntry> {
+        let declares_it = |entry: &&ManagerEntry| match entry.name().starts_with(PREFIX) {
             true => is_member,
             false => entry.fields().iter().any(is_content),
         };
@@ -383,7 +383,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// A manager, among those that `counts`, with content that we neither own nor declare.
-    pub fn other_content(&self, counts: impl Fn(&Entry) -> bool) -> Option<String> {
+    pub fn other_content(&self, counts: impl Fn(&ManagerEntry) -> bool) -> Option<String> {
         let (object, ours) = (&*self.live.object, managers::fields_of(&self.ours));
         let unowned = managers::unowned_data(object, &[&self.ours[..], &self.others].concat());
         let nobody = managers::entry("unknown", "Update", object.api_version(), &unowned);
@@ -392,7 +392,7 @@ impl<'a> Evidence<'a> {
                 && self.declared.is_none_or(|declared| fields::value_at(declared, path).is_none())
         };
         let has_own_content =
-            |entry: &&Entry| content::chosen(object, &entry.fields()).iter().any(is_theirs_alone);
+            |entry: &&ManagerEntry| content::chosen(object, &entry.fields()).iter().any(is_theirs_alone);
         let mut candidates =
             self.others.iter().chain([&nobody]).filter(|entry| !entry.is_system() && counts(entry));
         candidates.find(has_own_content).map(|entry| entry.name().to_owned())

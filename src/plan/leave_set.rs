@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::apply_set::ApplySet;
-use super::gate::{Evidence, Objection};
+use super::deletion_checks::{Evidence, Objection};
 use super::membership::{ADDED_TO, ADOPTED_FROM};
-use crate::object::fields::{self, Fields, Path, has_below};
-use crate::object::managers::{self, RELEASED, is_content};
-use crate::object::{Live, Object, content, defaults};
+use crate::object::fields::{Fields, Path, has_below};
+use crate::object::managers::{RELEASED, is_content};
+use crate::object::{Live, Object, content, defaults, fields, managers};
 
 /// Which of our fields go with the set's own marks.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,20 +11,20 @@ use tokio::sync::Mutex;
 
 use super::recorder::{EntryHandle, Recorder};
 use super::sender::{ATTEMPTS, Sender, conditional, is_conflict};
-use super::{Effect, Entry};
+use super::{Effect, JournalEntry};
 use crate::cluster::{Validation, WriteState};
 use crate::failure::Failure;
 use crate::object::{Id, Live, Object};
-use crate::plan::apply_set::{self, Extent, Record};
+use crate::plan::apply_set::{Extent, ParentState};
 use crate::plan::claims::Claims;
-use crate::plan::gate::Permit;
+use crate::plan::deletion_checks::Permit;
 use crate::plan::runs::Runs;
-use crate::plan::{Change, Goal, SetPlan, Step, members};
+use crate::plan::{Change, Goal, SetPlan, Step, apply_set, members};
 
 /// Whether an entry's object is a member now, or may be.
-fn is_member(entry: &Entry) -> bool {
+fn is_member(entry: &JournalEntry) -> bool {
     match entry.effect {
-        Effect::Deleted | Effect::Released => false,
+        Effect::Deleted | Effect::LeftSet => false,
         Effect::None => {
             apply_set::stays_a_member(&entry.step) || !matches!(entry.step.change, Change::Skip(_))
         }
@@ -62,7 +62,7 @@ impl<'a> SetParent<'a> {
     pub async fn widen(&self) -> Result<(), Failure> {
         let declared = self.steps_where(|entry| entry.step.target.goal == Goal::Present);
         let extent = self.plan.set.extent_of(&declared);
-        let widen = |record: &mut Record| {
+        let widen = |record: &mut ParentState| {
             record.extent = record.extent.with(&extent);
             if let Some(pass) = &self.plan.pass {
                 record.claims.add(pass, declared.iter().map(|step| &step.target.id));
@@ -119,7 +119,7 @@ impl<'a> SetParent<'a> {
         self.change(false, &|record| change(&mut record.runs)).await.map(drop)
     }
 
-    fn steps_where(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Step> {
+    fn steps_where(&self, is_wanted: impl Fn(&JournalEntry) -> bool) -> Vec<Step> {
         let wanted =
             self.recorder.all().filter(|entry| entry.step().target.joins_set() && is_wanted(&entry.get()));
         wanted.map(|entry| Step::clone(&entry.step())).collect()
@@ -131,7 +131,7 @@ impl<'a> SetParent<'a> {
         may_delete: bool,
         let_go: impl Fn(&mut Claims),
     ) -> Result<(), Failure> {
-        let shrink = |record: &mut Record| {
+        let shrink = |record: &mut ParentState| {
             record.extent = record.extent.without(unused);
             let_go(&mut record.claims);
         };
@@ -145,10 +145,10 @@ impl<'a> SetParent<'a> {
         self.change(false, &|record| record.extent = record.extent.with(&extent)).await.map(drop)
     }
 
-    fn known(&self) -> Result<Record, Failure> {
+    fn known(&self) -> Result<ParentState, Failure> {
         match &*self.live.borrow() {
             Some(parent) => self.plan.set.read(&parent.object),
-            None => Ok(Record::default()),
+            None => Ok(ParentState::default()),
         }
     }
 
@@ -160,7 +160,11 @@ impl<'a> SetParent<'a> {
     }
 
     /// Returns what the parent says afterwards. With `may_delete`, a parent that lists nothing is deleted.
-    async fn change(&self, may_delete: bool, change: &dyn Fn(&mut Record)) -> Result<Record, Failure> {
+    async fn change(
+        &self,
+        may_delete: bool,
+        change: &dyn Fn(&mut ParentState),
+    ) -> Result<ParentState, Failure> {
         // Every host of a play may want to write it at once, and each conflict means that one of them has.
         let mut retries = 0..ATTEMPTS + self.plan.pass.as_ref().map_or(0, |pass| 3 * pass.hosts.len());
         loop {
@@ -196,7 +200,7 @@ impl<'a> SetParent<'a> {
         }
     }
 
-    async fn write(&self, record: &Record, parent: Option<&Live>) -> Result<Rc<Live>, Failure> {
+    async fn write(&self, record: &ParentState, parent: Option<&Live>) -> Result<Rc<Live>, Failure> {
         let set = &self.plan.set;
         let write = conditional(&set.write(record), parent);
         let request = write.request(set.collection(), Validation::Strict);
