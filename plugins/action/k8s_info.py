@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils.action import ModuleAction
+from ..plugin_utils.runner.action import ModuleAction
 
 
 class ActionModule(ModuleAction):

@@ -4,8 +4,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils.action import ModuleAction
-from ..plugin_utils.answers import TemplateAnswers
+from ..plugin_utils.runner.action import ModuleAction
+from ..plugin_utils.templating.answers import TemplateAnswers
 
 
 class ActionModule(ModuleAction):

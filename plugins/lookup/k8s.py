@@ -69,14 +69,13 @@ _list:
 
 from typing import Any
 
+import yaml
 from ansible.errors import AnsibleActionFail, AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
-import yaml
-
-from ..plugin_utils import conversation
-from ..plugin_utils.progress import Progress
+from ..plugin_utils.runner import conversation
+from ..plugin_utils.runner.progress import Progress
 
 
 class LookupModule(LookupBase):

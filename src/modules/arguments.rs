@@ -3,12 +3,11 @@
 //! Errors do not quote values, other than a wrong choice: many are credentials.
 
 use anyhow::{Context, Result, anyhow, bail};
+use base::coerce::{boolean, text};
+use base::suggest::did_you_mean;
+use base::yaml;
+use cluster::object::Object;
 use serde_json::{Map, Value, json};
-
-use crate::coerce::{boolean, text};
-use crate::object::Object;
-use crate::suggest::did_you_mean;
-use crate::yaml;
 
 const CONNECTION: &str = include_str!("../../plugins/doc_fragments/connection.py");
 

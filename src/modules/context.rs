@@ -3,17 +3,16 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use base::environment::Environment;
+use base::masking::Secrets;
+use cluster::transport::Network;
+use cluster::{Access, Cluster, Connection, SessionCache, Writer, transport};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Access, Cluster, Connection, SessionCache, Writer};
-use crate::environment::Environment;
-use crate::failure::Failure;
-use crate::host::{ExecutionTarget, Frontend};
-use crate::net;
-use crate::net::Network;
-use crate::report::{ModuleResult, Notice, Progress};
-use crate::secrets::Secrets;
-use crate::source::Files;
+use crate::engine::failure::Failure;
+use crate::engine::frontend::{ExecutionTarget, Frontend};
+use crate::engine::report::{ModuleResult, Notice, Progress};
+use crate::engine::source::Files;
 
 /// How the task is run, as opposed to what it asks for.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -50,7 +49,14 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(task: Task, frontend: Arc<dyn Frontend>, sink: &'a dyn Fn(Notice)) -> Self {
         let secrets = Secrets::new(task.show_secrets);
-        Self { task, secrets, frontend, network: Arc::new(net::Tcp), sink, warnings: RefCell::default() }
+        Self {
+            task,
+            secrets,
+            frontend,
+            network: Arc::new(transport::Tcp),
+            sink,
+            warnings: RefCell::default(),
+        }
     }
 
     /// What `run` needs of the context that `prepare` had.
@@ -83,7 +89,7 @@ impl<'a> Context<'a> {
         &self,
         work: impl AsyncFnOnce(&Cluster<'_>, Option<&Writer<'_>>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        net::run(async {
+        transport::run(async {
             let writer = Writer::connect(self.access(), &self.secrets).await?;
             let cluster = writer.cluster();
             cluster.warnings().iter().for_each(|warning| self.warn(warning));

@@ -1,14 +1,14 @@
 //! The lookup `k8s`. It reads objects as `k8s_info` does, or facts about the server.
 
+use cluster::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::info::{InfoModule, Query};
 use super::{Context, Module, Prepared, info};
-use crate::failure::Failure;
-use crate::host::ExecutionTarget;
-use crate::object::Object;
-use crate::report::ModuleResult;
+use crate::engine::failure::Failure;
+use crate::engine::frontend::ExecutionTarget;
+use crate::engine::report::ModuleResult;
 
 pub struct LookupModule;
 

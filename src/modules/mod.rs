@@ -7,16 +7,16 @@ mod lookup;
 pub mod template;
 
 use anyhow::bail;
+use base::masking::Secrets;
+use cluster::Connection;
 pub use context::{Context, Invocation, Task};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::cluster::Connection;
-use crate::failure::Failure;
-use crate::host::ExecutionTarget;
-use crate::report::{ModuleResult, Resource};
-use crate::secrets::Secrets;
+use crate::engine::failure::Failure;
+use crate::engine::frontend::ExecutionTarget;
+use crate::engine::report::{ModuleResult, Resource};
 
 /// A module runs in two steps: `prepare` on the controller, then `run` on the task's host.
 ///

@@ -1,4 +1,4 @@
-"""Errors name the template's line. src/render/tracing_tests.rs checks the mapping itself."""
+"""Errors name the template's line. src/engine/manifest/trace/tests.rs checks the mapping itself."""
 
 import pytest
 

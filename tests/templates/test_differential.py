@@ -29,7 +29,7 @@ class ActionModule(ActionBase):
 # Makes every list and dict travel as a large one does.
 ALL_LARGE = """
 from ansible.plugins.callback import CallbackBase
-from ansible_collections.k8s_template.core.plugins.plugin_utils import tables
+from ansible_collections.k8s_template.core.plugins.plugin_utils.templating import tables
 
 class CallbackModule(CallbackBase):
     CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "all_large"

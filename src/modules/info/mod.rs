@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Context, Module, Prepared};
-use crate::failure::Failure;
-use crate::host::ExecutionTarget;
-use crate::report::{ModuleResult, Refusal, ResourceCause, hidden_fields, sentence};
+use crate::engine::failure::Failure;
+use crate::engine::frontend::ExecutionTarget;
+use crate::engine::report::{ModuleResult, Refusal, ResourceCause, hidden_fields, sentence};
 
 pub struct InfoModule;
 

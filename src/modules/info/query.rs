@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors};
-use crate::failure::{Code, Failure};
+use crate::engine::failure::{Code, Failure};
+use crate::engine::wait;
+use crate::engine::wait::{Cause, Search};
 use crate::modules::Context;
-use crate::wait;
-use crate::wait::{Cause, Search};
 
 /// The options of `k8s_info`.
 #[derive(Default, Serialize, Deserialize)]

@@ -3,15 +3,15 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use cluster::ResourceType;
+use cluster::object::{Id, Object};
 use serde_json::Value;
 
 use super::query::{Findings, Reading};
-use crate::cluster::ResourceType;
-use crate::failure::{Code, Failure};
-use crate::manifest::rules::Rules;
-use crate::object::{Id, Object};
-use crate::wait;
-use crate::wait::{Search, Subject, WaitContext, Waiter};
+use crate::engine::failure::{Code, Failure};
+use crate::engine::manifest::rules::Rules;
+use crate::engine::wait;
+use crate::engine::wait::{Search, Subject, WaitContext, Waiter};
 
 /// A match that was found longer ago than this, as before the wait for another, is read again.
 const FRESH_FOR: Duration = Duration::from_millis(500);

@@ -3,19 +3,19 @@
 //! Their meaning and defaults are declared in plugins/modules/k8s_template.py.
 
 use anyhow::{Context, Result};
+use cluster::{DeleteOptions, Validation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{DeleteOptions, Validation};
-use crate::execute::WaitAt;
-use crate::host::Placement;
-use crate::manifest::{images, rules};
+use crate::engine::execute::WaitAt;
+use crate::engine::frontend::Placement;
+use crate::engine::manifest::{images, rules};
+use crate::engine::plan::field_manager::manager::Naming;
+use crate::engine::plan::removal::deletion_checks::DeletionPolicy;
+use crate::engine::plan::{MergeType, Method, OnDrift, WriteOptions};
+use crate::engine::state::State;
+use crate::engine::{execute, plan, report, source, wait};
 use crate::modules::Invocation;
-use crate::plan::deletion_checks::DeletionPolicy;
-use crate::plan::manager::Naming;
-use crate::plan::{MergeType, Method, OnDrift, WriteOptions};
-use crate::state::State;
-use crate::{execute, plan, report, source, wait};
 
 // It has no `Debug`, since definitions and variables hold passwords.
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
 //! Refuses options of `k8s_template` that make no sense, alone or together.
 
 use anyhow::{Result, bail};
+use cluster::object::selector;
 
 use super::Arguments;
-use crate::object::selector;
-use crate::state::State;
+use crate::engine::state::State;
 
 /// Returns the arguments with what they imply, such as `wait` for `wait_until`.
 pub fn checked(mut arguments: Arguments) -> Result<Arguments> {

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use cluster::{Cluster, Writer};
+
 use super::Arguments;
-use crate::cluster::{Cluster, Writer};
-use crate::execute::Observer;
-use crate::failure::{Code, Failure};
-use crate::host::Placement;
-use crate::manifest::Document;
-use crate::manifest::release::Release;
+use crate::engine::execute::Observer;
+use crate::engine::failure::{Code, Failure};
+use crate::engine::frontend::Placement;
+use crate::engine::manifest::Document;
+use crate::engine::manifest::release::Release;
+use crate::engine::plan::TransientRetry;
+use crate::engine::report::{Conclusion, Reporter};
+use crate::engine::{execute, plan};
 use crate::modules::Invocation;
-use crate::plan::TransientRetry;
-use crate::report::{Conclusion, Reporter};
-use crate::{execute, plan};
 
 pub struct Deployment<'a> {
     planning: plan::Options,

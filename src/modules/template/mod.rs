@@ -3,24 +3,26 @@
 mod arguments;
 mod checks;
 mod deploy;
+pub mod dest;
 mod render_only;
 #[cfg(test)]
 mod tests;
 
 pub use arguments::Arguments;
+use base::environment::Environment;
+use cluster::object::conventions::helm;
+use cluster::object::selector;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Context, Module, Prepared};
-use crate::environment::Environment;
-use crate::failure::Failure;
-use crate::host::{ExecutionTarget, Placement};
-use crate::ledger;
-use crate::manifest::Document;
-use crate::object::{helm, selector};
-use crate::report::{Conclusion, Reporter, Resource, TaskOutput, TaskResult};
-use crate::source::{Loaded, Loader};
-use crate::state::State;
+use crate::engine::failure::Failure;
+use crate::engine::frontend::{ExecutionTarget, Placement};
+use crate::engine::manifest::Document;
+use crate::engine::plan::field_manager::ledger;
+use crate::engine::report::{Conclusion, Reporter, Resource, TaskOutput, TaskResult};
+use crate::engine::source::{Loaded, Loader};
+use crate::engine::state::State;
 
 pub struct TemplateModule;
 

@@ -1,14 +1,14 @@
 //! `state: rendered`, which needs no cluster.
 
 use anyhow::{Context, Result};
+use cluster::object::selector;
 use serde_json::Value;
 
-use super::Arguments;
-use crate::manifest::{Document, Preparation};
+use super::{Arguments, dest};
+use crate::engine::manifest;
+use crate::engine::manifest::{Document, Preparation};
+use crate::engine::report::Conclusion;
 use crate::modules::Invocation;
-use crate::object::selector;
-use crate::report::Conclusion;
-use crate::{dest, manifest};
 
 pub fn run(
     options: &Arguments,

@@ -1,5 +1,6 @@
+use cluster::fake::Fault;
+
 use super::*;
-use crate::cluster::fake::Fault;
 
 /// Only a real write has `force` as its first parameter. A dry run has `dryRun` there.
 fn write_of(name: &str) -> String {

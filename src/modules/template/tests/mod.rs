@@ -6,14 +6,14 @@ mod rollback;
 
 use std::sync::Arc;
 
+use cluster::fake::FakeCluster;
+use cluster::object::Object;
 use serde_json::{Value, json};
 
 use super::TemplateModule;
-use crate::cluster::fake::FakeCluster;
-use crate::host::{ExecutionTarget, Standalone};
+use crate::engine::frontend::{ExecutionTarget, Standalone};
 use crate::modules;
 use crate::modules::{Context, Invocation, Prepared};
-use crate::object::Object;
 use crate::testing::yaml;
 
 const ALWAYS: usize = usize::MAX;

@@ -1,5 +1,6 @@
+use cluster::fake::{Fault, line_of};
+
 use super::*;
-use crate::cluster::fake::{Fault, line_of};
 
 #[test]
 fn check_mode_predicts_what_a_run_does_and_writes_nothing() {

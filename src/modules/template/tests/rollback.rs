@@ -1,5 +1,6 @@
+use cluster::fake::Fault;
+
 use super::*;
-use crate::cluster::fake::Fault;
 
 const ROLLBACK: &str = "rollback: true";
 

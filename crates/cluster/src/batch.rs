@@ -1,0 +1,158 @@
+//! Reads that are asked for in one process and may be made in another, on the task's host.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use base::environment::Environment;
+use base::masking::Secrets;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::{Request, header};
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::client::error::ErrorKind;
+use crate::client::retry::Retry;
+use crate::client::{Access, Cluster};
+use crate::discovery::aggregated::Unfolded;
+use crate::discovery::{aggregated, api_path, group_versions, segment};
+use crate::transport::Network;
+use crate::{ApiError, CacheEntry, Connection, SessionCache, sealed, transport};
+
+/// In a path, it stands for the task's namespace, which only the host's kubeconfig may know.
+pub const OWN_NAMESPACE: &str = "{namespace}";
+const GROUPS: &str = "/apis";
+const READS_AT_ONCE: usize = 16;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Batch {
+    pub connection: Connection,
+    pub environment: Environment,
+    pub cache: Option<SessionCache>,
+    pub namespace: Option<String>,
+    /// `/apis` brings the kinds of each group version along.
+    pub paths: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Readings {
+    pub namespace: String,
+    pub answers: BTreeMap<String, PathAnswer>,
+    pub cache_entry: Option<CacheEntry>,
+}
+
+/// The API server's own answer, also a refusal.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PathAnswer {
+    pub code: u16,
+    pub body: Value,
+}
+
+impl PathAnswer {
+    pub fn found(body: Value) -> Self {
+        Self { code: 200, body }
+    }
+
+    pub fn refused(code: u16, reason: &str, message: &str) -> Self {
+        let body = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure",
+            "code": code, "reason": reason, "message": message});
+        Self { code, body }
+    }
+}
+
+impl Batch {
+    pub fn read(&self, network: &Arc<dyn Network>, secrets: &Secrets) -> Result<Readings> {
+        transport::run(async {
+            let access = Access {
+                connection: &self.connection,
+                environment: &self.environment,
+                cache: self.cache.as_ref(),
+                network,
+            };
+            let cluster = Cluster::connect(access, secrets).await?;
+            let namespace = self.namespace.as_deref().unwrap_or(cluster.default_namespace()).to_owned();
+            let mut answers = cluster.answers(&self.paths, &namespace, Retry::Freely).await?;
+            if let Some(groups) = answers.remove(GROUPS) {
+                answers.extend(cluster.discovery_from(groups).await?);
+            }
+            answers.values().for_each(|answer| cluster.catalog.take_in(&answer.body));
+            Ok(Readings { namespace, answers, cache_entry: cluster.cache_entry() })
+        })
+    }
+}
+
+impl Cluster<'_> {
+    /// The answers for the list of groups and for each version in it.
+    async fn discovery_from(&self, groups: PathAnswer) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
+        let Unfolded { groups: body, resources } = aggregated::unfold(groups.body);
+        let known =
+            resources.into_iter().map(|(version, list)| (api_path(&version), PathAnswer::found(list)));
+        let mut answers: BTreeMap<String, PathAnswer> = known.collect();
+        let paths = group_versions(&body)?.into_iter().map(|version| api_path(&version));
+        let missing: Vec<String> = paths.filter(|path| !answers.contains_key(path)).collect();
+        answers.extend(self.answers(&missing, "", Retry::Briefly).await?);
+        answers.insert(GROUPS.into(), PathAnswer { code: groups.code, body });
+        Ok(answers)
+    }
+
+    async fn answers(
+        &self,
+        paths: &[String],
+        namespace: &str,
+        retry: Retry,
+    ) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
+        let read = async |path: &String| {
+            let mut request = Request::get(path.replace(OWN_NAMESPACE, &segment(namespace)));
+            if path == GROUPS {
+                // A server that cannot aggregate gives the plain list of groups.
+                request = request.header(header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
+            }
+            let answer = match self.call(request.body(Vec::new()).map_err(ApiError::malformed)?, retry).await
+            {
+                Ok(reply) => PathAnswer::found(reply.body),
+                Err(error) => match error.kind {
+                    ErrorKind::Status { code, .. } | ErrorKind::BadGateway(Some(code @ 503))
+                        if code != 401 =>
+                    {
+                        PathAnswer::refused(code, error.reason(), &error.message)
+                    }
+                    _ => return Err(error),
+                },
+            };
+            Ok((path.clone(), answer))
+        };
+        stream::iter(paths).map(read).buffer_unordered(READS_AT_ONCE).try_collect().await
+    }
+}
+
+/// A batch on its way to the task's host, with the key for the way back.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RemoteReads {
+    batch: Batch,
+    key: sealed::Key,
+}
+
+impl RemoteReads {
+    pub fn new(batch: Batch) -> Result<Self> {
+        Ok(Self { batch, key: openssl::sha::sha256(base::random::text()?.as_bytes()) })
+    }
+
+    /// On the task's host.
+    pub fn run(&self) -> Option<String> {
+        let secrets = Secrets::new(false);
+        let network: Arc<dyn Network> = Arc::new(transport::Tcp);
+        sealed::seal(
+            &self.batch.read(&network, &secrets).map_err(|error| secrets.scrub(&format!("{error:#}"))),
+            &self.key,
+        )
+    }
+
+    /// On the controller.
+    pub fn open(&self, sealed: &str) -> Result<Readings> {
+        let opened: Option<Result<Readings, String>> = sealed::unseal(sealed, &self.key);
+        opened
+            .unwrap_or_else(|| Err("the answer of the task's host is garbled".into()))
+            .map_err(anyhow::Error::msg)
+    }
+}

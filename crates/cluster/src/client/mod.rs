@@ -1,0 +1,134 @@
+//! The handle through which one task reads one cluster.
+
+pub mod attempt;
+pub mod error;
+pub mod request_log;
+pub mod retry;
+pub mod service;
+pub mod session;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use attempt::Reply;
+use base::environment::Environment;
+use base::masking::Secrets;
+use error::ApiError;
+use http::Request;
+use request_log::RequestLog;
+use retry::{Retry, RetryingClient};
+use serde_json::Value;
+use session::{Login, Sessions};
+
+use crate::cache::{CacheEntry, Cached, SessionCache, Slot};
+use crate::credentials::Earlier;
+use crate::credentials::settings::ConnectionSettings;
+use crate::discovery::Catalog;
+use crate::object::Live;
+use crate::object::kinds::secret_values;
+use crate::transport::Network;
+use crate::{Connection, operator};
+
+/// Reads, watches and dry-runs. Writing takes the [`super::Writer`] that it came from.
+pub struct Cluster<'a> {
+    pub(crate) client: RetryingClient<'a>,
+    pub(crate) catalog: Catalog,
+    slot: Option<Slot>,
+    /// Inside an operator, the uid of the custom resource that is to own what we create.
+    pub(crate) owner: Option<String>,
+    /// A read has been answered by a proxy's cache.
+    pub(crate) is_behind_a_cache: Cell<bool>,
+}
+
+/// What it takes to reach a cluster.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    pub connection: &'a Connection,
+    pub environment: &'a Environment,
+    pub cache: Option<&'a SessionCache>,
+    pub network: &'a Arc<dyn Network>,
+}
+
+impl<'a> Cluster<'a> {
+    /// Gathers settings and credentials. Nothing is sent to the API server yet.
+    pub async fn connect(access: Access<'_>, secrets: &'a Secrets) -> anyhow::Result<Self> {
+        let Access { connection, environment, cache, network } = access;
+        let settings = ConnectionSettings::new(connection, environment, secrets)?;
+        let slot = cache.map(|cache| cache.slot(&settings.identity()));
+        let known = slot.as_ref().map(|slot| slot.known.clone()).unwrap_or_default();
+        let owner = settings.selection.user.username.as_deref().and_then(operator::owner_in);
+        let login = Login {
+            settings,
+            secrets,
+            timeout: Duration::from_secs(connection.request_timeout),
+            network: network.clone(),
+            log: RequestLog::open(environment)?,
+        };
+        let earlier = known.issued.as_ref().map_or(Earlier::None, Earlier::Issued);
+        Ok(Self {
+            client: RetryingClient::new(Sessions::start(login, earlier).await?),
+            catalog: Catalog::remembering(known.kinds),
+            slot,
+            owner,
+            is_behind_a_cache: Cell::new(false),
+        })
+    }
+
+    fn login(&self) -> &Login<'a> {
+        &self.client.sessions.login
+    }
+
+    /// What this call has learnt that the task's next item can use.
+    pub fn cache_entry(&self) -> Option<CacheEntry> {
+        let issued = self.client.sessions.latest().issued.clone();
+        self.slot.as_ref()?.seal(&Cached { kinds: self.catalog.to_remember(), issued })
+    }
+
+    /// Every object from the server passes through here, so that its Secret values are known before any message.
+    pub fn received(&self, object: Value) -> Rc<Live> {
+        let live = Live::new(object);
+        self.learn_secrets(&live.object);
+        Rc::new(live)
+    }
+
+    /// Has the values of a Secret masked from now on.
+    pub fn learn_secrets(&self, object: &Value) {
+        secret_values::learn(self.login().secrets, object);
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.login().settings.default_namespace()
+    }
+
+    /// The option `request_timeout`.
+    pub fn timeout(&self) -> Duration {
+        self.login().timeout
+    }
+
+    /// Warnings about the kubeconfig.
+    pub fn warnings(&self) -> &[String] {
+        &self.login().settings.selection.warnings
+    }
+
+    pub fn server(&self) -> String {
+        self.client.server()
+    }
+
+    pub(crate) async fn call(&self, request: Request<Vec<u8>>, retry: Retry) -> Result<Reply, ApiError> {
+        let result = self.client.call(request, retry).await;
+        match &result {
+            Ok(reply) if reply.is_cached => self.is_behind_a_cache.set(true),
+            // A 404 that names no object means that the whole kind is gone.
+            Err(error) if error.is_not_found() && error.is_about("") => self.catalog.distrust_cache(),
+            _ => {}
+        }
+        result
+    }
+
+    /// Reads a path that is not an object's, such as `/version`.
+    pub(crate) async fn get_path(&self, path: &str, retry: Retry) -> Result<Reply, ApiError> {
+        self.call(Request::get(path).body(Vec::new()).map_err(ApiError::malformed)?, retry).await
+    }
+}

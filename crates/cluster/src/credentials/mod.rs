@@ -1,0 +1,204 @@
+//! Gets a user's token or certificate: from the kubeconfig, a file, an exec plugin or an OIDC provider.
+
+pub mod connection;
+pub mod kubeconfig;
+pub mod oidc;
+pub mod settings;
+
+use std::io::IsTerminal;
+use std::os::unix::process::CommandExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use base::masking::Secrets;
+use base::{shutdown, text, yaml};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use jiff::Timestamp;
+use kube::config::{AuthInfo, ExecConfig};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use settings::{ConnectionSettings, pem};
+
+use crate::object::Object;
+use crate::transport;
+
+#[derive(Default)]
+pub struct Credentials {
+    pub authorization: Option<HeaderValue>,
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    /// The `status` of a plugin's answer, or an OIDC provider's tokens.
+    pub issued: Option<Value>,
+}
+
+/// What is known of the credentials before these.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Earlier<'a> {
+    None,
+    Issued(&'a Value),
+    /// The server has just refused them, or they have run out.
+    Spent(Option<&'a Value>),
+}
+
+pub fn expiry(issued: &Value) -> Option<Timestamp> {
+    issued.text("/expirationTimestamp").parse().ok()
+}
+
+/// A certificate that runs out fails the handshake, and no refusal would make us renew it. Hence the margin.
+fn is_still_good(issued: &Value, now: Timestamp) -> bool {
+    const MARGIN: Duration = Duration::from_secs(10);
+    let expiry = issued.text("/expirationTimestamp");
+    expiry.is_empty() || expiry.parse::<Timestamp>().is_ok_and(|expiry| expiry > now + MARGIN)
+}
+
+/// Whether asking again can give other credentials.
+pub fn can_refresh(settings: &ConnectionSettings) -> bool {
+    let user = &settings.selection.user;
+    user.exec.is_some() || user.token_file.is_some() || user.auth_provider.is_some()
+}
+
+/// The chain and key that the kubeconfig or the options give.
+fn own_certificate(user: &AuthInfo) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+    let chain = pem(
+        "client certificate",
+        user.client_certificate_data.as_deref(),
+        user.client_certificate.as_deref(),
+    )?;
+    let key = pem("client key", exposed(&user.client_key_data), user.client_key.as_deref())?;
+    if chain.is_some() != key.is_some() {
+        bail!("a client certificate and its key must be given together");
+    }
+    Ok(chain.zip(key))
+}
+
+pub async fn obtain(
+    settings: &ConnectionSettings,
+    secrets: &Secrets,
+    timeout: Duration,
+    earlier: Earlier<'_>,
+) -> Result<Credentials> {
+    let user = &settings.selection.user;
+    let (mut identity, mut issued) = (own_certificate(user)?, None);
+    let given = exposed(&user.token).filter(|token| !token.is_empty()).map(str::to_owned);
+    let token = match (&user.token_file, &user.exec, &user.auth_provider) {
+        (Some(file), ..) => {
+            let read = std::fs::read_to_string(file)
+                .with_context(|| format!("the token file {} cannot be read", text::shown_path(file)));
+            Some(read.or_else(|error| given.ok_or(error))?)
+        }
+        _ if given.is_some() => given,
+        // As in client-go, any other credential beats a plugin.
+        (_, Some(_), _) if identity.is_some() || user.password.is_some() => None,
+        (_, Some(exec), _) => {
+            let status: &Value = issued.insert(match earlier {
+                Earlier::Issued(status) if is_still_good(status, Timestamp::now()) => status.clone(),
+                _ => run_plugin(exec, settings, timeout).await?,
+            });
+            let field = |name| Some(status.text(name).to_owned()).filter(|text| !text.is_empty());
+            let certificate = field("/clientCertificateData").zip(field("/clientKeyData"));
+            identity = certificate.map(|(chain, key)| (chain.into(), key.into()));
+            if identity.is_none() && field("/token").is_none() {
+                let program = exec.command.as_deref().unwrap_or_default();
+                bail!("the credential plugin {program} gave neither a token nor a certificate with its key");
+            }
+            field("/token")
+        }
+        (.., Some(provider)) if provider.name == "oidc" => {
+            provider
+                .config
+                .iter()
+                .filter(|(key, _)| key.contains("token") || key.contains("secret"))
+                .for_each(|(_, value)| secrets.learn_credential(value));
+            let tokens =
+                tokio::time::timeout(timeout, oidc::tokens(&provider.config, settings, earlier)).await;
+            let tokens = tokens.unwrap_or_else(|_| Err(anyhow!("no answer in time")));
+            Some(
+                issued
+                    .insert(tokens.context("the OIDC token cannot be refreshed")?)
+                    .text("/id-token")
+                    .to_owned(),
+            )
+        }
+        (.., Some(provider)) => {
+            bail!("the auth provider '{}' is gone from kubectl too. Use its exec plugin", provider.name)
+        }
+        _ => None,
+    };
+    let authorization = match (token, &user.username, exposed(&user.password)) {
+        (Some(token), ..) => {
+            secrets.learn_credential(token.trim());
+            Some(
+                format!("Bearer {}", token.trim())
+                    .parse()
+                    .context("the token holds characters that no token has")?,
+            )
+        }
+        (None, Some(name), Some(password)) => {
+            secrets.learn_credential(password);
+            Some(transport::basic_authorization(&format!("{name}:{password}"))?)
+        }
+        _ => None,
+    };
+    Ok(Credentials { authorization, identity, issued })
+}
+
+fn exposed(secret: &Option<SecretString>) -> Option<&str> {
+    secret.as_ref().map(ExposeSecret::expose_secret)
+}
+
+/// The names and values of the environment variables that the kubeconfig gives a plugin.
+fn variables(exec: &ExecConfig) -> impl Iterator<Item = (&str, &str)> {
+    exec.env.iter().flatten().filter_map(|variable| {
+        Some((variable.get("name")?.as_str(), variable.get("value").map_or("", String::as_str)))
+    })
+}
+
+/// Runs an exec credential plugin, and returns the `status` of its answer.
+async fn run_plugin(exec: &ExecConfig, settings: &ConnectionSettings, timeout: Duration) -> Result<Value> {
+    let program = exec.command.clone().context("the kubeconfig's exec plugin has no command")?;
+    let mut info =
+        json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
+    if exec.provide_cluster_info {
+        let cluster = &settings.selection.cluster;
+        let extension = cluster
+            .extensions
+            .iter()
+            .flatten()
+            .find(|named| named.name == "client.authentication.k8s.io/exec");
+        info["spec"]["cluster"] = json!({
+            "server": cluster.server,
+            "tls-server-name": cluster.tls_server_name,
+            "insecure-skip-tls-verify": settings.tls.is_unverified,
+            "certificate-authority-data": settings.tls.roots.as_ref().map(|pem| BASE64_STANDARD.encode(pem)),
+            "proxy-url": cluster.proxy_url,
+            "config": extension.map(|named| &named.extension),
+        });
+    }
+    let mut command = settings.environment.command(&program);
+    command.args(exec.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", info.to_string());
+    command.envs(variables(exec));
+    // So that what it starts can be ended with it. On a terminal it may have to ask for a code, which takes ours.
+    if !std::io::stdin().is_terminal() {
+        command.process_group(0);
+    }
+    let Ok(output) =
+        tokio::time::timeout(timeout, tokio::task::spawn_blocking(move || shutdown::run(&mut command))).await
+    else {
+        shutdown::end_children();
+        bail!("the credential plugin {program} did not end within request_timeout");
+    };
+    let hint = exec.install_hint.as_ref().map(|hint| format!(" ({})", hint.trim())).unwrap_or_default();
+    let output = output?.with_context(|| format!("the credential plugin {program} cannot be run{hint}"))?;
+    if !output.status.success() {
+        let mut said = String::from_utf8_lossy(&output.stderr).trim().chars().take(600).collect::<String>();
+        // Its variables are often keys, and it may have echoed them.
+        for value in variables(exec).map(|(_, value)| value).filter(|value| value.len() > 7) {
+            said = said.replace(value, "***");
+        }
+        bail!("the credential plugin {program} failed ({}): {said}", output.status);
+    }
+    let answer = yaml::read(&String::from_utf8_lossy(&output.stdout))
+        .ok()
+        .and_then(|answer| answer.documents.first()?.get("status").cloned());
+    answer.with_context(|| format!("the credential plugin {program} printed no ExecCredential"))
+}

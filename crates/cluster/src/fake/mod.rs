@@ -1,0 +1,173 @@
+//! An API server in memory, for tests of our own decisions: what is sent, in which order, and what a fault leads to.
+//!
+//! It stands in for the network, so everything above that is the real code. It knows only the basics of the API.
+//! What Kubernetes itself does is tested against a real kube-apiserver.
+
+mod ownership;
+mod store;
+
+use std::sync::Arc;
+
+use base::environment::Environment;
+use base::masking::Secrets;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use parking_lot::Mutex;
+use regex::Regex;
+use serde_json::{Value, json};
+use store::Store;
+
+use crate::transport::{Network, Proxy, ResponseBody, SendError, Tls, Transport};
+use crate::{Access, Connection, Writer};
+
+pub const SERVER: &str = "https://fake.test";
+
+/// Clones share one state.
+#[derive(Clone, Default)]
+pub struct FakeCluster(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    store: Store,
+    received: Vec<Request<Bytes>>,
+    faults: Vec<Injection>,
+}
+
+/// What happens to a request in place of its normal answer.
+#[derive(Clone)]
+pub enum Fault {
+    /// The server refuses it with this code and reason.
+    Refuse(u16, &'static str),
+    /// The answer has this code and header, and no `Status`.
+    Header(u16, &'static str, &'static str),
+    NoConnection,
+    /// The connection breaks before the server has read the request.
+    LoseRequest,
+    /// The server carries it out, and then the connection breaks.
+    LoseAnswer,
+    /// No answer ever comes.
+    Stall,
+    /// Somebody else gets in just before it.
+    After(Arc<dyn Fn(&FakeCluster) + Send + Sync>),
+}
+
+struct Injection {
+    pattern: Regex,
+    times: usize,
+    fault: Fault,
+}
+
+impl FakeCluster {
+    /// The options that lead here.
+    pub fn connection() -> Value {
+        json!({"host": SERVER, "api_key": "fake-token", "request_timeout": 30})
+    }
+
+    pub fn network(&self) -> Arc<dyn Network> {
+        Arc::new(self.clone())
+    }
+
+    pub async fn connect<'a>(&self, secrets: &'a Secrets) -> Writer<'a> {
+        self.connect_with(Self::connection(), &Environment::default(), secrets).await.expect("valid options")
+    }
+
+    pub async fn connect_with<'a>(
+        &self,
+        options: Value,
+        environment: &Environment,
+        secrets: &'a Secrets,
+    ) -> anyhow::Result<Writer<'a>> {
+        let connection: Connection = serde_json::from_value(options)?;
+        let access = Access { connection: &connection, environment, cache: None, network: &self.network() };
+        Writer::connect(access, secrets).await
+    }
+
+    /// The next `times` requests whose `METHOD PATH?QUERY` matches meet the fault.
+    pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
+        let pattern = Regex::new(pattern).expect("a valid pattern");
+        self.0.lock().faults.push(Injection { pattern, times, fault });
+    }
+
+    /// Creates an object or merges fields into it, as another field manager.
+    pub fn edit(&self, manager: &str, object: Value) {
+        self.0.lock().store.edit(manager, object);
+    }
+
+    pub fn get(&self, kind: &str, name: &str) -> Option<Value> {
+        self.0.lock().store.all(kind).find(|object| object["metadata"]["name"] == name).cloned()
+    }
+
+    pub fn names(&self, kind: &str) -> Vec<String> {
+        let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        self.0.lock().store.all(kind).map(name).collect()
+    }
+
+    /// The requests since the last call of this.
+    pub fn take_requests(&self) -> Vec<Request<Bytes>> {
+        std::mem::take(&mut self.0.lock().received)
+    }
+
+    /// Like [`Self::take_requests`], but only real writes, each as its method and the end of its path.
+    pub fn take_writes(&self) -> Vec<String> {
+        let is_write =
+            |request: &Request<Bytes>| request.method() != "GET" && !line_of(request).contains("dryRun");
+        let describe = |request: Request<Bytes>| {
+            format!("{} {}", request.method(), request.uri().path().rsplit('/').next().unwrap_or_default())
+        };
+        self.take_requests().into_iter().filter(is_write).map(describe).collect()
+    }
+
+    fn fault_for(&self, request: &Request<Bytes>) -> Option<Fault> {
+        let mut state = self.0.lock();
+        state.received.push(request.clone());
+        let line = line_of(request);
+        let injection = state.faults.iter_mut().find(|it| it.times > 0 && it.pattern.is_match(&line))?;
+        injection.times -= 1;
+        Some(injection.fault.clone())
+    }
+
+    async fn respond(self, request: Request<Bytes>) -> Result<Response<ResponseBody>, SendError> {
+        let broken = |may_have_arrived| SendError { may_have_arrived, cause: "an injected fault".into() };
+        let serve = || self.0.lock().store.serve(&request);
+        let mut response = Response::builder();
+        let (code, body) = match self.fault_for(&request) {
+            None => serve(),
+            Some(Fault::Refuse(code, reason)) => store::refusal(code, reason, reason),
+            Some(Fault::Header(code, name, value)) => {
+                response = response.header(name, value);
+                (code, Value::Null)
+            }
+            Some(Fault::NoConnection) => return Err(broken(false)),
+            Some(Fault::LoseRequest) => return Err(broken(true)),
+            Some(Fault::LoseAnswer) => {
+                serve();
+                return Err(broken(true));
+            }
+            Some(Fault::Stall) => std::future::pending().await,
+            Some(Fault::After(act)) => {
+                act(&self);
+                serve()
+            }
+        };
+        let body = Full::new(Bytes::from(body.to_string())).map_err(Into::into).boxed_unsync();
+        Ok(response.status(code).body(body).expect("a valid response"))
+    }
+}
+
+pub fn line_of(request: &Request<Bytes>) -> String {
+    format!("{} {}", request.method(), request.uri().path_and_query().map_or("", |path| path.as_str()))
+}
+
+impl Transport for FakeCluster {
+    fn send(&self, request: Request<Bytes>) -> BoxFuture<'static, Result<Response<ResponseBody>, SendError>> {
+        Box::pin(self.clone().respond(request))
+    }
+}
+
+impl Network for FakeCluster {
+    fn transport(&self, _: &Tls, _: Option<Proxy>) -> anyhow::Result<Arc<dyn Transport>> {
+        Ok(Arc::new(self.clone()))
+    }
+}

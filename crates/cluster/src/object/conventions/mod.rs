@@ -1,0 +1,4 @@
+//! The labels and annotations that we and other tools write on objects.
+
+pub mod helm;
+pub mod labels;

@@ -1,0 +1,67 @@
+//! Keys in the wrong place that only repeat what stands in the right one, such as `name` beside `metadata`.
+
+use serde_json::Value;
+
+use crate::object::compare::content;
+use crate::object::remove;
+
+/// Where each is by mistake, and where it belongs.
+const STRAYS: [(&str, &str); 7] = [
+    ("name", "metadata.name"),
+    ("generateName", "metadata.generateName"),
+    ("namespace", "metadata.namespace"),
+    ("labels", "metadata.labels"),
+    ("annotations", "metadata.annotations"),
+    ("metadata.apiVersion", "apiVersion"),
+    ("metadata.kind", "kind"),
+];
+
+/// `object` has its namespace already, if its kind has one.
+pub fn find(object: &Value) -> Vec<&'static str> {
+    let at = |path: &str| path.split('.').fold(object, |value, key| &value[key]);
+    let only_repeats = |(misplaced, home): &(&str, &str)| {
+        let has_no_use = *misplaced == "namespace" && at(home).is_null();
+        !at(misplaced).is_null() && (has_no_use || content::is_within(at(misplaced), at(home)))
+    };
+    STRAYS.into_iter().filter(only_repeats).map(|(misplaced, _)| misplaced).collect()
+}
+
+/// Removes and returns those that are known to be no field of the kind.
+pub fn drop(object: &mut Value, is_unknown: impl Fn(&str) -> bool) -> Vec<&'static str> {
+    let misplaced: Vec<&str> = find(object).into_iter().filter(|misplaced| is_unknown(misplaced)).collect();
+    for misplaced in &misplaced {
+        match misplaced.strip_prefix("metadata.") {
+            Some(key) => remove(object, "/metadata", key),
+            None => remove(object, "", misplaced),
+        };
+    }
+    misplaced
+}
+
+pub fn warning(misplaced: &str) -> String {
+    let home = STRAYS.into_iter().find(|(known, _)| *known == misplaced).unwrap_or_default().1;
+    format!("'{misplaced}' is in the wrong place and adds nothing to {home}, so it is ignored. Remove it")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::yaml;
+
+    #[test]
+    fn only_a_repetition_is_harmless() {
+        for (object, expected) in [
+            ("{name: a, namespace: b, metadata: {name: a, namespace: b}}", "name namespace"),
+            ("{name: x, namespace: x, metadata: {name: a, namespace: b}}", ""),
+            ("{namespace: b, metadata: {name: a}}", "namespace"),
+            ("{labels: {a: b}, metadata: {labels: {a: b, c: d}}}", "labels"),
+            ("{labels: {a: b, e: f}, metadata: {labels: {a: b}}}", ""),
+            ("{labels: {a: b}, metadata: {}}", ""),
+            ("{kind: K, nmae: a, metadata: {name: a, kind: K}}", "metadata.kind"),
+        ] {
+            let mut object = yaml(object);
+            assert_eq!(drop(&mut object, |_| true).join(" "), expected);
+            assert!(find(&object).is_empty());
+        }
+    }
+}

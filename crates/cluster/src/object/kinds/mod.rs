@@ -1,0 +1,8 @@
+//! What is particular to some kinds: Pods, ConfigMaps, Secrets and Projects.
+
+pub mod generated;
+pub mod pods;
+pub mod project;
+pub mod references;
+pub mod secret;
+pub mod secret_values;

@@ -1,0 +1,58 @@
+//! Finds the values of Secrets in objects and patches, so that they are masked from then on.
+
+use base::masking::Secrets;
+use base::suggest::nearest;
+use serde_json::Value;
+
+use super::{generated, secret};
+use crate::object::Object;
+
+const FIELDS: [&str; 7] = ["data", "stringData", "binaryData", "type", "immutable", "metadata", "spec"];
+
+/// Learns the values of `object` if it is a Secret, and of any Secret inside it.
+pub fn learn(secrets: &Secrets, object: &Value) {
+    for value in generated::keys(object).iter().filter_map(|key| generated::stored(object, key)) {
+        secrets.learn_encoded(value);
+    }
+    if secret::is_or_holds(object) {
+        secret::each(&mut object.clone(), &mut |secret| {
+            for (key, values) in secret.iter().filter(|(key, _)| !secret::is_public(key)) {
+                secrets.learn_value(values);
+                // Unless it is a typo, it may be a line of a value that lacks its indentation.
+                if !FIELDS.contains(&key.trim_start_matches("metadata.")) && nearest(key, FIELDS).is_none() {
+                    secrets.learn_value(&key.as_str().into());
+                }
+            }
+        });
+    }
+}
+
+/// Like [`learn`], for what may be a patch for a Secret, and need not say so.
+pub fn learn_patch(secrets: &Secrets, patch: &Value) {
+    learn(secrets, patch);
+    if patch["kind"].is_null() {
+        ["data", "stringData"].iter().for_each(|field| secrets.learn_value(&patch[field]));
+    }
+    let steps = patch.as_array().map_or(std::slice::from_ref(patch), Vec::as_slice).iter();
+    let is_about_data =
+        |step: &&Value| ["/data", "/stringData"].iter().any(|top| step.text("/path").starts_with(top));
+    steps.filter(is_about_data).for_each(|step| secrets.learn_value(&step["value"]));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn messages_lose_values_in_every_form() {
+        let secrets = Secrets::new(false);
+        learn(
+            &secrets,
+            &json!({"kind": "Secret", "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "sword\"fish", "c": 42}}),
+        );
+        let scrubbed = secrets.scrub(r#"xhunter2 aHVudGVyMg== "sword\"fish" c3dvcmQiZmlzaA== 42 422"#);
+        assert_eq!(scrubbed, r#"x*** *** "***" *** *** 422"#);
+    }
+}

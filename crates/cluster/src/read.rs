@@ -1,0 +1,152 @@
+//! Reading and listing objects.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use k8s_openapi::{NamespaceResourceScope, Resource};
+use kube::core::params::{GetParams, ListParams};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::client::Cluster;
+use crate::client::attempt::Reply;
+use crate::client::error::{ApiError, ErrorKind};
+use crate::client::retry::Retry;
+use crate::object::{Live, Object};
+use crate::operator::PAST_THE_CACHE;
+use crate::{Collection, ResourceType, Selectors};
+
+/// How many objects a list asks for at a time, as in kubectl.
+pub const PAGE_SIZE: usize = 500;
+/// No object is much larger than 3 MiB, so a page of this many always fits into an answer.
+const SMALL_PAGE_SIZE: usize = 50;
+
+pub struct Page {
+    pub items: Vec<Value>,
+    /// Empty on the last page.
+    pub next: String,
+    /// Of the whole collection.
+    pub version: String,
+    pub warnings: Vec<String>,
+    /// It may be out of date.
+    pub is_cached: bool,
+}
+
+impl Cluster<'_> {
+    pub async fn get(&self, collection: Collection<'_>, name: &str) -> Result<Option<Reply>, ApiError> {
+        match self.call(collection.requests()?.get(name, &GetParams::default())?, Retry::Freely).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            Ok(reply) if reply.is_cached => self.confirm(collection, name, reply).await,
+            reply => reply.map(Some),
+        }
+    }
+
+    pub async fn fetch(&self, collection: Collection<'_>, name: &str) -> Result<Option<Rc<Live>>, ApiError> {
+        Ok(self.get(collection, name).await?.map(|reply| self.received(reply.body)))
+    }
+
+    /// After a write whose answer was lost: the object or its absence, if the server answers soon.
+    pub async fn fetch_quickly(&self, collection: Collection<'_>, name: &str) -> Option<Option<Rc<Live>>> {
+        let patience = self.timeout().min(Duration::from_secs(5));
+        tokio::time::timeout(patience, self.fetch(collection, name)).await.ok()?.ok()
+    }
+
+    /// What tells this cluster from any other, however it is reached. Without the right to read that, its address.
+    pub async fn identity(&self) -> String {
+        let namespaces = ResourceType::known("v1", "Namespace", "namespaces", false);
+        let system = self.fetch_quickly(namespaces.within(""), "kube-system").await.flatten();
+        system.map_or_else(|| self.server(), |live| live.object.uid().to_owned())
+    }
+
+    pub async fn page(
+        &self,
+        collection: Collection<'_>,
+        selectors: Selectors<'_>,
+        limit: usize,
+        from: &str,
+    ) -> Result<Page, ApiError> {
+        let mut params = ListParams {
+            limit: u32::try_from(limit).ok(),
+            continue_token: Some(from.to_owned()),
+            ..selectors.for_list()
+        };
+        let mut reply = self.call(collection.requests()?.list(&params)?, Retry::Freely).await?;
+        if reply.is_cached {
+            let labels = params.label_selector.iter().map(String::as_str).chain([PAST_THE_CACHE]);
+            params.label_selector = Some(Vec::from_iter(labels).join(","));
+            reply = self.call(collection.requests()?.list(&params)?, Retry::Freely).await?;
+        }
+        let Reply { mut body, warnings, is_cached, .. } = reply;
+        let items = match body.get_mut("items").map(Value::take) {
+            Some(Value::Array(items)) => items,
+            Some(Value::Null) => Vec::new(),
+            _ => {
+                return Err(ApiError::new(
+                    ErrorKind::BadGateway(None),
+                    "the answer to a list request is not a list",
+                ));
+            }
+        };
+        // Items of built-in kinds come without their type.
+        let typed = |item: Value| {
+            let resource = collection.resource;
+            let header = [("kind", &resource.kind), ("apiVersion", &resource.api_version)]
+                .map(|(key, value)| (key.to_owned(), value.as_str().into()));
+            header
+                .into_iter()
+                .chain(if let Value::Object(fields) = item { fields } else { Default::default() })
+                .collect()
+        };
+        Ok(Page {
+            items: items.into_iter().map(typed).collect(),
+            version: body.resource_version().to_owned(),
+            next: body.text("/metadata/continue").to_owned(),
+            warnings,
+            is_cached,
+        })
+    }
+
+    /// The matching objects of a built-in kind, in their typed form.
+    pub async fn list_of<K>(&self, namespace: &str, selectors: Selectors<'_>) -> Result<Vec<K>, ApiError>
+    where
+        K: Resource<Scope = NamespaceResourceScope> + DeserializeOwned,
+    {
+        let objects = self.list(ResourceType::of::<K>().within(namespace), selectors).await?;
+        let typed: Result<Vec<K>, _> = objects.iter().map(K::deserialize).collect();
+        typed.map_err(|_| {
+            ApiError::new(ErrorKind::BadGateway(None), format!("a listed {} is malformed", K::KIND))
+        })
+    }
+
+    /// Every object that matches.
+    pub async fn list(
+        &self,
+        collection: Collection<'_>,
+        selectors: Selectors<'_>,
+    ) -> Result<Vec<Value>, ApiError> {
+        let mut items = Vec::new();
+        let mut from = String::new();
+        let mut page_size = PAGE_SIZE;
+        let mut restarts = 0..3;
+        loop {
+            match self.page(collection, selectors, page_size, &from).await {
+                Ok(page) => {
+                    items.extend(page.items);
+                    if page.next.is_empty() {
+                        return Ok(items);
+                    }
+                    from = page.next;
+                }
+                Err(error) if error.kind == ErrorKind::TooLarge && page_size == PAGE_SIZE => {
+                    page_size = SMALL_PAGE_SIZE
+                }
+                // The server has forgotten the version that the earlier pages were of.
+                Err(error) if error.is(410) && restarts.next().is_some() => {
+                    items.clear();
+                    from.clear();
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

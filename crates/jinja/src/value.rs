@@ -1,0 +1,508 @@
+//! Template values, modelled on Python's. minijinja carries them around without looking inside.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use base::limits;
+use indexmap::IndexMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::fault::{Cause, Fault, Marker, Result};
+
+pub type List = Arc<Container<Vec<Value>>>;
+pub type Entries = IndexMap<Key, Value>;
+pub type Dict = Arc<Container<Entries>>;
+
+#[derive(Clone)]
+pub enum Value {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Str(Arc<str>),
+    /// Text that Jinja holds to be HTML-safe, which changes what `+` and methods do.
+    Markup(Arc<str>),
+    List(List),
+    Tuple(List),
+    Dict(Dict),
+    Namespace(Dict),
+    Marker(Arc<Marker>),
+    Omit,
+    /// What an inline `if` without `else` gives when false.
+    Blank,
+    /// A Python object, such as `hostvars` or a date. Ansible does everything that involves it.
+    Foreign {
+        handle: u64,
+        is_mapping: bool,
+    },
+    /// A global function such as `range` or `lookup`.
+    Global(&'static str),
+    /// A macro, an imported module or `loop`.
+    Engine(minijinja::Value),
+    /// Only inside a container: a part of a large value, or one that is itself a template. It comes on first use.
+    Lazy(Arc<Lazy>),
+}
+
+pub struct Lazy {
+    outcome: LazyLock<Result, Box<dyn FnOnce() -> Result + Send>>,
+    /// It passes to the value, once that has come.
+    is_entangled: AtomicBool,
+}
+
+impl Lazy {
+    fn if_come(&self) -> Option<&Value> {
+        LazyLock::get(&self.outcome)?.as_ref().ok()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// Written in the template. Ansible copies it whenever it is passed to a call.
+    Literal,
+    /// From a variable or a call. Ansible passes it by reference.
+    Managed,
+    /// From `range`, which acts as a list only in part.
+    Range,
+    /// From `groupby`: a pair whose parts are also called `grouper` and `list`.
+    Group,
+}
+
+/// An estimate of a value's extent, kept so that runaway growth is caught in constant time.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    bytes: usize,
+    depth: usize,
+}
+
+impl Extent {
+    const ITEM_BYTES: usize = limits::TEXT_BYTES / limits::ITEMS;
+
+    fn holding(self, child: &Value) -> Self {
+        let child = child.extent();
+        let bytes = self.bytes.saturating_add(child.bytes).saturating_add(Self::ITEM_BYTES);
+        Self { bytes, depth: self.depth.max(child.depth + 1) }
+    }
+
+    fn check(self) -> Result<()> {
+        if self.depth > limits::NESTING {
+            return Err(Fault::Fatal(format!(
+                "a value is nested deeper than the limit of {}",
+                limits::NESTING
+            )));
+        }
+        check_bytes(self.bytes)
+    }
+}
+
+pub fn check_bytes(bytes: usize) -> Result<()> {
+    if bytes > limits::TEXT_BYTES {
+        return Err(Fault::Fatal(format!(
+            "a value or the output passes the limit of 256 MiB or {} items",
+            limits::ITEMS
+        )));
+    }
+    Ok(())
+}
+
+pub fn check_items(items: usize) -> Result<()> {
+    check_bytes(items.saturating_mul(Extent::ITEM_BYTES))
+}
+
+pub struct Container<T> {
+    content: Mutex<T>,
+    extent: Mutex<Extent>,
+    pub origin: Origin,
+    /// Ansible may share it with other values where we do not, or the reverse, so it must not be changed.
+    is_entangled: AtomicBool,
+    /// By this the host knows it, so that it need not be sent back unless it has changed.
+    handle: OnceLock<u64>,
+    has_changed: AtomicBool,
+}
+
+impl<T: Clone> Container<T> {
+    fn new(extent: Extent, content: T, origin: Origin) -> Arc<Self> {
+        let (content, extent) = (Mutex::new(content), Mutex::new(extent));
+        Arc::new(Self {
+            content,
+            extent,
+            origin,
+            is_entangled: AtomicBool::new(false),
+            handle: OnceLock::new(),
+            has_changed: AtomicBool::new(false),
+        })
+    }
+
+    /// The content, lazy parts unevaluated. Evaluate nothing while holding it.
+    pub fn lock(&self) -> impl Deref<Target = T> {
+        self.content.lock()
+    }
+
+    /// As [`Self::lock`], in order to change it.
+    pub fn edit(&self) -> MutexGuard<'_, T> {
+        self.has_changed.store(true, Ordering::Relaxed);
+        self.content.lock()
+    }
+
+    /// A shallow copy of the content, lazy parts unevaluated.
+    pub fn snapshot(&self) -> T {
+        self.lock().clone()
+    }
+
+    /// Accounts for a value that is about to be put in.
+    pub fn admit(self: &Arc<Self>, child: &Value) -> Result<()> {
+        if child.reaches(Arc::as_ptr(self).cast()) {
+            return Err(Fault::Inexact("a value that contains itself".into()));
+        }
+        let extent = *self.extent.lock();
+        let extent = extent.holding(child);
+        *self.extent.lock() = extent;
+        extent.check()
+    }
+}
+
+impl Container<Vec<Value>> {
+    /// Every item, evaluated. An undefined one is a fault, as it is for Ansible's filters.
+    pub fn items(&self) -> Result<Vec<Value>> {
+        self.snapshot().into_iter().map(|item| item.force()?.defined()).collect()
+    }
+}
+
+impl Container<Entries> {
+    pub fn get(&self, key: &Key) -> Result<Option<Value>> {
+        let found = self.lock().get(key).cloned();
+        found.map(Value::force).transpose()
+    }
+
+    pub fn keys(&self) -> Vec<Value> {
+        self.lock().keys().map(|key| key.0.clone()).collect()
+    }
+
+    /// Every key and value, evaluated. An undefined value is a fault, as it is for Ansible's filters.
+    pub fn pairs(&self) -> Result<Vec<(Value, Value)>> {
+        self.snapshot().into_iter().map(|(key, value)| Ok((key.0, value.force()?.defined()?))).collect()
+    }
+}
+
+fn new_list(items: Vec<Value>, origin: Origin) -> List {
+    Container::new(items.iter().fold(Extent::default(), Extent::holding), items, origin)
+}
+
+impl Value {
+    pub fn list(items: Vec<Value>) -> Self {
+        Self::list_from(Origin::Managed, items)
+    }
+
+    pub fn list_from(origin: Origin, items: Vec<Value>) -> Self {
+        Self::List(new_list(items, origin))
+    }
+
+    pub fn tuple(items: Vec<Value>) -> Self {
+        Self::Tuple(new_list(items, Origin::Literal))
+    }
+
+    pub fn dict(entries: Entries) -> Self {
+        Self::dict_from(Origin::Managed, entries)
+    }
+
+    pub fn dict_from(origin: Origin, entries: Entries) -> Self {
+        Self::Dict(Container::new(entries.values().fold(Extent::default(), Extent::holding), entries, origin))
+    }
+
+    pub fn lazy(get: impl FnOnce() -> Result + Send + 'static) -> Self {
+        Self::Lazy(Arc::new(Lazy {
+            outcome: LazyLock::new(Box::new(get)),
+            is_entangled: AtomicBool::new(false),
+        }))
+    }
+
+    pub fn undefined(message: impl Into<String>) -> Self {
+        Self::Marker(Marker::new(Cause::Undefined(message.into())))
+    }
+
+    fn extent(&self) -> Extent {
+        match self {
+            Self::Str(text) | Self::Markup(text) => Extent { bytes: text.len(), depth: 0 },
+            Self::List(list) | Self::Tuple(list) => *list.extent.lock(),
+            Self::Dict(dict) => *dict.extent.lock(),
+            _ => Extent::default(),
+        }
+    }
+
+    pub fn within_limits(self) -> Result {
+        self.extent().check().map(|()| self)
+    }
+
+    fn reaches(&self, container: *const ()) -> bool {
+        match self {
+            Self::List(list) | Self::Tuple(list) => {
+                Arc::as_ptr(list).cast() == container
+                    || list.lock().iter().any(|item| item.reaches(container))
+            }
+            Self::Dict(dict) => {
+                Arc::as_ptr(dict).cast() == container
+                    || dict.lock().values().any(|value| value.reaches(container))
+            }
+            Self::Lazy(lazy) => lazy.if_come().is_some_and(|value| value.reaches(container)),
+            _ => false,
+        }
+    }
+
+    fn entanglement(&self) -> Option<&AtomicBool> {
+        match self {
+            Self::List(list) | Self::Tuple(list) => Some(&list.is_entangled),
+            Self::Dict(dict) => Some(&dict.is_entangled),
+            Self::Lazy(lazy) => Some(&lazy.is_entangled),
+            _ => None,
+        }
+    }
+
+    pub fn is_entangled(&self) -> bool {
+        self.entanglement().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    pub fn entangle(&self) {
+        if self.entanglement().is_some_and(|flag| !flag.swap(true, Ordering::Relaxed)) {
+            self.entangle_parts();
+        }
+    }
+
+    /// For a shallow copy: Ansible's copy of a variable shares only the parts that were read before.
+    pub fn entangle_parts(&self) {
+        match self {
+            Self::List(list) | Self::Tuple(list) => list.lock().iter().for_each(Self::entangle),
+            Self::Dict(dict) => dict.lock().values().for_each(Self::entangle),
+            Self::Lazy(lazy) => lazy.if_come().into_iter().for_each(Self::entangle),
+            _ => {}
+        }
+    }
+
+    fn handle_slot(&self) -> Option<&OnceLock<u64>> {
+        match self {
+            Self::List(list) => Some(&list.handle),
+            Self::Dict(dict) => Some(&dict.handle),
+            _ => None,
+        }
+    }
+
+    /// For a container of which the host has the original.
+    pub fn known_as(self, handle: Option<u64>) -> Self {
+        if let Some((slot, handle)) = self.handle_slot().zip(handle) {
+            slot.get_or_init(|| handle);
+        }
+        self
+    }
+
+    /// Nothing once it differs from the host's original.
+    pub fn handle(&self) -> Option<u64> {
+        self.handle_slot()?.get().copied().filter(|_| !self.holds_a_change())
+    }
+
+    fn holds_a_change(&self) -> bool {
+        match self {
+            Self::List(list) | Self::Tuple(list) => {
+                list.has_changed.load(Ordering::Relaxed) || list.lock().iter().any(Self::holds_a_change)
+            }
+            Self::Dict(dict) => {
+                dict.has_changed.load(Ordering::Relaxed) || dict.lock().values().any(Self::holds_a_change)
+            }
+            Self::Lazy(lazy) => lazy.if_come().is_some_and(Self::holds_a_change),
+            _ => false,
+        }
+    }
+
+    pub fn group(grouper: Self, items: Vec<Self>) -> Self {
+        Self::Tuple(new_list(vec![grouper, Self::list(items)], Origin::Group))
+    }
+
+    pub fn force(self) -> Result {
+        match self {
+            Self::Lazy(lazy) => {
+                let value = (*lazy.outcome).clone()?;
+                if lazy.is_entangled.load(Ordering::Relaxed) {
+                    value.entangle();
+                }
+                Ok(value)
+            }
+            other => Ok(other),
+        }
+    }
+
+    pub fn defined(self) -> Result {
+        match self {
+            Self::Marker(marker) => Err(Fault::Tripped(marker)),
+            other => Ok(other),
+        }
+    }
+
+    /// The value as a call receives it: see [`Origin`].
+    pub fn passed(&self) -> Self {
+        let pass_all = |list: &List| list.snapshot().iter().map(Self::passed).collect();
+        match self {
+            Self::List(list) if list.origin == Origin::Literal => Self::list(pass_all(list)),
+            Self::Tuple(list) if list.origin == Origin::Literal => {
+                Self::Tuple(new_list(pass_all(list), Origin::Managed))
+            }
+            Self::Dict(dict) if dict.origin == Origin::Literal => {
+                Self::dict(dict.snapshot().into_iter().map(|(key, value)| (key, value.passed())).collect())
+            }
+            other => other.clone(),
+        }
+    }
+
+    pub fn as_str(&self) -> Result<&str> {
+        if let Self::Str(text) = self { Ok(text) } else { Err(self.unexpected()) }
+    }
+
+    /// Booleans count, as in Python.
+    pub fn as_int(&self) -> Result<i64> {
+        match self {
+            Self::Int(number) => Ok(*number),
+            Self::Bool(truth) => Ok(i64::from(*truth)),
+            _ => Err(self.unexpected()),
+        }
+    }
+
+    /// A number as a float, where that loses nothing.
+    pub fn as_float(&self) -> Result<f64> {
+        match self {
+            Self::Float(number) => Ok(*number),
+            _ => Some(self.as_int()?)
+                .filter(|n| n.unsigned_abs() <= 1 << 53)
+                .map(|n| n as f64)
+                .ok_or(Fault::Declined),
+        }
+    }
+
+    pub fn as_dict(&self) -> Result<&Dict> {
+        if let Self::Dict(dict) = self { Ok(dict) } else { Err(self.unexpected()) }
+    }
+
+    /// The fault for meeting this value where native code wants another type.
+    pub fn unexpected(&self) -> Fault {
+        if let Self::Marker(marker) = self { Fault::Tripped(marker.clone()) } else { Fault::Declined }
+    }
+
+    /// What iterating gives, undefined items included.
+    pub fn iterate(&self) -> Result<Vec<Value>> {
+        match self {
+            Self::List(list) | Self::Tuple(list) => list.snapshot().into_iter().map(Self::force).collect(),
+            Self::Dict(dict) => Ok(dict.keys()),
+            Self::Str(text) => {
+                check_items(text.len())?;
+                Ok(text.chars().map(|c| c.to_string().into()).collect())
+            }
+            _ => Err(self.unexpected()),
+        }
+    }
+
+    /// What iterating gives. An undefined item is a fault.
+    pub fn items(&self) -> Result<Vec<Value>> {
+        self.iterate()?.into_iter().map(Self::defined).collect()
+    }
+
+    pub fn truth(&self) -> Result<bool> {
+        Ok(match self {
+            Self::None | Self::Blank => false,
+            Self::Bool(truth) => *truth,
+            Self::Int(number) => *number != 0,
+            Self::Float(number) => *number != 0.0,
+            Self::Str(text) | Self::Markup(text) => !text.is_empty(),
+            Self::List(list) | Self::Tuple(list) => !list.lock().is_empty(),
+            Self::Dict(dict) => !dict.lock().is_empty(),
+            Self::Namespace(_) | Self::Global(_) => true,
+            Self::Engine(value) if value.get_attr("caller").is_ok_and(|caller| !caller.is_undefined()) => {
+                true
+            }
+            _ => return Err(self.unexpected()),
+        })
+    }
+
+    /// Python's name for the type, if it is one of the plain data types.
+    pub fn type_name(&self) -> Result<&'static str> {
+        Ok(match self {
+            Self::None => "NoneType",
+            Self::Bool(_) => "bool",
+            Self::Int(_) => "int",
+            Self::Float(_) => "float",
+            Self::Str(_) => "str",
+            Self::List(list) if list.origin == Origin::Range => "range",
+            Self::List(_) => "list",
+            Self::Tuple(list) if list.origin != Origin::Group => "tuple",
+            Self::Dict(_) => "dict",
+            _ => return Err(self.unexpected()),
+        })
+    }
+}
+
+impl From<bool> for Value {
+    fn from(truth: bool) -> Self {
+        Self::Bool(truth)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<usize> for Value {
+    fn from(count: usize) -> Self {
+        Self::Int(count as i64)
+    }
+}
+
+impl<T: Into<Value>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::list(items.into_iter().map(Into::into).collect())
+    }
+}
+
+/// A hashable value, equal where Python finds keys equal: `1`, `1.0` and `true` are one key.
+#[derive(Clone)]
+pub struct Key(pub Value);
+
+impl Key {
+    pub fn new(value: &Value) -> Result<Self> {
+        match value {
+            Value::None | Value::Bool(_) | Value::Int(_) | Value::Str(_) => {}
+            Value::Float(number) if number.abs() < 1e15 => {}
+            Value::Tuple(list) => list.snapshot().iter().try_for_each(|item| Self::new(item).map(drop))?,
+            _ => return Err(value.unexpected()),
+        }
+        Ok(Self(value.clone()))
+    }
+}
+
+impl From<&str> for Key {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        super::python::compare::equal(&self.0, &other.0).unwrap_or(false)
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match &self.0 {
+            Value::Str(text) => text.hash(state),
+            Value::Float(number) => (*number as i64).hash(state),
+            Value::Tuple(list) => list.snapshot().into_iter().for_each(|item| Self(item).hash(state)),
+            other => other.as_int().unwrap_or(0).hash(state),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Keeps what the binary has learnt for the next item of a loop. crates/cluster/src/cache.rs is the other end."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+import os
+from typing import Any
+
+# A loop over more clusters than this forgets the first.
+MOST_ENTRIES = 8
+
+
+class SessionCache:
+    def __init__(self) -> None:
+        self._key = os.urandom(32).hex()
+        self._entries: dict[str, str] = {}
+
+    def for_binary(self) -> dict[str, Any]:
+        return {"key": self._key, "entries": dict(list(self._entries.items())[-MOST_ENTRIES:])}
+
+    def keep(self, entry: dict[str, str]) -> None:
+        self._entries.pop(entry["id"], None)
+        self._entries[entry["id"]] = entry["sealed"]
+
+
+def of_account(account: str) -> SessionCache:
+    """A worker lives for one task. The playbook's own process, where some lookups run, must remember nothing."""
+    return SessionCache() if multiprocessing.parent_process() is None else _of_this_task(account)
+
+
+@functools.cache
+def _of_this_task(_account: str) -> SessionCache:
+    return SessionCache()

@@ -1,0 +1,81 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Prints the binary's progress, and keeps what it has said of each resource in case it dies."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleActionFail
+from ansible.utils.display import Display
+
+from . import binary, cache
+
+# Any other callback may be read by a program, so with it the lines go to standard error.
+READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
+ACTIONS = "created configured unchanged replaced deleted pruned released failed skipped rolled_back unknown"
+COLOURS = {
+    "unchanged": "COLOR_OK",
+    "failed": "COLOR_ERROR",
+    "unknown": "COLOR_ERROR",
+    "skipped": "COLOR_SKIP",
+    "waiting": "COLOR_VERBOSE",
+    "diff": "COLOR_DIFF_LINES",
+}
+
+
+class Progress:
+    def __init__(self, no_log: bool, variables: dict[str, Any], account: str = "") -> None:
+        self.cache = cache.of_account(account)
+        self._is_silent = no_log
+        has_company = len(variables.get("ansible_play_batch", ())) > 1
+        self._suffix = f"  [{variables.get('inventory_hostname')}]" if has_company else ""
+        callback = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2]
+        self._to_stderr = callback not in READ_BY_PEOPLE.split()
+        self._resources: dict[int, dict[str, Any]] = {}
+        self.result: dict[str, Any] = {}
+
+    def messages(self, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+        """Take in the notices, and yield what calls for action: hello, questions, handoff and result."""
+        for message in _parsed(lines):
+            topic = message.get("tell")
+            if topic == "resource":
+                self._resources[message["index"]] = message["resource"]
+            elif topic == "cache_entry":
+                self.cache.keep(message)
+            elif topic == "line":
+                self._show(message["topic"], message["text"])
+            elif topic == "hello" and message.get("protocol") != binary.PROTOCOL:
+                raise AnsibleActionFail(
+                    f"The binary speaks protocol {message.get('protocol')}, but this collection speaks "
+                    f"{binary.PROTOCOL}. {binary.ADVICE}"
+                )
+            elif topic or "ask" in message:
+                self.result = message.get("result", {})
+                yield message
+
+    def result_so_far(self) -> dict[str, Any]:
+        """What the binary last said of each resource, in the shape of a result."""
+        resources = [self._resources[index] for index in sorted(self._resources)]
+        actions = [resource["action"] for resource in resources]
+        summary = {action: actions.count(action) for action in ACTIONS.split()}
+        changed = any(resource["changed"] for resource in resources)
+        return {"changed": changed, "summary": summary, "resources": resources, "templates": [], "images": []}
+
+    def _show(self, topic: str, text: str) -> None:
+        if not self._is_silent:
+            colour = getattr(constants, COLOURS.get(topic, "COLOR_CHANGED"))
+            Display().display(text + self._suffix, color=colour, stderr=self._to_stderr)
+
+
+def _parsed(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    for line in lines:
+        try:
+            message = json.loads(line)
+        except ValueError:
+            continue  # A login banner, or a line that a crash cut short.
+        if isinstance(message, dict):
+            yield message

@@ -1,0 +1,81 @@
+# Copyright: the k8s_template contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Finds the values that came from the Vault, so that the binary can mask them wherever they land."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from ansible.parsing.vault import is_encrypted_file
+
+from ..runner import private_api
+from . import compat
+
+# Made of other variables, or too large to look through.
+DERIVED = ("vars", "hostvars", "groups", "ansible_facts")
+# A smaller number is a port or a count.
+SMALLEST_PIN = 100_000
+
+
+class VaultedValues:
+    def __init__(self, loader: Any, variables: dict[str, Any]) -> None:
+        self._loader, self._variables = loader, variables
+        # What was decrypted while templates were rendered: by lookups and filters, and for other hosts.
+        self._decrypted: list[bytes] = []
+
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        return compat.noting_decryptions(self._decrypted.append)
+
+    def read_file(self, path: str) -> bytes:
+        """A template or manifest. The binary knows which parts of that are values."""
+        known = len(self._decrypted)
+        content = private_api.decrypted(self._loader, path)
+        del self._decrypted[known:]
+        return content
+
+    def all(self) -> list[str]:
+        found = [text for plain in list(self._decrypted) for text in _in_plaintext(plain)]
+        if compat.has_vault_password(self._loader):
+            # An earlier task may have made a fact of any of them, so it is not enough to know which ones we used.
+            found += _in([value for name, value in self._variables.items() if name not in DERIVED], False)
+            for path, content in compat.loaded_files(self._loader).items():
+                found += _in(content, True) if _is_vault_file(path) else ()
+        return list(dict.fromkeys(found))
+
+
+def _in(value: Any, is_from_vault: bool) -> Iterator[str]:
+    if isinstance(value, (dict, list)):
+        written = compat.unevaluated(value)
+        for item in written.values() if isinstance(written, dict) else written:
+            yield from _in(item, is_from_vault)
+    elif compat.is_encrypted(value):
+        # One that cannot be decrypted cannot be shown either.
+        with contextlib.suppress(Exception):
+            yield str(value)
+    elif isinstance(value, str) or (isinstance(value, int) and value >= SMALLEST_PIN):
+        is_tagged = isinstance(value, str) and compat.is_vaulted(value)
+        if is_from_vault or is_tagged or _is_vault_file(compat.file_of(value)):
+            yield str(value)
+
+
+def _in_plaintext(plain: bytes) -> Iterator[str]:
+    text = plain.decode(errors="replace")
+    yield text
+    with contextlib.suppress(yaml.YAMLError, ValueError):
+        data = yaml.safe_load(text)
+        # A template may pick single values out of it. In a manifest, most are no secret.
+        if isinstance(data, dict) and "apiVersion" not in data:
+            yield from _in(data, True)
+
+
+@functools.cache
+def _is_vault_file(path: str | None) -> bool:
+    try:
+        with open(path or "", "rb") as file:
+            return bool(is_encrypted_file(file, count=64))
+    except OSError:
+        return False

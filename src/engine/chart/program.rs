@@ -1,0 +1,168 @@
+//! Runs `helm`. Values reach it on standard input alone.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use base::environment::Environment;
+use base::shutdown::Scratch;
+use base::{shutdown, text, yaml};
+use cluster::transport;
+use serde_json::Value;
+use url::Url;
+
+use super::{Chart, post_renderer};
+
+/// The first with `--take-ownership`.
+const OLDEST: Version = (3, 17);
+const HOW_TO_INSTALL: &str = "Install Helm 3 or 4 on the controller, on the PATH: see https://helm.sh/docs/intro/install/, \
+    or conda-forge's package kubernetes-helm.";
+
+/// Each of these would lead helm to a cluster, or make it print values.
+const UNWANTED_VARIABLES: &str = "HELM_DEBUG HELM_DRIVER HELM_KUBEAPISERVER HELM_KUBEASGROUPS HELM_KUBEASUSER HELM_KUBECAFILE \
+    HELM_KUBECONTEXT HELM_KUBETOKEN HELM_KUBETLS_SERVER_NAME HELM_KUBEINSECURE_SKIP_TLS_VERIFY KUBERNETES_MASTER \
+    KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT";
+
+/// The major and the minor number.
+type Version = (u32, u32);
+
+pub struct Helm<'a> {
+    environment: &'a Environment,
+    version: Version,
+}
+
+impl<'a> Helm<'a> {
+    pub fn find(environment: &'a Environment) -> Result<Self> {
+        let version = Self { environment, version: OLDEST }.ask_version()?;
+        Ok(Self { environment, version })
+    }
+
+    fn ask_version(&self) -> Result<Version> {
+        let said = run(self.command().args(["version", "--short"]), &[])?;
+        let mut numbers = said.trim().trim_start_matches('v').split('.').map_while(|part| part.parse().ok());
+        let version = numbers.next().zip(numbers.next()).unwrap_or_default();
+        if version < OLDEST {
+            bail!("helm {} is older than {}.{}. {HOW_TO_INSTALL}", said.trim(), OLDEST.0, OLDEST.1);
+        }
+        Ok(version)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.environment.command("helm");
+        for name in UNWANTED_VARIABLES.split_whitespace() {
+            command.env_remove(name);
+        }
+        command.envs([("KUBECONFIG", "/dev/null"), ("KUBECACHEDIR", "/dev/null")]);
+        // The stand-in answers from memory, so client-go need not spare it.
+        command.envs([("HELM_QPS", "10000"), ("HELM_BURST_LIMIT", "10000")]);
+        command
+    }
+
+    /// Fetches a chart once, so that every rendering is of the same version. Returns the archive.
+    pub fn pull(&self, chart: &Chart, ca_cert: Option<&Path>, scratch: &Scratch) -> Result<PathBuf> {
+        let pull = |is_plain: bool| {
+            let mut command = self.command();
+            command.arg("pull").arg("--destination").arg(scratch.path());
+            command.args(chart.repo_url.iter().map(|url| format!("--repo={url}")));
+            command.args(chart.version.iter().map(|version| format!("--version={version}")));
+            command.args(ca_cert.iter().flat_map(|file| [OsString::from("--ca-file"), file.into()]));
+            run(command.args(is_plain.then_some("--plain-http")).args(["--", &chart.reference]), &[])
+        };
+        let as_url =
+            chart.reference.strip_prefix("oci").and_then(|rest| Url::parse(&format!("http{rest}")).ok());
+        match pull(chart.plain_http) {
+            Err(error)
+                if as_url.is_some_and(|url| transport::is_loopback(&url))
+                    && error.to_string().contains("https://") =>
+            {
+                pull(true)
+            }
+            pulled => pulled,
+        }?;
+        let archive = std::fs::read_dir(scratch.path())?.next().context("helm has fetched nothing")?;
+        Ok(archive?.path())
+    }
+}
+
+/// All that one rendering needs.
+pub struct ChartRendering<'a> {
+    pub helm: &'a Helm<'a>,
+    pub chart: &'a Chart,
+    pub path: &'a Path,
+    pub namespace: &'a str,
+    pub values: &'a Value,
+}
+
+pub enum Cluster<'a> {
+    None,
+    At { url: &'a str, cache: &'a Path, is_upgrade: bool },
+}
+
+impl ChartRendering<'_> {
+    pub(super) fn run(&self, cluster: Cluster) -> Result<String> {
+        let mut command = self.helm.command();
+        command.args([
+            "template",
+            "--include-crds",
+            "--values=-",
+            &format!("--namespace={}", self.namespace),
+        ]);
+        // A post-renderer of Helm 4 gets the objects rewritten and unsorted.
+        let uses_post_renderer = self.helm.version.0 == 3 && matches!(cluster, Cluster::At { .. });
+        if uses_post_renderer {
+            command
+                .arg("--post-renderer")
+                .arg(std::env::current_exe()?)
+                .arg("--post-renderer-args=post-renderer");
+        }
+        match cluster {
+            Cluster::None => {
+                command
+                    .args(self.chart.kube_version.iter().map(|version| format!("--kube-version={version}")));
+                command
+                    .args(self.chart.api_versions.iter().map(|version| format!("--api-versions={version}")));
+            }
+            Cluster::At { url, cache, is_upgrade } => {
+                // Without a cache, helm repeats the whole discovery for each object.
+                command.env("KUBECACHEDIR", cache);
+                command
+                    .env("HELM_KUBEAPISERVER", url)
+                    .args(["--dry-run=server", "--disable-openapi-validation"]);
+                // Helm 3 asks for the cluster's version and APIs only with this. Helm 4 refuses both flags at once.
+                command.args((self.helm.version.0 == 3).then_some("--validate"));
+                command.args(is_upgrade.then_some("--is-upgrade"));
+                // Whose the objects are is for the plan to judge.
+                command.arg("--take-ownership");
+            }
+        }
+        command.args(["--", self.chart.release_name()?]).arg(self.path);
+        let output = run(&mut command, yaml::write(self.values).as_bytes())?;
+        if uses_post_renderer { post_renderer::unwrap(&output) } else { Ok(output) }
+    }
+
+    /// For a chart that cannot be rendered without them.
+    pub(super) fn crds(&self) -> Result<Vec<Value>> {
+        let text = run(self.helm.command().args(["show", "crds", "--"]).arg(self.path), &[])?;
+        // Helm 3 joins the files with nothing between them.
+        Ok(yaml::read(&text.replace("\napiVersion:", "\n---\napiVersion:"))?.documents)
+    }
+}
+
+/// The error may quote values.
+fn run(command: &mut Command, input: &[u8]) -> Result<String> {
+    let output = match shutdown::run_with_input(command, input) {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!("a chart needs helm. {HOW_TO_INSTALL}"),
+        output => output.context("helm cannot be run")?,
+    };
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let error = said.split_once("Error: ").map_or(&*said, |(_warnings, error)| error);
+        match error.split("Use --debug flag").next().unwrap_or_default().trim() {
+            "" => bail!("helm failed: {}", output.status),
+            error => bail!("helm failed: {error}"),
+        }
+    }
+    text::decode(output.stdout).context("what helm has rendered")
+}

@@ -1,0 +1,74 @@
+//! The server deletes a Service's Endpoints with it. Those that somebody wrote by hand are made again.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use base::backoff::Backoff;
+use cluster::ResourceType;
+use cluster::object::{Id, Object};
+
+use super::recorder::{EntryHandle, Recorder};
+use super::sender::Sender;
+use crate::engine::failure::Failure;
+use crate::engine::plan::{Goal, Step};
+
+/// The endpoints controller deletes them once more when it hears of the Service's end, which takes a moment.
+const CONTROLLER_LAG: Duration = Duration::from_millis(500);
+
+/// The Endpoints that would go with a step's object, if that is a Service without a selector.
+pub async fn endpoints_of(sender: &Sender<'_>, step: &Step) -> Result<Option<Step>, Failure> {
+    let Some(service) = step.live().map(|live| &live.object) else { return Ok(None) };
+    if !service.is("", "Service") || service["spec"]["selector"].is_object() {
+        return Ok(None);
+    }
+    let resource = Rc::new(ResourceType::known("v1", "Endpoints", "endpoints", true));
+    match sender.cluster().fetch(resource.within(service.namespace()), service.name()).await {
+        Ok(found) => {
+            Ok(found.map(|live| Step::found(live, resource, Goal::Present, step.target.manager.clone())))
+        }
+        Err(error) => Err(Failure::from(error).during("its Endpoints would go with it, and cannot be saved")),
+    }
+}
+
+/// The same, but only if the task still declares them. That is for a Service that is pruned.
+pub async fn declared_endpoints_of(
+    sender: &Sender<'_>,
+    service: EntryHandle<'_>,
+) -> Result<Option<Step>, Failure> {
+    let step = service.step();
+    let id = Id { kind: "Endpoints".into(), ..step.target.id.clone() };
+    let is_declared = step.target.id.kind == "Service" && !declaring(service.recorder, &id).is_empty();
+    if is_declared { endpoints_of(sender, &step).await } else { Ok(None) }
+}
+
+fn declaring<'r>(recorder: &'r Recorder<'r>, id: &Id) -> Vec<EntryHandle<'r>> {
+    recorder.resources(|step| step.target.goal == Goal::Present && step.target.id == *id)
+}
+
+/// `service` is the entry of the step that deleted them.
+pub async fn restore_endpoints(
+    sender: &Sender<'_>,
+    service: EntryHandle<'_>,
+    saved: Option<Step>,
+) -> Result<(), Failure> {
+    let Some((target, live)) = saved.as_ref().and_then(|step| Some((&step.target, step.live()?))) else {
+        return Ok(());
+    };
+    let mut backoff = Backoff::within(CONTROLLER_LAG);
+    loop {
+        match sender.put_back(target, live).await {
+            Err(failure) if !failure.is_api(|error| error.has_reason("AlreadyExists")) => {
+                return Err(
+                    failure.during(&format!("{} went with the old Service, and is missing now", target.id))
+                );
+            }
+            _ if backoff.pause().await => {}
+            _ => break,
+        }
+    }
+    service.warn([format!("{} went with the old Service, and was made again", target.id)]);
+    for entry in declaring(service.recorder, &target.id) {
+        entry.report(|entry| entry.was_made_again = true);
+    }
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! What execution needs to know of a task. A field without a comment is the module's option of that name.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::plan::WriteOptions;
+use crate::engine::plan::removal::deletion_checks::DeletionPolicy;
+use crate::engine::wait;
+
+pub struct Options {
+    /// The task has `state: absent`.
+    pub is_removal: bool,
+    pub prune: bool,
+    pub rollback: bool,
+    pub continue_on_error: bool,
+    pub concurrency: usize,
+    pub kind_timeout: u64,
+    pub wait_at: WaitAt,
+    pub waiting: wait::Options,
+    pub writing: WriteOptions,
+    pub deletion: DeletionPolicy,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitAt {
+    Each,
+    End,
+}

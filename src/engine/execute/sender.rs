@@ -1,0 +1,212 @@
+//! Sends writes and deletions, and finds out what became of one whose answer was lost. It keeps no journal.
+
+use std::rc::Rc;
+
+use cluster::object::compare::{content, unchanged};
+use cluster::object::input::normalize;
+use cluster::object::ownership::managers::RELEASED;
+use cluster::object::ownership::undo;
+use cluster::object::{Live, Object};
+use cluster::{
+    ApiError, Cluster, Collection, NO_VERSION, Stored, Validation, Verb, WriteRequest, WriteState, Writer,
+    object,
+};
+use serde_json::Value;
+
+use crate::engine::failure::{Code, Failure};
+use crate::engine::plan::removal::deletion_checks::Permit;
+use crate::engine::plan::{Change, DryRuns, Replanner, Step, Target, TransientRetry, Write};
+
+/// How often a request is sent while others keep changing the object.
+pub const ATTEMPTS: usize = 8;
+
+/// The write with preconditions, so that it fails unless it meets `live`, or nothing where there was nothing.
+pub fn conditional(write: &Write, live: Option<&Live>) -> Write {
+    let write = write.clone();
+    match live {
+        None if write.verb.is_apply() => write.with_metadata("resourceVersion", NO_VERSION),
+        None => write,
+        Some(live) if write.needs_same_version => write
+            .with_metadata("uid", live.object.uid())
+            .with_metadata("resourceVersion", live.object.resource_version()),
+        Some(live) => write.with_metadata("uid", live.object.uid()),
+    }
+}
+
+/// Whether one of our own preconditions did not hold.
+pub fn is_conflict(error: &ApiError) -> bool {
+    error.is(409)
+        || error.fields().contains(&"metadata.uid")
+        || error.message.contains("resourceVersion should not be set")
+}
+
+pub struct Sender<'a> {
+    pub writer: &'a Writer<'a>,
+    pub retry: &'a TransientRetry<'a>,
+    pub replanner: &'a Replanner<'a>,
+    pub validation: Validation,
+}
+
+impl Sender<'_> {
+    pub fn cluster(&self) -> &Cluster<'_> {
+        self.writer.cluster()
+    }
+
+    /// Sends `request`, which is `write` with or without preconditions.
+    pub async fn send(&self, step: &Step, write: &Write, request: &Write) -> Result<Stored, Failure> {
+        let request = request.request(step.target.collection()?, self.validation);
+        let send = async || match self.writer.write(request).await {
+            Err(error) if error.may_be_stored() && step.target.is_addressable() => {
+                self.look_whether_stored(step, write, error).await
+            }
+            sent => Ok(sent?),
+        };
+        self.retry.run(&step.target.id, send).await
+    }
+
+    async fn look_whether_stored(
+        &self,
+        step: &Step,
+        write: &Write,
+        error: ApiError,
+    ) -> Result<Stored, Failure> {
+        let target = &step.target;
+        let Some(now) = self.cluster().fetch_quickly(target.collection()?, &target.id.name).await else {
+            return Err(error.into());
+        };
+        let not_stored = ApiError { write: WriteState::NotStored, ..error.clone() };
+        let is_untouched = match (step.live(), &now) {
+            (Some(before), Some(now)) => content::is_same(&before.object, &now.object, &write.body),
+            (before, now) => before.is_none() && now.is_none(),
+        };
+        let now = match now {
+            _ if is_untouched && error.write == WriteState::AnswerLost => return Err(not_stored.into()),
+            Some(now) if !is_untouched => now,
+            _ => return Err(error.into()),
+        };
+        let (managers, is_new) = (now.managers(), step.live().is_none());
+        let is_ours = unchanged::is_proven(&write.body, &now.object, &managers, &write.manager)
+            || is_new && managers.iter().any(|entry| entry.name() == write.manager);
+        // The second try met a changed object. If that needs nothing more, the first try has changed it.
+        let is_done = async || {
+            let revised = self.replanner.revise(&[Rc::new(step.clone())], DryRuns::Updates).await;
+            revised.iter().all(|step| matches!(step.change, Change::Unchanged | Change::Adopt(_)))
+        };
+        if is_ours || error.is(409) && is_done().await {
+            return Ok(Stored { live: now, is_new, warnings: Vec::new() });
+        }
+        Err(if error.is(409) { not_stored } else { error }.into())
+    }
+
+    /// Turns this very version of an object into `wanted`.
+    pub async fn patch(
+        &self,
+        target: &Target,
+        manager: &str,
+        live: &Live,
+        wanted: &Live,
+    ) -> Result<Rc<Live>, Failure> {
+        self.send_patch(target, manager, &live.patch_to(wanted)).await
+    }
+
+    pub async fn send_patch(
+        &self,
+        target: &Target,
+        manager: &str,
+        body: &Value,
+    ) -> Result<Rc<Live>, Failure> {
+        let (collection, name) = (target.collection()?, &target.id.name);
+        let request = WriteRequest {
+            collection,
+            name,
+            verb: Verb::JsonPatch,
+            body,
+            manager,
+            validation: Validation::Strict,
+        };
+        Ok(self.writer.write(request).await?.live)
+    }
+
+    /// Patches an object into what `change` makes of it, again with a fresh read while others write to it.
+    pub async fn edit(
+        &self,
+        target: &Target,
+        manager: &str,
+        mut live: Rc<Live>,
+        mut change: impl FnMut(&Live) -> Live,
+    ) -> Result<Rc<Live>, Failure> {
+        let mut retries = 1..ATTEMPTS;
+        loop {
+            let failure = match self.patch(target, manager, &live, &change(&live)).await {
+                Err(failure)
+                    if matches!(failure.http_status(), Some(409 | 422)) && retries.next().is_some() =>
+                {
+                    failure
+                }
+                patched => return patched,
+            };
+            live = match self.cluster().fetch(target.collection()?, &target.id.name).await? {
+                Some(now) if now.object.resource_version() == live.object.resource_version() => {
+                    return Err(failure);
+                }
+                Some(now) if now.object.uid() == live.object.uid() => now,
+                _ => return Err(Failure::new(Code::NotFound, "somebody has deleted it in the meantime")),
+            };
+        }
+    }
+
+    /// The server credits a write's fields to the writer. This gives those of `written` to the managers of `owners`.
+    pub async fn assign_fields(
+        &self,
+        target: &Target,
+        written: Rc<Live>,
+        owners: &Live,
+    ) -> Result<Rc<Live>, Failure> {
+        let wanted = Live::with_managers(Value::clone(&written.object), &owners.managers());
+        self.edit(target, &target.manager, written.clone(), |now| undo::undo(&wanted, &written, now).live)
+            .await
+    }
+
+    /// Creates an object again as it was before it was deleted, with its managers.
+    pub async fn put_back(&self, target: &Target, before: &Live) -> Result<(), Failure> {
+        let mut body = Value::clone(&before.object);
+        normalize::SERVER_METADATA.iter().for_each(|key| drop(object::remove(&mut body, "/metadata", key)));
+        let (collection, name) = (target.collection()?, &target.id.name);
+        let request = WriteRequest {
+            collection,
+            name,
+            verb: Verb::Create,
+            body: &body,
+            manager: RELEASED,
+            validation: Validation::Strict,
+        };
+        let created = self.writer.write(request).await?;
+        // It is back. If this fails, its fields have a stand-in as their manager, which our next apply succeeds.
+        let _ = self.assign_fields(target, created.live, before).await;
+        Ok(())
+    }
+
+    /// Every DELETE is sent here. Returns the server's answer, or nothing if the object was gone already.
+    pub async fn delete(
+        &self,
+        collection: Collection<'_>,
+        name: &str,
+        permit: &Permit,
+    ) -> Result<Option<Rc<Live>>, ApiError> {
+        let no_answer = || Rc::new(Live::new(serde_json::json!({})));
+        let error = match self.writer.delete(collection, name, permit.options()).await {
+            Ok(answer) => return Ok(Some(answer)),
+            // If an earlier try lost its answer, that one did it.
+            Err(error) if error.is_not_found() => return Ok(error.may_be_stored().then(no_answer)),
+            Err(error) if error.may_be_stored() => error,
+            Err(error) => return Err(error),
+        };
+        match self.cluster().fetch_quickly(collection, name).await {
+            Some(now) if now.as_ref().is_none_or(|now| now.object.is_terminating()) => Ok(Some(no_answer())),
+            Some(Some(now)) if error.write == WriteState::AnswerLost && permit.may_be_for(&now) => {
+                Err(ApiError { write: WriteState::NotStored, ..error })
+            }
+            _ => Err(error),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! When a step is waited for, and what the journal notes of each wait.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use base::backoff::Backoff;
+use cluster::object::{Object, readiness};
+use cluster::{Cluster, Lookup, ResourceType};
+use futures::{StreamExt, stream};
+
+use super::recorder::{EntryHandle, Recorder};
+use super::{Effect, Observer, Options, WaitAt};
+use crate::engine::failure::{Failure, Stage};
+use crate::engine::manifest::Part;
+use crate::engine::plan::{Goal, Step, Target, resolve};
+use crate::engine::wait::{CRD_TIMEOUT, Subject, WaitContext, Waiter};
+
+pub fn subject(target: &Target) -> Result<Subject<'_>, Failure> {
+    Ok(Subject { id: &target.id, collection: target.collection()?, rules: &target.rules })
+}
+
+pub struct Waits<'a> {
+    pub waiter: &'a Waiter<'a>,
+    options: &'a Options,
+    /// A workload or custom resource is among the documents.
+    has_main_kind: bool,
+}
+
+impl<'a> Waits<'a> {
+    pub fn new(waiter: &'a Waiter<'a>, options: &'a Options, recorder: &Recorder<'_>) -> Self {
+        let is_main =
+            |step: &Step| step.target.goal == Goal::Present && readiness::is_main_kind(&step.target.object);
+        Self { waiter, options, has_main_kind: !recorder.resources(is_main).is_empty() }
+    }
+
+    pub fn is_wanted(&self, step: &Step) -> bool {
+        step.target.rules.wait.unwrap_or(self.options.waiting.wait)
+    }
+
+    /// `None` if the step is not waited for.
+    fn moment(&self, step: &Step) -> Option<WaitAt> {
+        let Target { rules, part, .. } = &*step.target;
+        // A Job that is waited for by its own rule holds back what comes after it, as a migration must.
+        let is_a_gate = rules.run.is_some() && rules.wait == Some(true) || rules.hook.is_some();
+        self.is_wanted(step).then_some(match part {
+            _ if is_a_gate => WaitAt::Each,
+            // Helm's order is by kind, so one of its objects may need a later one to become ready.
+            Part::Chart => WaitAt::End,
+            _ => self.options.wait_at,
+        })
+    }
+
+    pub async fn after_turn(&self, entry: EntryHandle<'_>) {
+        if self.moment(&entry.step()) == Some(WaitAt::Each) {
+            return self.wait_unless_stopped(entry, Instant::now()).await;
+        }
+        // Even without `wait`: a task that installs a CRD leaves its kind usable.
+        let target = entry.step().target.clone();
+        let written = entry.get().latest.clone();
+        let is_new_crd = target.object.is_crd() && target.goal == Goal::Present && entry.get().has_changed();
+        if let Some(written) = written.filter(|_| is_new_crd && entry.get().failure.is_none()) {
+            let served = async { self.waiter.until_served(subject(&target)?, written).await }.await;
+            conclude(entry, Stage::WaitingUntilServed, served);
+        }
+    }
+
+    pub async fn at_the_end(&self, entries: &[EntryHandle<'_>]) {
+        let start = Instant::now();
+        stream::iter(entries.iter().filter(|entry| self.moment(&entry.step()) == Some(WaitAt::End)))
+            .for_each_concurrent(None, |&entry| self.wait_unless_stopped(entry, start))
+            .await;
+    }
+
+    /// Once the task has failed, nobody needs to know how the other waits would end.
+    async fn wait_unless_stopped(&self, entry: EntryHandle<'_>, start: Instant) {
+        tokio::select! {
+            biased;
+            () = entry.recorder.stopped() => {}
+            () = self.wait_for(entry, start) => {}
+        }
+    }
+
+    /// `wait_timeout` counts from `start`.
+    async fn wait_for(&self, entry: EntryHandle<'_>, start: Instant) {
+        let step = entry.step();
+        let Ok(subject) = subject(&step.target) else { return };
+        let (effect, latest) = {
+            let entry = entry.get();
+            (entry.failure.is_none().then(|| entry.effect.clone()), entry.latest.clone())
+        };
+        let (stage, waited) = match (effect, step.target.goal, latest) {
+            (None | Some(Effect::None | Effect::LeftSet), ..) => return,
+            (_, Goal::Present, Some(written)) => {
+                let wait_context = WaitContext {
+                    start,
+                    is_changed: entry.get().has_changed(),
+                    is_anything_changed: entry.recorder.has_changed_anything(),
+                    may_be_repaired: entry.recorder.has_changed_anything(),
+                    only_accompanies: self.has_main_kind && !readiness::is_main_kind(&written),
+                };
+                let (waited, ended) = self.waiter.until_ready(subject, written, wait_context).await;
+                entry.update(|entry| {
+                    (entry.ready, entry.is_readiness_assumed) = (waited.ready, waited.is_assumed);
+                    (entry.latest, entry.causes) = (waited.latest, waited.causes);
+                    entry.warnings.extend(waited.warnings);
+                });
+                (Stage::WaitingUntilReady, ended)
+            }
+            (Some(Effect::Unchanged), ..) if step.live().is_none() => return,
+            _ => {
+                let uid = step.live().map(|live| live.object.uid()).unwrap_or_default();
+                (Stage::WaitingUntilGone, self.waiter.until_gone(subject, uid, start).await)
+            }
+        };
+        entry.update(|entry| entry.waited_seconds = Some(start.elapsed().as_secs()));
+        conclude(entry, stage, waited);
+    }
+}
+
+fn conclude(entry: EntryHandle<'_>, stage: Stage, waited: Result<(), Failure>) {
+    match waited {
+        Ok(()) => entry.report(|_| {}),
+        Err(failure) => {
+            entry.fail(stage, failure);
+            entry.finish();
+        }
+    }
+}
+
+/// Waits, at a step's turn, until the cluster serves its kind.
+pub async fn await_kind(
+    cluster: &Cluster<'_>,
+    target: &Target,
+    kind_timeout: u64,
+    observer: &dyn Observer,
+) -> Result<Rc<ResourceType>, Failure> {
+    let for_own_crd = if target.has_own_crd { CRD_TIMEOUT } else { Duration::ZERO };
+    let timeout = Duration::from_secs(kind_timeout).max(for_own_crd);
+    let api_version = target.object.api_version();
+    let mut backoff = Backoff::within(timeout);
+    let mut is_announced = target.has_own_crd;
+    loop {
+        match cluster.lookup(api_version, &target.id.kind).await? {
+            Lookup::Found(resource) => return Ok(resource),
+            Lookup::Unavailable(error) if backoff.is_over() => {
+                return Err(resolve::unavailable(api_version, error));
+            }
+            Lookup::Unknown if backoff.is_over() => {
+                let remedy = format!("It did not come within kind_timeout ({} s).", timeout.as_secs());
+                return Err(resolve::unknown_kind(cluster, &target.object, &remedy).await);
+            }
+            _ => {}
+        }
+        if !is_announced {
+            is_announced = true;
+            observer.waiting(&target.id, "for its kind", &[]);
+        }
+        backoff.pause().await;
+        cluster.forget(api_version);
+    }
+}

@@ -1,0 +1,53 @@
+//! For where there is no Ansible: files are where their paths say, and variables are given.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use cluster::batch::RemoteReads;
+use jinja::{GivenVariables, Templar};
+use serde_json::{Map, Value};
+
+use super::{Frontend, Placement};
+
+#[derive(Default)]
+pub struct Standalone(Arc<GivenVariables>);
+
+impl Standalone {
+    pub fn new(variables: Map<String, Value>) -> Self {
+        Self(Arc::new(GivenVariables::new(variables)))
+    }
+}
+
+impl Frontend for Standalone {
+    fn find(&self, _folder: &str, path: &str) -> Result<PathBuf> {
+        if path == "-" {
+            return Ok(base::text::STANDARD_INPUT.into());
+        }
+        let full = std::path::absolute(path)?;
+        if full.try_exists().is_ok_and(|exists| !exists) {
+            bail!("Could not find '{path}'. Looked for {}", full.display());
+        }
+        Ok(full)
+    }
+
+    fn decrypt(&self, _path: &Path) -> Result<Vec<u8>> {
+        bail!("a Vault file needs Ansible, on the controller")
+    }
+
+    fn vaulted_values(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn send(&self, reads: &RemoteReads) -> Result<String> {
+        Ok(reads.run().unwrap_or_default())
+    }
+
+    fn placement(&self) -> Result<Placement> {
+        Ok(Placement::default())
+    }
+
+    fn templar(self: Arc<Self>) -> Arc<dyn Templar> {
+        self.0.clone()
+    }
+}

@@ -1,0 +1,154 @@
+//! From text to documents: checks, rules, order, images and hashed names. No I/O.
+
+pub mod checks;
+pub mod hashed;
+pub mod images;
+pub mod omit;
+mod order;
+mod prepare;
+pub mod release;
+pub mod rules;
+mod source;
+pub mod trace;
+
+use anyhow::{Result, bail};
+use base::limits;
+use cluster::object::Object;
+pub use prepare::{Preparation, prepare};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub use source::{Position, Source};
+
+/// What brings a resource into the task.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Part {
+    /// A template, file or definition, or the set.
+    Own,
+    Chart,
+    /// A chart's `crds/`, which are made once and never deleted.
+    ChartCrds,
+    /// It was in the Helm release that is taken over, and is not in the chart.
+    Leftover,
+    /// One revision of that release, as Helm stores it.
+    HelmRecord,
+}
+
+/// What differs between two renderings of a document.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Unstable {
+    Name,
+    /// An upgrade does not have it.
+    InstallOnly,
+    /// As the rule `leave` spells them.
+    Fields(Vec<String>),
+}
+
+/// One Kubernetes object as the user wrote it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Document {
+    /// Always a JSON object.
+    pub object: Value,
+    pub source: Source,
+    /// The file's name without its folders, which names the field manager. Inline definitions have none.
+    pub file_name: Option<String>,
+    /// Another pass of this task declares other fields of the same object.
+    pub is_contested: bool,
+    pub part: Part,
+    /// Set where its chart renders it differently each time.
+    pub unstable: Option<Unstable>,
+    /// Empty until the document is prepared.
+    #[serde(skip)]
+    pub rules: rules::Rules,
+}
+
+/// Numbers the documents of one file, flattening lists of objects.
+pub fn documents(values: Vec<Value>, file: &str, file_name: Option<&str>) -> Result<Vec<Document>> {
+    documents_at(values.into_iter().map(|value| (value, None)), file, file_name)
+}
+
+pub fn documents_at(
+    values: impl Iterator<Item = (Value, Option<Position>)>,
+    file: &str,
+    file_name: Option<&str>,
+) -> Result<Vec<Document>> {
+    let mut objects = Vec::new();
+    for (value, position) in values {
+        let mut items = Vec::new();
+        flatten(value, &mut items);
+        let at = |item| position.clone().map(|position| Position { item, ..position });
+        objects.extend(items.into_iter().enumerate().map(|(item, object)| (object, at(item))));
+    }
+    if objects.len() > limits::DOCUMENTS {
+        bail!("{file} holds more than {} documents, the limit for one task. Split it.", limits::DOCUMENTS);
+    }
+    (1..)
+        .zip(objects)
+        .map(|(document, (mut object, position))| {
+            omit::drop_omitted(&mut object);
+            let source = Source { file: file.to_owned(), document, position };
+            if !object.is_object() {
+                let pointer = source.pointer("");
+                bail!("{source} is not a mapping. Each document must be an object with apiVersion and kind.{pointer}");
+            }
+            Ok(Document {
+                object,
+                source,
+                file_name: file_name.map(str::to_owned),
+                is_contested: false,
+                part: Part::Own,
+                unstable: None,
+                rules: Default::default(),
+            })
+        })
+        .collect()
+}
+
+fn flatten(mut value: Value, objects: &mut Vec<Value>) {
+    // A custom kind such as AllowList is an object in its own right: it has a name.
+    let has_items = value.get("items").is_some_and(|items| items.is_array() || items.is_null());
+    let is_list =
+        has_items && (value.kind() == "List" || value.kind().ends_with("List") && value.name().is_empty());
+    match value {
+        Value::Null => {}
+        Value::Object(ref map) if map.is_empty() => {}
+        Value::Array(items) => items.into_iter().for_each(|item| flatten(item, objects)),
+        _ if is_list => {
+            let Value::Array(items) = value["items"].take() else { return };
+            let item_kind = value.kind().strip_suffix("List").unwrap_or_default();
+            for mut item in items {
+                if let (Some(map), false) = (item.as_object_mut(), item_kind.is_empty()) {
+                    map.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
+                    map.entry("kind").or_insert_with(|| item_kind.into());
+                }
+                flatten(item, objects);
+            }
+        }
+        _ => objects.push(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn lists_are_flattened_and_empty_documents_are_not_counted() {
+        let values = vec![
+            json!(null),
+            json!({"kind": "List", "metadata": {"name": "named"}, "items": []}),
+            json!({"apiVersion": "v1", "kind": "ServiceList", "items": [{"metadata": {"name": "a"}}]}),
+            json!([{"kind": "AllowList", "metadata": {"name": "b"}, "items": [1]}]),
+        ];
+        let found = documents(values, "f", None).unwrap();
+        let seen: Vec<_> = found.iter().map(|d| (d.source.document, d.object.kind())).collect();
+        assert_eq!(seen, [(1, "Service"), (2, "AllowList")]);
+    }
+
+    #[test]
+    fn a_scalar_document_is_refused_without_being_shown() {
+        let error = documents(vec![json!("hunter2")], "f", None).err().unwrap().to_string();
+        assert!(error.contains("f, document 1") && !error.contains("hunter2"));
+    }
+}

@@ -1,0 +1,63 @@
+//! Documents go in the order written, but what one of them needs moves ahead of it.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use cluster::object::kinds::references;
+use cluster::object::{Id, Prerequisite};
+use serde_json::Value;
+
+use super::Document;
+
+/// A Namespace or CRD goes before the first document that needs it.
+pub fn in_working_order(items: Vec<Document>) -> Vec<Document> {
+    hoisted(items, Prerequisite::provided_by, |object| Prerequisite::needed_by(object).into())
+}
+
+/// Pods that restart for new config must find it in place.
+pub fn with_config_first(items: Vec<Document>) -> Vec<Document> {
+    hoisted(items, |object| Some(Id::of(object)), references::read_by_pods)
+}
+
+fn hoisted<Need: Hash + Eq>(
+    items: Vec<Document>,
+    provides: impl Fn(&Value) -> Option<Need>,
+    needs: impl Fn(&Value) -> Vec<Need>,
+) -> Vec<Document> {
+    let providers: HashMap<Need, usize> =
+        items.iter().enumerate().filter_map(|(index, item)| Some((provides(&item.object)?, index))).collect();
+    let mut waiting: Vec<Option<Document>> = items.into_iter().map(Some).collect();
+    let mut ordered = Vec::with_capacity(waiting.len());
+    for index in 0..waiting.len() {
+        let Some(item) = waiting[index].take() else { continue };
+        for need in needs(&item.object) {
+            ordered.extend(providers.get(&need).and_then(|&provider| waiting[provider].take()));
+        }
+        ordered.push(item);
+    }
+    ordered
+}
+
+#[cfg(test)]
+mod tests {
+    use cluster::object::Object;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_is_needed_moves() {
+        let named = |kind, name| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
+        let values = vec![
+            named("ConfigMap", "first"),
+            json!({"apiVersion": "x.io/v1", "kind": "W", "metadata": {"name": "w", "namespace": "used"}}),
+            named("Namespace", "unused"),
+            json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+                   "metadata": {"name": "crd"}, "spec": {"group": "x.io", "names": {"kind": "W"}}}),
+            named("Namespace", "used"),
+        ];
+        let ordered = in_working_order(crate::engine::manifest::documents(values, "f", None).unwrap());
+        let names: Vec<_> = ordered.iter().map(|document| document.object.name()).collect();
+        assert_eq!(names, ["first", "used", "crd", "w", "unused"]);
+    }
+}

@@ -1,0 +1,191 @@
+//! Adapts a document to its rules and to what controllers have made of the live object.
+//!
+//! Each file beside this one is a pure rule that edits a [`Declaration`].
+
+pub mod autoscalers;
+mod ca_bundle;
+mod current;
+pub mod empty_fields;
+pub mod exported;
+mod generate;
+mod pull_secrets;
+pub mod replicas;
+pub mod restart;
+
+use anyhow::Result;
+use autoscalers::Autoscalers;
+use cluster::object::conventions::labels;
+use cluster::object::ownership::fields;
+use cluster::object::ownership::fields::Path;
+use cluster::object::ownership::leave::Writing;
+use cluster::object::ownership::walk::Place;
+use cluster::object::{Live, Object};
+use cluster::{Cluster, ResourceType, object};
+use current::Current;
+use serde_json::{Value, json};
+
+use super::update::first_write::must_go_first;
+use super::update::runs;
+use super::{Declaration, Method, Step, Target, TaskScope};
+use crate::engine::failure::Failure;
+use crate::engine::manifest::rules;
+use crate::engine::manifest::rules::Rules;
+use crate::engine::state::State;
+
+/// Puts into a document what its rules make up once for the whole task. Returns warnings.
+pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
+    if rules.run.is_some() {
+        let digest = runs::digest(object, rules);
+        object::set(object, &["metadata", "annotations", labels::SPEC_DIGEST], digest);
+    }
+    generate::seed(object, rules.generated_keys())
+}
+
+/// Applies the rules to one step, and reads from the cluster what they need beyond its object.
+pub struct Declarer<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub scope: TaskScope<'a>,
+    pub autoscalers: &'a Autoscalers,
+    pub configs: &'a restart::ConfigDigests,
+}
+
+impl Declarer<'_> {
+    pub async fn declare(&self, step: &Step) -> Result<Declaration, Failure> {
+        let target = &*step.target;
+        let mut declaration = Declaration::of(&target.object);
+        exported::free_job(&mut declaration.object);
+        let live = step.live().filter(|live| !must_go_first(self.scope.options, step, live));
+        match live {
+            None => self.declare_new(&mut declaration, target).await,
+            Some(live) if target.rules.is_create_only() => return Ok(only_marks(target, live)),
+            Some(live) => self.declare_over(&mut declaration, target, live).await?,
+        }
+        declaration.configs = self.configs.read_by(target);
+        restart::stamp(&mut declaration, &target.configs, live.map(|live| &*live.object));
+        if !target.rules.generated_keys().is_empty() {
+            generate::keep_stored(&mut declaration, target, live.map(|live| &*live.object));
+            self.cluster.learn_secrets(&declaration.object);
+        }
+        Ok(declaration)
+    }
+
+    async fn declare_new(&self, declaration: &mut Declaration, target: &Target) {
+        ca_bundle::before_creation(declaration);
+        if self.scope.options.writing.method == Method::Apply {
+            pull_secrets::before_creation(declaration);
+        }
+        if let Some(account) = exported::account_of_token(&target.object) {
+            let accounts = ResourceType::known("v1", "ServiceAccount", "serviceaccounts", true);
+            // Where the account cannot be read, nothing says that the token is stale.
+            if let Ok(account) = self.cluster.fetch(accounts.within(&target.id.namespace), account).await {
+                exported::drop_stale_token(declaration, account.as_ref().map(|live| live.object.uid()));
+            }
+        }
+    }
+
+    async fn declare_over(
+        &self,
+        declaration: &mut Declaration,
+        target: &Target,
+        live: &Live,
+    ) -> Result<(), Failure> {
+        let writing = match self.scope.options.writing.method {
+            Method::Apply => Writing::Apply,
+            Method::Patch => Writing::Patch,
+            Method::Replace => Writing::Replace,
+        };
+        let family = |managers: &[_]| self.scope.family_of_managers(target, Some(live), managers);
+        let current = Current::new(live, writing, &family);
+        let left = leave_by_rule(declaration, &current, &target.rules);
+        leave_spec_of_run(declaration, &current, target);
+        exported::leave_issued_fields(declaration, &current);
+        if self.scope.options.state != State::Patched {
+            ca_bundle::leave(declaration, &current);
+            empty_fields::leave(declaration, &current);
+            pull_secrets::follow(declaration, &current, &left);
+            for count in replicas::in_question(declaration, &current) {
+                let autoscaler = self.autoscalers.find(self.cluster, &target.id, live).await?;
+                replicas::settle(declaration, &current, &count, autoscaler.as_ref());
+            }
+        }
+        restore_marks(declaration, &current, target);
+        generate::keep_others_hidden(declaration, &current);
+        Ok(())
+    }
+}
+
+/// Returns the fields that it has left.
+fn leave_by_rule(declaration: &mut Declaration, current: &Current, rules: &Rules) -> Vec<Path> {
+    let (declared, mut left) = (declaration.object.clone(), Vec::new());
+    for pattern in rules.left_fields(&declared) {
+        // Backwards, as the removal of an item moves those after it.
+        left.extend(pattern.find(Place::top(&declared, current.managers())).into_iter().rev());
+        left.extend(pattern.find(Place::top(current.object, current.managers())));
+    }
+    left.iter().for_each(|path| declaration.leave(current, path, "the rule leave says so"));
+    for path in rules::idle_paths(rules, &[&declared, current.object]) {
+        declaration.warnings.push(format!("leave: '{path}' names no field of the document or of the object"));
+    }
+    left
+}
+
+/// A Job that has run with this very spec keeps what admission made of it. A new manager must still declare it.
+fn leave_spec_of_run(declaration: &mut Declaration, current: &Current, target: &Target) {
+    let spec = fields::path(&["spec"]);
+    if runs::has_same_spec(target, current.object)
+        && runs::why_again(target, current.object).is_none()
+        && (current.writing != Writing::Apply || current.owners().is_ours(&spec))
+    {
+        declaration.leave_silently(current, &spec);
+    }
+}
+
+/// No rule holds our own marks back. A salt is made once: a new one would restart the Pods.
+fn restore_marks(declaration: &mut Declaration, current: &Current, target: &Target) {
+    for key in [labels::KEEP, labels::GENERATE, labels::SPEC_DIGEST, labels::CONFIG_SALT] {
+        let place = ["metadata", "annotations", key];
+        let is_salt = key == labels::CONFIG_SALT;
+        let salt = current.object.annotation(key).filter(|_| is_salt);
+        match target.object.annotation(key) {
+            Some(declared) => {
+                let value = salt.unwrap_or(declared);
+                declaration.needs_same_version |= is_salt;
+                if declaration.object.annotation(key) != Some(value) {
+                    object::set(declaration.edit(), &place, value);
+                }
+            }
+            // Another task's workloads may depend on it.
+            None if salt.is_some() => declaration.leave_silently(current, &fields::path(&place)),
+            None => {}
+        }
+    }
+}
+
+/// What `create_only` lets through to an object that exists: the marks without which other rules would not hold.
+fn only_marks(target: &Target, live: &Live) -> Declaration {
+    let mut marked = json!({"apiVersion": target.object.api_version(), "kind": target.id.kind});
+    object::set(&mut marked, &["metadata", "name"], target.id.name.as_str());
+    for key in [labels::KEEP, labels::GENERATE, labels::CONFIG_SALT] {
+        let is_new = |value: &&str| {
+            live.object.annotation(key).is_none_or(|stored| stored != *value && key != labels::CONFIG_SALT)
+        };
+        if let Some(value) = target.object.annotation(key).filter(is_new) {
+            object::set(&mut marked, &["metadata", "annotations", key], value);
+        }
+    }
+    Declaration {
+        is_only_marks: true,
+        needs_same_version: true,
+        reasons: vec!["it exists, and is only ever created (create_only)".to_owned()],
+        warnings: generate::withheld(&target.rules, &live.object),
+        ..Declaration::of(&marked.into())
+    }
+}
+
+/// What a rule makes of a manifest that the manager `us` applies.
+#[cfg(test)]
+fn adapted(manifest: &str, live: &Live, rule: impl Fn(&mut Declaration, &Current)) -> Declaration {
+    let mut declaration = Declaration::of(&crate::testing::yaml(manifest).into());
+    rule(&mut declaration, &Current::new(live, Writing::Apply, &|_| "us".to_owned()));
+    declaration
+}

@@ -1,0 +1,154 @@
+//! Which steps go before which.
+
+pub mod dependencies;
+pub mod pending;
+pub mod port_conflicts;
+
+use std::collections::{HashMap, HashSet};
+
+use cluster::object::conventions::helm::{Event, Operation};
+use cluster::object::identity::is_built_in;
+use cluster::object::kinds::references;
+use cluster::object::{Id, Prerequisite, readiness};
+
+use super::{Goal, Options, Step};
+use crate::engine::manifest::Part;
+use crate::engine::manifest::release::Release;
+use crate::engine::state::State;
+
+// The phases. With `state: absent`, members that only the set's record knows of go before the documents, since
+// that record may go with its Namespace.
+pub const BEFORE_HOOKS: u8 = 7;
+pub const PRE_HOOKS: u8 = 8;
+pub const DECLARED: u8 = 10;
+pub const POST_HOOKS: u8 = 12;
+/// The documents that the task adds to a chart.
+pub const EXTRAS: u8 = 13;
+const AFTER_DECLARED: u8 = 20;
+
+/// Lower goes first: custom resources while their operator still runs, then workloads before what they use.
+pub fn deletion_rank(id: &Id) -> u8 {
+    match id.kind.as_str() {
+        _ if !is_built_in(&id.group) => 0,
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" | "APIService" | "Ingress" => 1,
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "CronJob" | "Job" | "Pod" => 2,
+        "PersistentVolume" | "CustomResourceDefinition" => 4,
+        "Namespace" => 5,
+        _ => 3,
+    }
+}
+
+/// Nothing in a workload says that it needs the Job before it, but that is what such a Job is for.
+fn follow_migrations(steps: &mut [Step]) {
+    let mut jobs = Vec::new();
+    for (index, step) in steps.iter_mut().enumerate().filter(|(_, step)| step.target.goal == Goal::Present) {
+        if readiness::is_main_kind(&step.target.object) {
+            step.follows.extend(&jobs);
+        }
+        jobs.extend(step.target.rules.run.map(|_| index));
+    }
+}
+
+/// Puts the hooks among the steps. What they cannot do without goes before them, and a chart's extras go last.
+pub fn around_hooks(steps: &mut Vec<Step>, hooks: Vec<Step>, release: Option<&Release>) {
+    let (pre, post): (Vec<_>, Vec<_>) =
+        hooks.into_iter().partition(|hook| matches!(hook.target.event, Some(Event::Pre(_))));
+    let is_own = |step: &Step| step.target.part == Part::Own;
+    let of_chart = || steps.iter().chain(&pre).chain(&post).filter(|step| !is_own(step));
+    // A chart's Pods may wait for a Secret that the task adds.
+    let config: HashSet<Id> = of_chart().flat_map(|step| references::of(&step.target.object)).collect();
+    let is_awaited = |step: &Step| is_own(step) && config.contains(&step.target.id);
+    let early = pre.iter().chain(steps.iter().filter(|step| is_awaited(step)));
+    let mut needed: HashSet<Prerequisite> =
+        early.flat_map(|step| Prerequisite::needed_by(&step.target.object)).collect();
+    needed.extend(release.map(|release| Prerequisite::Namespace(release.namespace.clone())));
+    // An extra that stands among the chart's documents was moved there because one of them needs it.
+    let end_of_chart = steps.iter().rposition(|step| step.target.part == Part::Chart).unwrap_or_default();
+
+    let declared = steps.iter().take_while(|step| step.target.goal == Goal::Present).count();
+    let removals = steps.split_off(declared);
+    for (index, step) in steps.iter_mut().enumerate() {
+        let is_needed =
+            Prerequisite::provided_by(&step.target.object).is_some_and(|what| needed.contains(&what));
+        step.phase = match step.target.part {
+            _ if is_needed || is_awaited(step) => BEFORE_HOOKS,
+            Part::ChartCrds => BEFORE_HOOKS,
+            Part::Own if release.is_some() && index >= end_of_chart => EXTRAS,
+            _ => DECLARED,
+        };
+    }
+    let is_removal = pre.iter().chain(&post).any(|hook| {
+        matches!(hook.target.event, Some(Event::Pre(Operation::Delete) | Event::Post(Operation::Delete)))
+    });
+    steps.extend(pre.into_iter().map(|hook| Step { phase: PRE_HOOKS, ..hook }));
+    let post = post.into_iter().map(|hook| Step { phase: POST_HOOKS, ..hook });
+    if is_removal {
+        steps.extend(removals.into_iter().chain(post));
+    } else {
+        steps.extend(post);
+        steps.sort_by_key(|step| step.phase);
+        steps.extend(removals);
+    }
+}
+
+/// Gives each removal its phase, and each step those that it follows.
+pub fn arrange(steps: &mut [Step], options: &Options) {
+    let providers: HashMap<Prerequisite, usize> = (steps.iter().enumerate())
+        .filter_map(|(index, step)| Some((Prerequisite::provided_by(&step.target.object)?, index)))
+        .collect();
+    // One at a time, each follows all before it anyway.
+    if options.is_concurrent {
+        let declared = steps.iter().take_while(|step| step.target.goal == Goal::Present);
+        let needed = dependencies::of(&declared.map(|step| &*step.target.object).collect::<Vec<_>>());
+        steps.iter_mut().zip(needed).for_each(|(step, needed)| step.follows = needed);
+        follow_migrations(steps);
+    }
+    for index in 0..steps.len() {
+        let target = steps[index].target.clone();
+        let is_container = Prerequisite::provided_by(&target.object).is_some();
+        steps[index].phase = match target.goal {
+            Goal::Pruned if options.state == State::Absent && !is_container => deletion_rank(&target.id),
+            Goal::Pruned => AFTER_DECLARED + deletion_rank(&target.id),
+            Goal::Absent if is_container && options.is_concurrent => DECLARED + 1,
+            Goal::Absent => DECLARED,
+            Goal::Present => steps[index].phase,
+        };
+        for provider in
+            Prerequisite::needed_by(&target.object).iter().filter_map(|needed| providers.get(needed))
+        {
+            match (target.goal, steps[*provider].target.goal) {
+                (Goal::Present, Goal::Present) => steps[index].follows.push(*provider),
+                (Goal::Present, _) | (_, Goal::Present) => {}
+                _ => steps[*provider].follows.push(index),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{plan_options, step};
+
+    #[test]
+    fn containers_come_first_and_go_last() {
+        for (options, declared, expected) in [
+            ("{}", Goal::Present, [(10, vec![]), (10, vec![0]), (22, vec![]), (25, vec![2])]),
+            ("{state: absent}", Goal::Absent, [(10, vec![1]), (10, vec![]), (2, vec![]), (25, vec![2])]),
+            (
+                "{state: absent, concurrency: 2}",
+                Goal::Absent,
+                [(11, vec![1]), (10, vec![]), (2, vec![]), (25, vec![2])],
+            ),
+        ] {
+            let mut steps = [
+                step("{apiVersion: v1, kind: Namespace, metadata: {name: a}}", declared),
+                step("{apiVersion: v1, kind: Pod, metadata: {namespace: a}}", declared),
+                step("{apiVersion: v1, kind: Pod, metadata: {namespace: b}}", Goal::Pruned),
+                step("{apiVersion: v1, kind: Namespace, metadata: {name: b}}", Goal::Pruned),
+            ];
+            arrange(&mut steps, &plan_options(options));
+            assert_eq!(steps.map(|step| (step.phase, step.follows)), expected, "{options}");
+        }
+    }
+}

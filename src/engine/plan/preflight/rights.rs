@@ -1,0 +1,84 @@
+//! Asks about the rights for those writes and deletions that no dry run has tried.
+
+use cluster::object::{Id, Object, Prerequisite};
+use cluster::{Cluster, ResourceType, Validation, Verb, WriteRequest};
+use serde_json::json;
+
+use crate::engine::failure::{Code, Failure};
+use crate::engine::manifest::release;
+use crate::engine::plan::order::pending::PendingChanges;
+use crate::engine::plan::{Change, Plan, READS_AT_ONCE, Step, each};
+
+fn untried_verbs(step: &Step) -> Vec<&'static str> {
+    let hook = step.target.rules.hook.as_ref();
+    let mut verbs = match step.change {
+        Change::Deferred if step.live().is_some_and(|live| !live.object.is_terminating()) => vec!["patch"],
+        Change::Deferred => vec!["create", "patch"],
+        Change::LeaveSet(_) => vec!["patch"],
+        _ => Vec::new(),
+    };
+    verbs.extend(hook.filter(|hook| hook.goes_after_success).map(|_| "delete"));
+    verbs
+}
+
+pub(super) async fn check_rights(
+    cluster: &Cluster<'_>,
+    plan: &mut Plan,
+    pending: &PendingChanges,
+) -> Result<(), Failure> {
+    let objects = plan.steps.iter().map(|step| &step.target.object).filter(|object| object.is_crd());
+    let crds: Vec<_> = objects.cloned().collect();
+    let plural_of = |step: &Step| {
+        let defines_it = |crd: &&_| {
+            Prerequisite::provided_by(crd).is_some_and(|kind| kind.is_needed_by(&step.target.object))
+        };
+        let defined = crds
+            .iter()
+            .map(|crd| &**crd)
+            .find(defines_it)
+            .map(|crd| crd.text("/spec/names/plural").to_owned());
+        step.target.resource.as_ref().map(|resource| resource.plural.clone()).or(defined)
+    };
+    each(plan.steps.iter_mut(), READS_AT_ONCE, async |step| {
+        if let Some(plural) = plural_of(step).filter(|_| !pending.may_grant_rights_to_anyone())
+            && let Err(failure) = require(cluster, &untried_verbs(step), &plural, &step.target.id).await
+        {
+            step.change = Change::Refused(failure);
+        }
+    })
+    .await;
+    let Some(moving) = plan.release.as_ref().filter(|plan| plan.at_last != plan.release.stage) else {
+        return Ok(());
+    };
+    let (namespace, name) = (moving.release.namespace.clone(), release::record_name(&moving.release.name));
+    let record = Id { group: String::new(), kind: "Secret".into(), namespace, name };
+    let verbs: &[&str] = if moving.at_last.is_some() { &["create", "patch"] } else { &["delete"] };
+    require(cluster, verbs, "secrets", &record)
+        .await
+        .map_err(|failure| failure.during(&format!("{record}, the record of the release")))
+}
+
+/// A server that gives no clear no is taken to allow it.
+async fn require(cluster: &Cluster<'_>, verbs: &[&str], plural: &str, id: &Id) -> Result<(), Failure> {
+    let reviews = ResourceType::known(
+        "authorization.k8s.io/v1",
+        "SelfSubjectAccessReview",
+        "selfsubjectaccessreviews",
+        false,
+    );
+    for verb in verbs {
+        let attributes = json!({"verb": verb, "group": id.group, "resource": plural, "namespace": id.namespace, "name": id.name});
+        let body = &json!({"apiVersion": reviews.api_version, "kind": reviews.kind, "spec": {"resourceAttributes": attributes}});
+        let (collection, validation) = (reviews.within(""), Validation::Ignore);
+        let request =
+            WriteRequest { collection, name: "", verb: Verb::Create, body, manager: "", validation };
+        if cluster.dry_run(request).await.is_ok_and(|review| review.live.object["status"]["allowed"] == false)
+        {
+            return Err(Failure::new(
+                Code::Forbidden,
+                format!("forbidden: the user cannot {verb} resource \"{plural}\""),
+            ));
+        }
+    }
+    Ok(())
+}

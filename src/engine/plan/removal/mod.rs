@@ -1,0 +1,267 @@
+//! Decides what becomes of each resource that is to go: by `state: absent`, or because it has left its set.
+
+pub mod config_in_use;
+pub mod contents;
+pub mod deletion_checks;
+pub mod leave_set;
+
+use std::rc::Rc;
+
+use cluster::object::{Live, Object, Prerequisite, selector};
+use cluster::{Cluster, Validation, Verb, WriteRequest};
+use deletion_checks::{Evidence, Objection, Permit, Reason};
+use leave_set::Removes;
+
+use super::helm::chart;
+use super::set::claims::{Claims, Verdict};
+use super::set::membership;
+use super::{Change, DryRuns, Goal, Observed, READS_AT_ONCE, SetPlan, Skip, Step, TaskScope, approval, each};
+use crate::engine::failure::{Code, Failure, Stage};
+use crate::engine::manifest::Part;
+use crate::engine::state::State;
+
+pub struct Removals<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub scope: TaskScope<'a>,
+}
+
+impl Removals<'_> {
+    /// Decides every open step whose goal is not to be present. `claims` are those of the set's passes.
+    pub async fn decide_all(
+        &self,
+        steps: &mut [Step],
+        claims: &Claims,
+        dry_runs: DryRuns,
+    ) -> Result<(), Failure> {
+        let in_use = config_in_use::find(self.cluster, self.scope.options, steps).await?;
+        let is_due = |step: &&mut Step| step.is_open() && step.target.goal != Goal::Present;
+        each(steps.iter_mut().filter(is_due), READS_AT_ONCE, async |step| {
+            match self.verdict_of_passes(step, claims) {
+                _ if in_use.contains(&step.target.id) => step.change = Change::Skip(Skip::InUse),
+                Verdict::Claimed => step.change = Change::Skip(Skip::Claimed),
+                Verdict::Unknown => step.skip(Skip::Postponed, AWAITS_OTHER_PASSES),
+                Verdict::Free => self.decide(step).await,
+            }
+        })
+        .await;
+        for index in 0..steps.len() {
+            self.spare_container(steps, index).await?;
+        }
+        steps.iter_mut().filter(|step| step.target.goal != Goal::Present).for_each(approval::hold);
+        if dry_runs == DryRuns::All {
+            each(steps.iter_mut(), READS_AT_ONCE, async |step| self.try_deletion(step).await).await;
+        }
+        Ok(())
+    }
+
+    /// After a conflict, or at its turn.
+    pub async fn revise(&self, step: &mut Step, earlier: &Step) {
+        let is_found = step.target.source.is_none();
+        match step.live().cloned().zip(earlier.live()).filter(|_| is_found) {
+            Some((now, then)) if now.object.uid() != then.object.uid() => {
+                step.skip(
+                    Skip::NotOurs(Objection::Replaced),
+                    format!("it is not deleted, since {}", Objection::Replaced),
+                );
+            }
+            Some((now, then))
+                if step.target.goal == Goal::Pruned && is_declared_anew(then, &now, &step.target.manager) =>
+            {
+                step.skip(
+                    Skip::Postponed,
+                    "it is not pruned, since another run of the set has just written it",
+                );
+            }
+            _ => self.decide(step).await,
+        }
+    }
+
+    fn verdict_of_passes(&self, step: &Step, claims: &Claims) -> Verdict {
+        match self.scope.set {
+            Some(SetPlan { found, pass: Some(pass), .. }) => {
+                claims.judge(&found.claims, pass, &step.target.id)
+            }
+            _ => Verdict::Free,
+        }
+    }
+
+    async fn decide(&self, step: &mut Step) {
+        let options = self.scope.options;
+        let is_selected = |live: &Live| {
+            selector::parse(&options.label_selectors)
+                .is_ok_and(|selector| selector::matches(&selector, &live.object))
+        };
+        let hurries =
+            options.deletion.delete_options.as_ref().is_some_and(|how| how.grace_period_seconds.is_some());
+        step.change = match (step.observed.clone(), self.scope.set) {
+            (Observed::Absent, _) => Change::Unchanged,
+            (Observed::Hidden(_), None)
+                if options.label_selectors.is_empty() && step.target.part == Part::Own =>
+            {
+                Change::Delete(Permit::by_name(&options.deletion, None))
+            }
+            (Observed::Hidden(forbidden), _) => Change::Failed(Stage::Reading, forbidden.into()),
+            (Observed::Present(live), _) if !is_selected(&live) => Change::Skip(Skip::NotApplicable),
+            (Observed::Present(live), _) if live.object.is_terminating() && !hurries => {
+                step.warnings.extend(
+                    (!step.target.rules.wait.unwrap_or(options.wait))
+                        .then(|| "it is being deleted already, and is not gone yet".into()),
+                );
+                Change::Unchanged
+            }
+            (Observed::Present(live), _)
+                if let Some(change) = chart::leave_chart(self.scope, step, &live) =>
+            {
+                change
+            }
+            (Observed::Present(live), None) if options.is_approved => {
+                Change::Delete(Permit::by_name(&options.deletion, None).only_for(&live))
+            }
+            (Observed::Present(live), None) => Change::Delete(Permit::by_name(
+                &options.deletion,
+                step.target.source.is_none().then_some(&*live),
+            )),
+            (Observed::Present(live), Some(plan)) => self.leave_set(step, &live, plan, None).await,
+        };
+    }
+
+    /// `objection` is one that the object alone does not show.
+    async fn leave_set(
+        &self,
+        step: &mut Step,
+        live: &Live,
+        plan: &SetPlan,
+        objection: Option<Objection>,
+    ) -> Change {
+        let SetPlan { set, parent, .. } = plan;
+        let (target, managers) = (step.target.clone(), live.managers());
+        let manager = &membership::manager(set, &target.manager, Some(live), &managers);
+        let declared = target.source.as_ref().map(|_| &*target.object);
+        let reason = Reason::LeavesSet { set, parent: parent.as_deref(), manager, declared };
+        let objection = match objection
+            .map_or_else(|| deletion_checks::permit(live, reason, &self.scope.options.deletion), Err)
+        {
+            Ok(permit) => return Change::Delete(permit),
+            Err(objection) => objection,
+        };
+        if let Objection::Guarded(_) = objection {
+            return refusal_to_prune(&objection);
+        }
+        if !membership::is_member(set, live, &managers, manager) {
+            step.warnings
+                .push(format!("it is not deleted, since it is not a member of the set, and {objection}"));
+            return Change::Skip(Skip::NotOurs(objection));
+        }
+        step.warnings.push(format!("it leaves the set without being deleted, since {objection}"));
+        let evidence = Evidence::new(live, manager, None);
+        let removes = leave_set::what_goes(live, &evidence, &objection);
+        let mut released = leave_set::released(live, &evidence, set, removes);
+        if removes != Removes::Nothing
+            && let Err(refusal) = self.try_release(step, live, &released, manager).await
+            && refusal.http_status() != Some(409)
+        {
+            step.warnings
+                .push(format!("the template's fields stay, as it cannot do without them: {refusal}"));
+            released = leave_set::released(live, &evidence, set, Removes::Nothing);
+        }
+        step.prediction.object = Some(released.object.clone());
+        Change::LeaveSet(Rc::new(released))
+    }
+
+    async fn try_release(
+        &self,
+        step: &Step,
+        live: &Live,
+        released: &Live,
+        manager: &str,
+    ) -> Result<(), Failure> {
+        let (collection, name) = (step.target.collection()?, &step.target.id.name);
+        let (verb, body) = (Verb::JsonPatch, &live.patch_to(released));
+        self.cluster
+            .dry_run(WriteRequest { collection, name, verb, body, manager, validation: Validation::Strict })
+            .await?;
+        Ok(())
+    }
+
+    async fn try_deletion(&self, step: &mut Step) {
+        let (Change::Delete(permit), Ok(collection)) = (&step.change, step.target.collection()) else {
+            return;
+        };
+        // A version that the user gave is part of the question.
+        let permit =
+            if self.scope.set.is_some() || self.scope.release.is_some() || self.scope.options.is_approved {
+                permit.without_version()
+            } else {
+                permit.clone()
+            };
+        match self.cluster.dry_run_delete(collection, &step.target.id.name, permit.options()).await {
+            Err(error) if error.is_not_found() => {
+                (step.observed, step.change) = (Observed::Absent, Change::Unchanged)
+            }
+            Err(error) => step.change = Change::Refused(error.into()),
+            Ok(()) => {}
+        }
+    }
+
+    /// A Namespace or CRD does not go while something in it has to stay.
+    async fn spare_container(&self, steps: &mut [Step], index: usize) -> Result<(), Failure> {
+        let (Some(plan), Some(live)) = (self.scope.set, steps[index].live().cloned()) else { return Ok(()) };
+        let (Change::Delete(_), Some(container)) =
+            (&steps[index].change, Prerequisite::provided_by(&live.object))
+        else {
+            return Ok(());
+        };
+        let stays = |step: &&Step| {
+            step.target.goal == Goal::Present || !matches!(step.change, Change::Delete(_) | Change::Unchanged)
+        };
+        let staying: Vec<&Step> =
+            steps.iter().filter(|step| container.is_needed_by(&step.target.object)).filter(stays).collect();
+        let holds_record = container == Prerequisite::Namespace(plan.set.namespace.clone())
+            && self.scope.options.state != State::Absent;
+        if holds_record || staying.iter().any(|step| step.target.goal == Goal::Present) {
+            let message =
+                "pruning it would delete resources that are still in the set. Put it back into the templates";
+            steps[index].change = Change::Refused(Failure::new(Code::DeletionRefused, message));
+            return Ok(());
+        }
+        if let Some(member) =
+            staying.iter().find(|step| crate::engine::plan::set::apply_set::stays_a_member(step))
+        {
+            let objection = Objection::Holds(member.target.id.clone());
+            steps[index].skip(Skip::Postponed, format!("it is not deleted yet, since {objection}"));
+            return Ok(());
+        }
+        let held = match staying.first() {
+            Some(step) => Some(step.target.id.clone()),
+            None => {
+                contents::find_inside(self.cluster, &live.object, |inside| {
+                    deletion_checks::is_protected(&inside.object, &plan.set)
+                })
+                .await?
+            }
+        };
+        if let Some(id) = held {
+            steps[index].change =
+                self.leave_set(&mut steps[index], &live, plan, Some(Objection::Holds(id))).await;
+        }
+        Ok(())
+    }
+}
+
+pub fn refusal_to_prune(objection: &Objection) -> Change {
+    let advice = "or annotate it with k8s-template/keep: \"true\" to let it stay";
+    Change::Refused(Failure::new(
+        Code::DeletionRefused,
+        format!("it is not pruned, since {objection}, {advice}"),
+    ))
+}
+
+const AWAITS_OTHER_PASSES: &str = "it is not pruned yet, since a host or loop item that has not used this set so far \
+    may declare it. If none does, run the task once alone, or give each its own apply_set";
+
+/// Whether the set's own manager has written the object between two looks at it.
+fn is_declared_anew(then: &Live, now: &Live, manager: &str) -> bool {
+    let gains =
+        cluster::object::ownership::undo::gains(&then.managers(), &now.managers(), &then.object, &now.object);
+    gains.iter().any(|entry| crate::engine::plan::field_manager::manager::belongs_to(entry.name(), manager))
+}

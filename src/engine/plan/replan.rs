@@ -1,0 +1,99 @@
+//! Plans steps again while the plan is carried out. Execution has no other way into planning.
+
+use std::rc::Rc;
+
+use cluster::object::Id;
+use cluster::{Cluster, ResourceType};
+
+use super::declare::Declarer;
+use super::declare::autoscalers::Autoscalers;
+use super::declare::restart::ConfigDigests;
+use super::dry_run::DryRunner;
+use super::removal::Removals;
+use super::resolve::Resolver;
+use super::set::claims::Claims;
+use super::update::Updates;
+use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, TransientRetry, approval, observe};
+use crate::engine::failure::Failure;
+use crate::engine::manifest::release::Release;
+
+/// Holds what the first plan has found out about the task as a whole.
+pub struct Replanner<'a> {
+    pub(super) cluster: &'a Cluster<'a>,
+    pub(super) options: &'a Options,
+    pub(super) retry: &'a TransientRetry<'a>,
+    pub(super) release: Option<Release>,
+    pub(super) set: Option<SetPlan>,
+    pub(super) autoscalers: Autoscalers,
+    pub(super) configs: ConfigDigests,
+}
+
+impl Replanner<'_> {
+    /// Decides steps again, on what the cluster holds now.
+    pub async fn revise(&self, steps: &[Rc<Step>], dry_runs: DryRuns) -> Vec<Step> {
+        let mut revised: Vec<Step> = steps.iter().map(|step| step.reopened()).collect();
+        observe::read_all(self.cluster, revised.iter_mut().collect(), self.options.continue_on_error).await;
+        for (step, earlier) in revised.iter_mut().zip(steps) {
+            if step.is_open() && step.target.goal != Goal::Present {
+                self.removals().revise(step, earlier).await;
+            }
+        }
+        // Only a dry run tells whether a write stays within what was approved.
+        let dry_runs = match dry_runs {
+            DryRuns::None if self.options.is_approved => DryRuns::Updates,
+            other => other,
+        };
+        self.updates().decide_all(revised.iter_mut().collect(), dry_runs).await;
+        revised.iter_mut().for_each(approval::hold);
+        revised
+    }
+
+    /// Decides again what is pruned. It takes and returns all steps, since what stays has a say in what goes.
+    pub async fn revise_pruning(&self, steps: &[Rc<Step>], claims: &Claims) -> Result<Vec<Step>, Failure> {
+        let reopen = |step: &Rc<Step>| match step.target.goal {
+            Goal::Pruned => step.reopened(),
+            _ => Step::clone(step),
+        };
+        let mut revised: Vec<Step> = steps.iter().map(reopen).collect();
+        self.removals().decide_all(&mut revised, claims, DryRuns::None).await?;
+        Ok(revised)
+    }
+
+    /// The step, now that the cluster serves its kind.
+    pub fn with_kind(&self, step: &Step, resource: Rc<ResourceType>) -> Step {
+        self.resolver().with_kind(step, resource)
+    }
+
+    /// Workloads that are decided from now on do not restart for this ConfigMap or Secret.
+    pub fn note_unwritten_config(&self, id: &Id) {
+        self.configs.forget(id);
+    }
+
+    /// Whether config that the step's Pods read has been decided otherwise since the step was.
+    pub fn has_outdated_config(&self, step: &Step) -> bool {
+        step.declaration.configs != self.configs.read_by(&step.target)
+    }
+
+    pub(super) fn scope(&self) -> TaskScope<'_> {
+        TaskScope { options: self.options, set: self.set.as_ref(), release: self.release.as_ref() }
+    }
+
+    pub(super) fn resolver(&self) -> Resolver<'_> {
+        Resolver { cluster: self.cluster, options: self.options, release: self.release.as_ref() }
+    }
+
+    pub(super) fn removals(&self) -> Removals<'_> {
+        Removals { cluster: self.cluster, scope: self.scope() }
+    }
+
+    pub(super) fn updates(&self) -> Updates<'_> {
+        let (cluster, scope) = (self.cluster, self.scope());
+        Updates {
+            cluster,
+            scope,
+            declarer: Declarer { cluster, scope, autoscalers: &self.autoscalers, configs: &self.configs },
+            dry_runner: DryRunner::new(cluster, &self.options.writing),
+            retry: self.retry,
+        }
+    }
+}

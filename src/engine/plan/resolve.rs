@@ -1,0 +1,369 @@
+//! Gives each document its kind, namespace, final form and place in the order.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Context;
+use cluster::object::input::{misplaced_keys, normalize};
+use cluster::object::kinds::project;
+use cluster::object::{Id, Object, Prerequisite, identity, selector};
+use cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors, object};
+use jinja::condition;
+use serde_json::Value;
+
+use super::helm::{chart, hooks};
+use super::{Change, Goal, Method, Observed, Options, Plan, Skip, Step, Target, declare};
+use crate::engine::failure::{Code, Failure, Stage};
+use crate::engine::manifest;
+use crate::engine::manifest::release::Release;
+use crate::engine::manifest::rules::Rules;
+use crate::engine::manifest::{Document, Part, Preparation, Source};
+use crate::engine::state::State;
+
+const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume CustomResourceDefinition APIService StorageClass \
+    PriorityClass IngressClass RuntimeClass CSIDriver MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+
+/// For where the cluster cannot be asked.
+pub fn looks_cluster_scoped(object: &Value) -> bool {
+    object.kind().starts_with("Cluster") && object.namespace().is_empty()
+        || CLUSTER_SCOPED.split(' ').any(|known| known == object.kind())
+}
+
+/// What a CRD of the task says of its kind.
+struct Definition {
+    is_namespaced: bool,
+    versions: Vec<String>,
+}
+
+type Definitions = HashMap<Prerequisite, Definition>;
+
+fn definitions(documents: &[Document]) -> Definitions {
+    let define = |crd: &Value| {
+        let served = crd.items("/spec/versions").iter().filter(|version| version["served"] != false);
+        let versions = served.map(|version| version.text("/name").to_owned()).collect();
+        Some((
+            Prerequisite::provided_by(crd)?,
+            Definition { is_namespaced: crd["spec"]["scope"] != "Cluster", versions },
+        ))
+    };
+    documents
+        .iter()
+        .map(|document| &document.object)
+        .filter(|object| object.is_crd())
+        .filter_map(define)
+        .collect()
+}
+
+fn definition_of<'d>(object: &Value, definitions: &'d Definitions) -> Option<&'d Definition> {
+    let ([_, kind], version) = (Prerequisite::needed_by(object), object.api_version().rsplit('/').next()?);
+    definitions.get(&kind).filter(|definition| definition.versions.iter().any(|served| served == version))
+}
+
+pub async fn unknown_kind(cluster: &Cluster<'_>, object: &Value, remedy: &str) -> Failure {
+    let (kind, api_version, advice) =
+        (object.kind(), object.api_version(), cluster.advice(object.kind()).await);
+    Failure::new(
+        Code::UnknownKind,
+        format!("unknown kind: the cluster does not serve {kind} in {api_version}.{advice} {remedy}"),
+    )
+}
+
+pub fn unavailable(api_version: &str, error: ApiError) -> Failure {
+    let message =
+        format!("the API {api_version} is unavailable. Check its APIService and the Pods behind it");
+    Failure::explaining(error, Code::ServiceUnavailable, message)
+}
+
+/// Turns documents into open steps. It asks the cluster only which kinds it serves, and for objects without a name.
+pub(super) struct Resolver<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub options: &'a Options,
+    pub release: Option<&'a Release>,
+}
+
+impl Resolver<'_> {
+    /// Returns the hooks, which join the plan only once it is known what else changes.
+    pub(super) async fn resolve(
+        &self,
+        plan: &mut Plan,
+        mut documents: Vec<Document>,
+    ) -> Result<Vec<Step>, Failure> {
+        let options = self.options;
+        plan.deletes_selection = options.state == State::Absent
+            && !options.label_selectors.is_empty()
+            && !options.delete_all
+            && matches!(documents.as_slice(), [only] if only.object.name().is_empty());
+        let definitions = definitions(&documents);
+        let versions: BTreeSet<&str> =
+            documents.iter().map(|document| document.object["apiVersion"].as_str().unwrap_or("v1")).collect();
+        self.cluster.discover(versions).await;
+        for document in &mut documents {
+            self.identify(&mut document.object, &definitions).await;
+        }
+        let preparation = Preparation {
+            rules: &options.rules,
+            will_be_written: options.state != State::Absent,
+            append_hash: options.append_hash,
+            restart_on_config: options.restart_on_config,
+            default_namespace: "",
+        };
+        let mut documents = manifest::prepare(documents, preparation, &mut plan.warnings)?;
+        if options.state == State::Absent {
+            documents.reverse();
+        }
+
+        let selector = selector::parse(&options.label_selectors)?;
+        let has_hooks = self.options.writing.method == Method::Apply
+            && options.state != State::Patched
+            && (self.release.is_some() || hooks::accompany_something(&documents));
+        let (mut hooks, mut unreachable) = (Vec::new(), None);
+        for document in documents {
+            let has_own_crd = definition_of(&document.object, &definitions).is_some();
+            let lookup = self.cluster.lookup(document.object.api_version(), document.object.kind()).await;
+            let resource =
+                if let Ok(Lookup::Found(resource)) = &lookup { Some(resource.clone()) } else { None };
+            let mut step = Step::new(self.target(document, resource, has_own_crd)?);
+            hooks::recognise(&mut step, has_hooks);
+            if step.target.goal == Goal::Present && !selector::matches(&selector, &step.target.object) {
+                step.change = Change::Skip(Skip::FilteredOut);
+            }
+            if let Err(error) = self.check_kind(&mut step, lookup).await {
+                unreachable.get_or_insert(error);
+            }
+            if step.target.rules.hook.is_some() { hooks.push(step) } else { plan.steps.push(step) }
+        }
+        if options.restart_on_config && options.state != State::Absent {
+            declare::restart::link(&mut plan.steps)?;
+        }
+        match unreachable {
+            Some(error) => Err(error.into()),
+            None => self.expand_nameless(plan).await.map(|()| hooks),
+        }
+    }
+
+    /// Spells the kind as the server does, and gives the object a namespace or takes it away.
+    async fn identify(&self, object: &mut Value, definitions: &Definitions) {
+        let has_version = !object.api_version().is_empty();
+        if !has_version {
+            object::set(object, &["apiVersion"], "v1");
+        }
+        let resource = match self.cluster.lookup(object.api_version(), object.kind()).await {
+            Ok(Lookup::Found(resource)) => Some(resource),
+            Ok(Lookup::Unknown) if !has_version => {
+                self.cluster.lookup_in_version("v1", object.kind()).await.ok().flatten()
+            }
+            _ => None,
+        };
+        if let Some(resource) = resource {
+            return self.fit(object, &resource);
+        }
+        let definition = definition_of(object, definitions);
+        self.place(
+            object,
+            definition.map_or(!looks_cluster_scoped(object), |definition| definition.is_namespaced),
+        );
+    }
+
+    fn fit(&self, object: &mut Value, resource: &ResourceType) {
+        object::set(object, &["apiVersion"], resource.api_version.as_str());
+        object::set(object, &["kind"], resource.kind.as_str());
+        self.place(object, resource.is_namespaced);
+    }
+
+    fn place(&self, object: &mut Value, is_namespaced: bool) {
+        if !is_namespaced {
+            object::remove(object, "/metadata", "namespace");
+        } else if object.namespace().is_empty() {
+            let namespace = self.options.namespace.as_deref().unwrap_or(self.cluster.default_namespace());
+            object::set(object, &["metadata", "namespace"], namespace);
+        }
+    }
+
+    /// The step, now that the cluster serves its kind.
+    pub(super) fn with_kind(&self, step: &Step, resource: Rc<ResourceType>) -> Step {
+        let mut object = Value::clone(&step.target.object);
+        self.fit(&mut object, &resource);
+        if resource.has_status {
+            object::remove(&mut object, "", "status");
+        }
+        let (id, object, resource) = (Id::of(&object), Rc::new(object), Some(resource));
+        Step {
+            target: Rc::new(Target { id, object, resource, ..Target::clone(&step.target) }),
+            // What was read through another version has another form.
+            observed: Observed::Absent,
+            ..step.clone()
+        }
+    }
+
+    /// Puts the object into the form that is sent.
+    fn target(
+        &self,
+        document: Document,
+        resource: Option<Rc<ResourceType>>,
+        has_own_crd: bool,
+    ) -> anyhow::Result<Target> {
+        let Document { mut object, source, file_name, is_contested, part, unstable, mut rules } = document;
+        check_expressions(&rules, &source)?;
+        let goal = if self.options.state == State::Absent { Goal::Absent } else { Goal::Present };
+        // In a definition that is patched or replaced, a version is the user's guard against lost updates.
+        let keeps_version = self.options.writing.method != Method::Apply && file_name.is_none();
+        let version = object::remove(&mut object, "/metadata", "resourceVersion");
+        normalize::drop_bookkeeping(&mut object);
+        if let Some(version) = version.filter(|_| keeps_version) {
+            object::set(&mut object, &["metadata", "resourceVersion"], version);
+        }
+        project::fold_request_fields(&mut object);
+        let is_built_in = identity::is_built_in(object.group());
+        let mut warnings: Vec<String> = misplaced_keys::drop(&mut object, |_| is_built_in)
+            .into_iter()
+            .map(misplaced_keys::warning)
+            .collect();
+        if self.options.writing.method != Method::Patch {
+            let is_a_slip =
+                |key: &&str| goal == Goal::Present && !rules.generated_keys().iter().any(|made| made == key);
+            for key in normalize::valueless_keys(&object).into_iter().filter(is_a_slip) {
+                warnings.push(format!(
+                    "the key '{key}' has no value, so it is empty. Should the value be in quotes?"
+                ));
+            }
+            normalize::settle_nulls(&mut object);
+            normalize::declare_account_alias(&mut object);
+            normalize::drop_open_node_ports(&mut object);
+        }
+        normalize::fold_string_data(&mut object);
+        normalize::leave_aggregated_rules(&mut object);
+        if resource.as_ref().is_some_and(|resource| resource.has_status) {
+            object::remove(&mut object, "", "status");
+        }
+        if goal == Goal::Present {
+            // A patch describes no run.
+            rules
+                .run
+                .take_if(|_| self.options.state == State::Patched || !object["spec"]["template"].is_object());
+            if let Some((unstable, release)) = unstable.zip(self.release) {
+                warnings.extend(chart::heed_unstable(&object, unstable, &mut rules, release));
+            }
+            if part == Part::ChartCrds {
+                rules.create_only.get_or_insert(true);
+            }
+            warnings.extend(declare::seed(&mut object, &rules)?);
+        }
+        let manager = self.options.naming.manager(file_name.as_deref());
+        let manager_without_set = self.options.naming.manager_without_set(file_name.as_deref());
+        let (id, object, source) = (Id::of(&object), Rc::new(object), Some(source));
+        Ok(Target {
+            id,
+            goal,
+            object,
+            source,
+            part,
+            event: None,
+            resource,
+            has_own_crd,
+            manager,
+            manager_without_set,
+            is_contested,
+            rules,
+            configs: Vec::new(),
+            predecessor: None,
+            warnings,
+        })
+    }
+
+    /// A kind that the cluster does not have fails the step. The error is for a cluster that cannot be asked.
+    async fn check_kind(&self, step: &mut Step, lookup: Result<Lookup, ApiError>) -> Result<(), ApiError> {
+        let Target { id, object, has_own_crd, goal, .. } = &*step.target.clone();
+        let is_extension = !identity::is_built_in(&id.group);
+        let may_come =
+            is_extension && *goal == Goal::Present && (*has_own_crd || self.options.kind_timeout > 0);
+        step.change = match lookup? {
+            Lookup::Found(_) => return Ok(()),
+            _ if may_come || !step.is_open() => return Ok(()),
+            Lookup::Unavailable(error) => {
+                Change::Failed(Stage::Resolving, unavailable(object.api_version(), error))
+            }
+            // Its objects can still exist under another version.
+            Lookup::Unknown
+                if is_extension
+                    && *goal == Goal::Absent
+                    && matches!(
+                        self.cluster.lookup_in_group(&id.group, &id.kind).await?,
+                        Lookup::Unknown
+                    ) =>
+            {
+                let advice = if *has_own_crd { String::new() } else { self.cluster.advice(&id.kind).await };
+                step.warnings.push(format!(
+                    "the cluster does not serve this kind, so its CRD is taken to be gone.{advice}"
+                ));
+                Change::Unchanged
+            }
+            Lookup::Unknown => {
+                let remedy = "If something is still installing it, set kind_timeout.";
+                Change::Failed(Stage::Resolving, unknown_kind(self.cluster, object, remedy).await)
+            }
+        };
+        Ok(())
+    }
+
+    /// Refuses a document without a name, unless it can do without or stands for the objects of its kind.
+    async fn expand_nameless(&self, plan: &mut Plan) -> Result<(), Failure> {
+        let options = self.options;
+        let is_kind_only = options.is_kind_only;
+        let selects = !options.label_selectors.is_empty() || is_kind_only && options.delete_all;
+        let mut listed: HashSet<Id> = plan.steps.iter().map(|step| step.target.id.clone()).collect();
+        for mut step in std::mem::take(&mut plan.steps) {
+            let Target { id, object, source, resource, manager, .. } = &*step.target.clone();
+            let has_prefix = !object.text("/metadata/generateName").is_empty();
+            let needs_no_name = has_prefix || resource.as_ref().is_some_and(|resource| !resource.is_readable);
+            match (resource, options.state) {
+                _ if !id.name.is_empty() || !step.is_open() => {}
+                (_, State::Present) if needs_no_name => {}
+                (Some(resource), State::Absent) if !has_prefix && selects => {
+                    let labels = options.label_selectors.join(",");
+                    for found in self
+                        .cluster
+                        .list(resource.within(&id.namespace), Selectors::labels(&labels))
+                        .await?
+                        .into_iter()
+                        .rev()
+                    {
+                        let live = self.cluster.received(found);
+                        // Several documents may select one object.
+                        if listed.insert(Id::of(&live.object)) {
+                            plan.steps.push(Step::found(
+                                live,
+                                resource.clone(),
+                                Goal::Absent,
+                                manager.clone(),
+                            ));
+                        }
+                    }
+                    continue;
+                }
+                (_, State::Absent | State::Patched) if needs_no_name || is_kind_only => {
+                    plan.warnings.push(format!("{id} has no name, so it is passed over."));
+                    step.change = Change::Skip(Skip::NotApplicable);
+                }
+                _ => {
+                    let pointer =
+                        source.as_ref().map(|source| source.pointer("metadata.name")).unwrap_or_default();
+                    let source = source.as_ref().map(ToString::to_string).unwrap_or_default();
+                    return Err(Failure::new(
+                        Code::Invalid,
+                        format!("{source} has no name. Set metadata.name on this {}.{pointer}", id.kind),
+                    ));
+                }
+            }
+            plan.steps.push(step);
+        }
+        Ok(())
+    }
+}
+
+fn check_expressions(rules: &Rules, source: &Source) -> anyhow::Result<()> {
+    for (name, expression) in [("wait_until", &rules.wait_until), ("wait_fail_if", &rules.wait_fail_if)] {
+        let checked = expression.as_deref().map(condition::check).transpose();
+        checked.with_context(|| format!("{source}: its rule {name} is not valid"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! What is settled for the whole task before any step is decided.
+
+use cluster::object::Live;
+use cluster::object::ownership::managers::ManagerEntry;
+
+use super::set::apply_set::ApplySet;
+use super::set::membership;
+use super::{Options, SetPlan, Target};
+use crate::engine::manifest::release::Release;
+
+#[derive(Clone, Copy)]
+pub struct TaskScope<'a> {
+    pub options: &'a Options,
+    pub set: Option<&'a SetPlan>,
+    /// The release of the task's chart.
+    pub release: Option<&'a Release>,
+}
+
+impl<'a> TaskScope<'a> {
+    pub fn apply_set(self) -> Option<&'a ApplySet> {
+        self.set.map(|plan| &plan.set)
+    }
+
+    /// The release, if the task takes this object over from Helm.
+    pub fn takes_over(self, live: &Live) -> Option<&'a Release> {
+        self.release.filter(|release| self.options.take_over && release.has_marked(&live.object))
+    }
+
+    /// Our field manager on an object, before the passes of the task are told apart.
+    pub fn family_of_managers(
+        self,
+        target: &Target,
+        live: Option<&Live>,
+        managers: &[ManagerEntry],
+    ) -> String {
+        match self.apply_set() {
+            Some(set) => membership::manager(set, &target.manager, live, managers),
+            None => target.manager.clone(),
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! A Kubernetes ApplySet: a label on each member, and a Secret, the parent, that records where members may be.
+//!
+//! Clusters remember all of this: how it is spelt must never change.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use cluster::object::{Id, Object};
+use cluster::{Collection, ResourceType, Verb, object};
+use serde_json::{Value, json};
+
+use super::claims::Claims;
+use crate::engine::failure::{Code, Failure};
+use crate::engine::plan::update::runs::Runs;
+use crate::engine::plan::{Change, Goal, Skip, Step, Write};
+
+pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
+/// With a set's id after it, the label of a member whose `part-of` is another set's.
+pub const ALSO_PART_OF: &str = "k8s-template/";
+pub const ID: &str = "applyset.kubernetes.io/id";
+const TOOLING: &str = "applyset.kubernetes.io/tooling";
+const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
+const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
+const SHARED_KINDS: &str = "k8s-template/shared-group-kinds";
+const CLAIMS: &str = "k8s-template/passes";
+const RUNS: &str = "k8s-template/runs";
+const TOOL: &str = "k8s_template/";
+
+#[derive(Clone)]
+pub struct ApplySet {
+    pub id: String,
+    pub name: String,
+    pub namespace: String,
+    secrets: Rc<ResourceType>,
+}
+
+/// Where members may be.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extent {
+    /// As `Kind.group`.
+    pub kinds: BTreeSet<String>,
+    /// Those of them that have members under the second label.
+    pub shared_kinds: BTreeSet<String>,
+    /// Besides the parent's own.
+    pub namespaces: BTreeSet<String>,
+}
+
+/// What the parent says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ParentState {
+    pub extent: Extent,
+    pub claims: Claims,
+    pub runs: Runs,
+}
+
+impl ApplySet {
+    pub fn new(name: &str, namespace: &str) -> Result<Self, Failure> {
+        let is_label = |part: &str| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-');
+        if name.len() > 253
+            || !name.split('.').all(is_label)
+            || !name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+        {
+            let message = format!(
+                "apply_set '{name}' names a Secret, so it may hold only lower-case letters, digits, '-' and '.'."
+            );
+            return Err(Failure::new(Code::Invalid, message));
+        }
+        let digest = openssl::sha::sha256(format!("{name}.{namespace}.Secret.").as_bytes());
+        Ok(Self {
+            id: format!("applyset-{}-v1", BASE64_URL_SAFE_NO_PAD.encode(digest)),
+            name: name.into(),
+            namespace: namespace.into(),
+            secrets: Rc::new(ResourceType::known("v1", "Secret", "secrets", true)),
+        })
+    }
+
+    /// For the parent, where a Secret has the set's own name.
+    pub fn other_name(&self) -> String {
+        format!("k8s-template.set.{}", self.name)
+    }
+
+    pub fn second_label(&self) -> String {
+        format!("{ALSO_PART_OF}{}", self.id)
+    }
+
+    pub fn collection(&self) -> Collection<'_> {
+        self.secrets.within(&self.namespace)
+    }
+
+    pub fn parent_id(&self) -> Id {
+        Id {
+            group: String::new(),
+            kind: "Secret".into(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+
+    /// `verb` says what could not be done with the parent.
+    pub fn failure(&self, verb: &str, cause: impl Into<Failure>) -> Failure {
+        cause.into().during(&format!("{}, the record of the set, cannot be {verb}", self.parent_id()))
+    }
+
+    pub fn read(&self, parent: &Value) -> Result<ParentState, Failure> {
+        let tool = parent.annotation(TOOLING);
+        if parent.label(ID) != Some(&self.id) || !tool.is_some_and(|tool| tool.starts_with(TOOL)) {
+            let tool = tool.map(|tool| format!(" ({tool} manages it)")).unwrap_or_default();
+            let message = format!(
+                "{} exists and is not the record of one of our sets{tool}. Choose another apply_set.",
+                self.parent_id()
+            );
+            return Err(Failure::new(Code::Invalid, message));
+        }
+        let text = |key| parent.annotation(key).unwrap_or_default();
+        let list = |key| text(key).split(',').filter(|entry| !entry.is_empty()).map(str::to_owned).collect();
+        let extent =
+            Extent { kinds: list(KINDS), shared_kinds: list(SHARED_KINDS), namespaces: list(NAMESPACES) };
+        Ok(ParentState { extent, claims: Claims::parse(text(CLAIMS)), runs: Runs::parse(text(RUNS)) })
+    }
+
+    /// The apply that makes the parent say this.
+    pub fn write(&self, ParentState { extent, claims, runs }: &ParentState) -> Write {
+        let list = |entries: &BTreeSet<String>| Vec::from_iter(entries.iter().map(String::as_str)).join(",");
+        let mut parent = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {
+            "name": self.name,
+            "namespace": self.namespace,
+            "labels": {ID: self.id},
+            "annotations": {
+                TOOLING: format!("{TOOL}v{}", env!("CARGO_PKG_VERSION")),
+                KINDS: list(&extent.kinds),
+                NAMESPACES: list(&extent.namespaces),
+            },
+        }});
+        for (key, text) in [
+            (SHARED_KINDS, list(&extent.shared_kinds)),
+            (CLAIMS, claims.to_string()),
+            (RUNS, runs.to_string()),
+        ] {
+            if !text.is_empty() {
+                object::set(&mut parent, &["metadata", "annotations", key], text);
+            }
+        }
+        Write {
+            verb: Verb::Apply { force: true },
+            body: Rc::new(parent),
+            manager: "k8s_template-applyset".into(),
+            sibling_managers: Vec::new(),
+            pre_apply_patch: None,
+            needs_same_version: true,
+        }
+    }
+
+    /// Where the objects of these steps are.
+    pub fn extent_of<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Extent {
+        let mut extent = Extent::default();
+        for step in steps {
+            let id = &step.target.id;
+            extent.kinds.insert(id.group_kind());
+            if step.live().is_some_and(|live| self.needs_second_label(&live.object)) {
+                extent.shared_kinds.insert(id.group_kind());
+            }
+            if !id.namespace.is_empty() && id.namespace != self.namespace {
+                extent.namespaces.insert(id.namespace.clone());
+            }
+        }
+        extent
+    }
+
+    /// The key of the label by which the set declares an object.
+    pub fn label_on(&self, object: &Value) -> Option<String> {
+        let second = Some(self.second_label()).filter(|key| object.label(key).is_some());
+        second.or_else(|| (object.label(PART_OF) == Some(&self.id)).then(|| PART_OF.to_owned()))
+    }
+
+    /// `part-of` has room for one set, and we never take it from another.
+    pub fn needs_second_label(&self, object: &Value) -> bool {
+        object.label(&self.second_label()).is_some() || object.label(PART_OF).is_some_and(|id| id != self.id)
+    }
+}
+
+impl Extent {
+    fn combined(
+        &self,
+        other: &Self,
+        combine: fn(&BTreeSet<String>, &BTreeSet<String>) -> BTreeSet<String>,
+    ) -> Self {
+        Self {
+            kinds: combine(&self.kinds, &other.kinds),
+            shared_kinds: combine(&self.shared_kinds, &other.shared_kinds),
+            namespaces: combine(&self.namespaces, &other.namespaces),
+        }
+    }
+
+    pub fn with(&self, other: &Self) -> Self {
+        self.combined(other, |ours, theirs| ours | theirs)
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        self.combined(other, |ours, theirs| ours - theirs)
+    }
+}
+
+/// Whether a step's object is a member once the step has gone as planned.
+pub fn stays_a_member(step: &Step) -> bool {
+    match (&step.change, step.target.goal) {
+        _ if !step.target.joins_set() => false,
+        (_, Goal::Present) | (Change::Refused(_) | Change::Failed(..), _) => true,
+        (Change::Skip(skip), _) => matches!(skip, Skip::InUse | Skip::Claimed | Skip::Postponed),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_id_is_kubectls() {
+        let set = ApplySet::new("my-set", "test").unwrap();
+        assert_eq!(set.id, "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1");
+    }
+
+    #[test]
+    fn a_record_reads_back_and_only_under_its_own_set() {
+        let [set, other] = ["a", "b"].map(|name| ApplySet::new(name, "test").unwrap());
+        let list = |text: &str| text.split(' ').map(str::to_owned).collect();
+        let extent =
+            Extent { kinds: list("Pod Job.batch"), shared_kinds: list("Pod"), namespaces: list("x y") };
+        let record =
+            ParentState { extent, claims: Claims::parse("h/i,h/j=m,n;g/i="), runs: Runs::parse("n/job=d") };
+        let parent = set.write(&record).body;
+        assert_eq!(set.read(&parent).unwrap(), record);
+        assert_eq!(other.read(&parent).unwrap_err().code, Code::Invalid);
+    }
+}

@@ -1,0 +1,121 @@
+//! Reads a set's parent Secret, and plans what becomes of it.
+
+use std::collections::HashSet;
+
+use cluster::{ApiError, Cluster, Validation};
+
+use super::apply_set;
+use super::apply_set::{ApplySet, ParentState};
+use super::claims::Claims;
+use crate::engine::failure::{Code, Failure};
+use crate::engine::plan::{DryRuns, Goal, Options, SetPlan, Step, TaskScope};
+use crate::engine::state::State;
+
+/// A chart, or an application of the role, often has a Secret of the set's name. The record then takes another.
+pub async fn read_set(
+    cluster: &Cluster<'_>,
+    options: &Options,
+    has_chart: bool,
+    steps: &[Step],
+) -> Result<Option<SetPlan>, Failure> {
+    let Some((name, namespace)) = options.apply_set.as_ref().zip(options.namespace.as_ref()) else {
+        return Ok(None);
+    };
+    let plain = read_set_named(cluster, options, name, namespace, steps).await;
+    let may_rename = has_chart || options.is_set_named_by_role;
+    let is_unsettled = match &plain {
+        Ok(plan) => plan.parent.is_none(),
+        Err(failure) => failure.code == Code::Invalid,
+    };
+    let is_removal = options.state == State::Absent;
+    if !(may_rename || is_removal) || !is_unsettled {
+        return plain.map(Some);
+    }
+    // Its members carry the first name's id, so a record that exists must not be left behind.
+    let first = ApplySet::new(name, namespace)?;
+    if plain.is_err()
+        && read_set_named(cluster, options, name, namespace, &[])
+            .await
+            .is_ok_and(|plan| plan.parent.is_some())
+    {
+        return plain.map(Some);
+    }
+    let other = read_set_named(cluster, options, &first.other_name(), namespace, steps).await;
+    if !may_rename {
+        // A removal may name a chart's set without the chart.
+        return other.ok().filter(|other| other.parent.is_some()).map_or(plain, Ok).map(Some);
+    }
+    let other = other?;
+    Ok(Some(plain.ok().filter(|_| other.parent.is_none()).unwrap_or(other)))
+}
+
+async fn read_set_named(
+    cluster: &Cluster<'_>,
+    options: &Options,
+    name: &str,
+    namespace: &str,
+    steps: &[Step],
+) -> Result<SetPlan, Failure> {
+    let set = ApplySet::new(name, namespace)?;
+    let parent_id = set.parent_id();
+    let namesake = steps.iter().find(|step| step.target.id == parent_id);
+    if let Some(source) = namesake.and_then(|step| step.target.source.as_ref()) {
+        let message = format!(
+            "{parent_id} ({source}) has the name under which the set is recorded. Choose another apply_set."
+        );
+        return Err(Failure::new(Code::Invalid, message));
+    }
+    let parent = cluster.fetch(set.collection(), name).await.map_err(|error| set.failure("read", error))?;
+    let found = parent.as_ref().map(|parent| set.read(&parent.object)).transpose()?.unwrap_or_default();
+    // A removal speaks for all passes.
+    let pass = match options.state {
+        State::Absent => None,
+        _ => options.pass.as_ref().and_then(|pass| pass.set.clone()),
+    };
+    let manager = options.naming.manager(None);
+    Ok(SetPlan { set, parent, found, will_change: false, manager, pass, hooks: HashSet::new() })
+}
+
+/// The claims as they will be when this pass comes to pruning.
+pub fn expected_claims(set: Option<&SetPlan>, steps: &[Step]) -> Claims {
+    let Some(SetPlan { found, pass: Some(pass), .. }) = set else { return Claims::default() };
+    let mut claims = found.claims.without_twins(pass);
+    claims.add(
+        pass,
+        steps
+            .iter()
+            .filter(|step| step.target.goal == Goal::Present && step.target.joins_set())
+            .map(|step| &step.target.id),
+    );
+    claims
+}
+
+/// Says whether the record will change, and tries that where changes are tried.
+pub async fn plan_parent(
+    cluster: &Cluster<'_>,
+    scope: TaskScope<'_>,
+    steps: &[Step],
+    dry_runs: DryRuns,
+) -> Result<Option<SetPlan>, Failure> {
+    let Some(plan @ SetPlan { set, found, parent, .. }) = scope.set else { return Ok(None) };
+    let options = scope.options;
+    let staying = set.extent_of(steps.iter().filter(|step| apply_set::stays_a_member(step)));
+    let is_removal = options.state == State::Absent;
+    let extent = if options.prune || is_removal { staying } else { found.extent.with(&staying) };
+    let will_change =
+        if is_removal { parent.is_some() && extent.kinds.is_empty() } else { extent != found.extent };
+    if will_change && dry_runs == DryRuns::All {
+        let tried = if is_removal {
+            cluster.dry_run_delete(set.collection(), &set.name, &Default::default()).await
+        } else {
+            let write = set.write(&ParentState { extent, ..found.clone() });
+            cluster.dry_run(write.request(set.collection(), Validation::Strict)).await.map(drop)
+        };
+        // Its Namespace may be still to come.
+        let is_hopeless = |error: &ApiError| !error.is_not_found();
+        if let Some(error) = tried.err().filter(is_hopeless) {
+            return Err(set.failure(if is_removal { "deleted" } else { "written" }, error));
+        }
+    }
+    Ok(Some(SetPlan { will_change, ..plan.clone() }))
+}

@@ -1,0 +1,56 @@
+//! The option `drift`: notes what people have added to an object, and has the write remove it if asked to.
+
+use cluster::object::Object;
+use cluster::object::ownership::drift;
+use cluster::object::ownership::walk::Place;
+
+use super::pre_apply_patch;
+use crate::engine::plan::set::membership::ADDED_TO;
+use crate::engine::plan::{Method, OnDrift, Options, Step, Write};
+use crate::engine::state::State;
+
+/// It reads only what was observed, so it costs no request. Returns whether the write now removes something.
+pub fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, may_remove: bool) -> bool {
+    step.drift.clear();
+    let target = step.target.clone();
+    // A patch makes no claim to say all about its object.
+    let is_declared_whole = options.writing.method == Method::Apply
+        && options.state == State::Present
+        && !target.rules.is_create_only()
+        && target.event.is_none();
+    let Some(live) = step.live().filter(|live| live.may_have_manager(drift::BY_HAND)).cloned() else {
+        return false;
+    };
+    if options.drift == OnDrift::Ignore || !is_declared_whole {
+        return false;
+    }
+    let managers = live.managers();
+    let patterns = target.rules.left_fields(&live.object);
+    let left: Vec<_> =
+        patterns.iter().flat_map(|pattern| pattern.find(Place::top(&live.object, &managers))).collect();
+    step.drift = drift::find(&live.object, &managers, &target.object, &left);
+    if step.drift.is_empty() {
+        return false;
+    }
+    let is_anothers = write.body.annotation(ADDED_TO).is_some()
+        || drift::is_anothers_object(&live.object, &managers, &write.manager);
+    let (removes, fate) = match options.drift {
+        OnDrift::Remove if is_anothers => (false, "It stays, since the task only adds to this object"),
+        OnDrift::Remove if !may_remove => (false, "It stays, since the server refuses its removal"),
+        OnDrift::Remove if write.pre_apply_patch.is_some() => (false, "The next run removes it"),
+        OnDrift::Remove => (true, ""),
+        _ => (false, "Put it into the template, or set drift to remove or ignore"),
+    };
+    for drift in &step.drift {
+        let what = format!("{} was added by hand ({})", drift.fields.join(", "), drift.manager);
+        match removes {
+            true => step.declaration.reasons.push(format!("{what}, and goes (drift: remove)")),
+            false => step.declaration.warnings.push(format!("drift: {what}. {fate}")),
+        }
+    }
+    if removes {
+        let claimed = drift::claimed(&live.object, &managers, &step.drift, &write.manager);
+        write.pre_apply_patch = Some(pre_apply_patch::for_new_owners(write, &live, &claimed));
+    }
+    removes
+}

@@ -1,0 +1,171 @@
+//! What to send instead, after a refusal that is no fault of the manifest.
+
+use std::rc::Rc;
+
+use cluster::object::input::{misplaced_keys, normalize};
+use cluster::object::kinds::project;
+use cluster::object::{Live, Object};
+use cluster::{ApiError, Validation, Verb, object};
+use serde_json::Value;
+
+use super::pre_apply_patch;
+use crate::engine::plan::{MergeType, Write, WriteOptions};
+
+/// The patch types to try, in order.
+fn patch_types(options: &WriteOptions) -> Vec<Verb> {
+    let chosen = Some(options.merge_type.as_slice()).filter(|types| !types.is_empty());
+    let verb =
+        |kind: &MergeType| if *kind == MergeType::Merge { Verb::MergePatch } else { Verb::StrategicPatch };
+    chosen.unwrap_or(&[MergeType::StrategicMerge, MergeType::Merge]).iter().map(verb).collect()
+}
+
+pub fn first_patch_type(options: &WriteOptions) -> Verb {
+    patch_types(options).first().copied().unwrap_or(Verb::StrategicPatch)
+}
+
+/// Each remedy applies at most once, or removes something from the body, so they come to an end.
+pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &WriteOptions) -> Option<Write> {
+    if let Some(write) = without_misplaced_keys(write, refusal) {
+        return Some(write);
+    }
+    match write.verb {
+        Verb::Create if project::is_project(&write.body) && refusal.lacks_right("create") => {
+            Some(Write { body: Rc::new(project::request_for(&write.body)), ..write.clone() })
+        }
+        Verb::Apply { .. } if write.pre_apply_patch.is_none() => without_nulls(write, refusal)
+            .or_else(|| without_apply(write, refusal, live, options))
+            .or_else(|| {
+                let pre_apply_patch = pre_apply_patch::for_obstacles(write, refusal, live?)?;
+                Some(Write { pre_apply_patch: Some(pre_apply_patch), ..write.clone() })
+            }),
+        Verb::StrategicPatch | Verb::MergePatch => {
+            without_rolling_update(write, refusal).or_else(|| next_patch_type(write, refusal, options))
+        }
+        _ => None,
+    }
+}
+
+/// Only the server knows whether such a key is a field of a custom resource.
+fn without_misplaced_keys(write: &Write, refusal: &ApiError) -> Option<Write> {
+    let mut body = Value::clone(&write.body);
+    let dropped = misplaced_keys::drop(&mut body, |misplaced| {
+        refusal.has_unknown_field() && refusal.fields().contains(&misplaced)
+    });
+    (!dropped.is_empty()).then(|| Write { body: Rc::new(body), pre_apply_patch: None, ..write.clone() })
+}
+
+fn without_nulls(write: &Write, refusal: &ApiError) -> Option<Write> {
+    let mut body = Value::clone(&write.body);
+    let had_nulls = refusal.is(422) && normalize::drop_nulls_at(&mut body, "", &refusal.fields());
+    had_nulls.then(|| Write { body: Rc::new(body), ..write.clone() })
+}
+
+/// Server-side apply needs the right to patch, and refuses unknown fields whatever it is told.
+fn without_apply(
+    write: &Write,
+    refusal: &ApiError,
+    live: Option<&Live>,
+    options: &WriteOptions,
+) -> Option<Write> {
+    let is_tolerated = options.validation != Validation::Strict && refusal.has_unknown_field();
+    match live {
+        None if is_tolerated || refusal.lacks_right("patch") => Some(write.as_creation()),
+        Some(_) if is_tolerated => Some(Write { verb: first_patch_type(options), ..write.clone() }),
+        _ => None,
+    }
+}
+
+/// The server filled it in, and refuses it beside `type: Recreate`.
+fn without_rolling_update(write: &Write, refusal: &ApiError) -> Option<Write> {
+    let is_in_the_way = write.body.is("apps", "Deployment")
+        && refusal.fields().contains(&"spec.strategy.rollingUpdate")
+        && write.body.pointer("/spec/strategy/rollingUpdate").is_none();
+    is_in_the_way.then(|| {
+        let mut write = write.clone();
+        object::set(Rc::make_mut(&mut write.body), &["spec", "strategy", "rollingUpdate"], Value::Null);
+        write
+    })
+}
+
+fn next_patch_type(write: &Write, refusal: &ApiError, options: &WriteOptions) -> Option<Write> {
+    let types = patch_types(options);
+    let other =
+        types.iter().find(|verb| **verb != write.verb).filter(|_| types.first() == Some(&write.verb))?;
+    matches!(refusal.code(), Some(400 | 415 | 422 | 500)).then(|| Write { verb: *other, ..write.clone() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{live, plan_options, refusal, yaml};
+
+    const APPLY: Verb = Verb::Apply { force: true };
+    const UNKNOWN: &str = r#"strict decoding error: unknown field "typo""#;
+
+    fn write(verb: Verb, rest: &str) -> Write {
+        let body = Rc::new(yaml(&format!("{{apiVersion: apps/v1, kind: Deployment, {rest}}}")));
+        Write {
+            verb,
+            body,
+            manager: "us".into(),
+            sibling_managers: Vec::new(),
+            pre_apply_patch: None,
+            needs_same_version: false,
+        }
+    }
+
+    #[test]
+    fn another_verb_is_tried_only_where_it_can_help() {
+        let lenient = "{validate: {strict: false}}";
+        for (verb, options, exists, code, message, expected) in [
+            (APPLY, "{}", false, 403, "cannot patch resource", Some(Verb::Create)),
+            (APPLY, "{}", true, 403, "cannot patch resource", None),
+            (APPLY, "{}", false, 400, UNKNOWN, None),
+            (APPLY, lenient, false, 400, UNKNOWN, Some(Verb::Create)),
+            (APPLY, lenient, true, 400, UNKNOWN, Some(Verb::StrategicPatch)),
+            (Verb::StrategicPatch, "{}", true, 415, "", Some(Verb::MergePatch)),
+            (Verb::StrategicPatch, "{}", true, 403, "", None),
+            (Verb::StrategicPatch, "{merge_type: [strategic-merge]}", true, 415, "", None),
+            (Verb::MergePatch, "{}", true, 422, "", None),
+            (Verb::Replace, "{}", true, 422, "", None),
+        ] {
+            let object = live("{}", &[]);
+            let found = next(
+                &write(verb, ""),
+                &refusal(code, "", message),
+                exists.then_some(&object),
+                &plan_options(options).writing,
+            );
+            assert_eq!(found.map(|write| write.verb), expected, "{verb:?} {options} {code} {message}");
+        }
+    }
+
+    #[test]
+    fn a_field_in_the_way_goes_unless_it_is_anothers_and_we_may_not_force() {
+        let object =
+            live("{spec: {strategy: {rollingUpdate: {}}}}", &["them Update spec.strategy.rollingUpdate"]);
+        let remedy = |verb| {
+            let refusal = refusal(422, "Invalid", "spec.strategy.rollingUpdate: may not be specified");
+            next(
+                &write(verb, "spec: {strategy: {type: Recreate}}"),
+                &refusal,
+                Some(&object),
+                &plan_options("{}").writing,
+            )
+        };
+        assert!(remedy(APPLY).unwrap().pre_apply_patch.is_some());
+        assert!(remedy(Verb::Apply { force: false }).is_none());
+        assert_eq!(
+            remedy(Verb::MergePatch).unwrap().body["spec"],
+            yaml("{strategy: {type: Recreate, rollingUpdate: null}}")
+        );
+    }
+
+    #[test]
+    fn only_refused_nulls_are_dropped() {
+        let refusal = refusal(422, "Invalid", "spec.a: must be a string");
+        let found =
+            next(&write(APPLY, "spec: {a: null, b: null}"), &refusal, None, &plan_options("{}").writing);
+        assert_eq!(found.unwrap().body["spec"], yaml("{b: null}"));
+    }
+}

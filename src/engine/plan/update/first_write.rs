@@ -1,0 +1,90 @@
+//! The request that brings an object in line with its document, before the server has refused any.
+
+use std::rc::Rc;
+
+use cluster::Verb;
+use cluster::object::kinds::project;
+use cluster::object::ownership::managers::{ManagerEntry, PREFIX};
+use cluster::object::ownership::{fields, managers};
+use cluster::object::{Live, Object};
+
+use super::{fallback, pre_apply_patch};
+use crate::engine::plan::field_manager::{manager, passes};
+use crate::engine::plan::helm::helm_takeover;
+use crate::engine::plan::set::membership;
+use crate::engine::plan::{Declaration, Goal, Method, Observed, Options, Step, Target, TaskScope, Write};
+use crate::engine::state::State;
+
+pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
+    let Target { manager_without_set, is_contested, .. } = &*step.target;
+    let Declaration { object, is_only_marks, needs_same_version, .. } = &step.declaration;
+    let live = step.live().map(|live| &**live);
+    let set = scope.apply_set().filter(|_| step.target.joins_set());
+    let pass = scope.options.pass.as_ref();
+    // Only sets and passes care who else is there, and parsing that is the dearest part of a rerun.
+    let others = live.filter(|_| set.is_some() || pass.is_some()).map(Live::managers).unwrap_or_default();
+    let family = scope.family_of_managers(&step.target, live, &others);
+    let body = match set.filter(|_| !is_only_marks) {
+        Some(set) => Rc::new(membership::enlist(set, object, live, &others, &family)),
+        None => object.clone(),
+    };
+    let manager = match pass.filter(|_| scope.options.writing.method == Method::Apply) {
+        Some(pass) => passes::manager(&family, pass, &body, *is_contested, &others),
+        None => family.clone(),
+    };
+    // A set does not guess that another template was renamed: if it was not, a prune would delete its object.
+    let is_other_template = |name: &str| {
+        set.is_some() && name.starts_with(PREFIX) && !manager::belongs_to(name, manager_without_set)
+    };
+    let is_sibling = |entry: &&ManagerEntry| {
+        entry.name() != manager
+            && (manager::belongs_to(entry.name(), &family)
+                || membership::is_of_a_set(entry)
+                || is_other_template(entry.name()))
+    };
+    let is_joining =
+        set.zip(live).is_some_and(|(set, live)| !membership::is_member(set, live, &others, &family));
+    let write = Write {
+        verb: Verb::Apply { force: scope.options.writing.force_conflicts },
+        sibling_managers: others.iter().filter(is_sibling).map(|entry| entry.name().to_owned()).collect(),
+        body,
+        manager,
+        pre_apply_patch: None,
+        needs_same_version: scope.options.writing.needs_same_version || is_joining || *needs_same_version,
+    };
+    match (&step.observed, scope.options.writing.method) {
+        _ if *is_only_marks => Write { verb: Verb::MergePatch, ..write },
+        (Observed::Present(live), Method::Apply) => match scope.takes_over(live) {
+            Some(release) => helm_takeover::taking_over(scope, step, live, release, write),
+            None => Write { pre_apply_patch: pre_apply_patch::for_emptied(&write, live), ..write },
+        },
+        (Observed::Absent, Method::Apply) if step.target.is_addressable() && !project::is_project(object) => {
+            write
+        }
+        // Without seeing the object, only a creation has a result that we can vouch for.
+        (Observed::Absent | Observed::Hidden(_), _) => write.as_creation(),
+        (_, Method::Replace) => Write { verb: Verb::Replace, needs_same_version: true, ..write },
+        _ => Write { verb: fallback::first_patch_type(&scope.options.writing), ..write },
+    }
+}
+
+/// A write to an object that is being deleted would go with it. But it may be the write that lets it go.
+pub fn must_go_first(options: &Options, step: &Step, live: &Live) -> bool {
+    if !live.object.is_terminating() || step.target.goal != Goal::Present || options.state == State::Patched {
+        return false;
+    }
+    if step.target.rules.is_create_only() {
+        return true;
+    }
+    let declared = step.target.object.pointer("/metadata/finalizers");
+    let is_ours = |entry: &&ManagerEntry| manager::belongs_to(entry.name(), &step.target.manager);
+    let drops_a_finalizer = match options.writing.method {
+        Method::Apply => managers::fields_of(live.managers().iter().filter(is_ours)).iter().any(|path| {
+            path.starts_with(&fields::path(&["metadata", "finalizers"]))
+                && fields::value_at(&step.target.object, path).is_none()
+        }),
+        Method::Patch => declared.is_some(),
+        Method::Replace => true,
+    };
+    !drops_a_finalizer
+}

@@ -1,0 +1,218 @@
+//! Finds out what a declared resource needs.
+
+pub mod drift;
+pub mod fallback;
+pub mod first_write;
+pub mod immutable;
+pub mod pre_apply_patch;
+pub mod preserve_on_recreate;
+pub mod recreate;
+pub mod refusal;
+pub mod runs;
+pub mod verdict;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use cluster::object::compare::content;
+use cluster::object::input::misplaced_keys;
+use cluster::object::kinds::project;
+use cluster::object::ownership::managers::ManagerEntry;
+use cluster::object::{Live, Object};
+use cluster::{ApiError, Cluster, Lookup, ResourceType, Stored, Verb};
+use first_write::first_write;
+use serde_json::Value;
+
+use super::declare::Declarer;
+use super::dry_run::DryRunner;
+use super::field_manager::manager;
+use super::helm::hooks;
+use super::{
+    Change, DryRuns, Goal, Method, Observed, READS_AT_ONCE, Step, Target, TaskScope, TransientRetry, Write,
+    each, observe,
+};
+use crate::engine::failure::Failure;
+
+/// How often an object is read again because someone wrote between our read and our dry run.
+pub const REREADS: usize = 3;
+
+pub struct Updates<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub scope: TaskScope<'a>,
+    pub declarer: Declarer<'a>,
+    pub dry_runner: DryRunner<'a>,
+    pub retry: &'a TransientRetry<'a>,
+}
+
+/// What is left to try for one step.
+struct Attempts {
+    rereads: Range<usize>,
+    may_remove_drift: bool,
+}
+
+impl Updates<'_> {
+    /// Decides every open step whose object is to be present.
+    pub async fn decide_all(&self, steps: Vec<&mut Step>, dry_runs: DryRuns) {
+        let open = steps.into_iter().filter(|step| step.is_open() && step.target.goal == Goal::Present);
+        // A workload that restarts for its config must know what becomes of that.
+        let (first, last): (Vec<_>, Vec<_>) = open.partition(|step| step.target.configs.is_empty());
+        for steps in [first, last] {
+            each(steps, READS_AT_ONCE, async |step| {
+                self.decide(step, dry_runs).await;
+                self.declarer.configs.note(step);
+            })
+            .await;
+        }
+    }
+
+    async fn decide(&self, step: &mut Step, dry_runs: DryRuns) {
+        if step.target.resource.is_none() {
+            return self.read_through_served_version(step).await;
+        }
+        if self.is_granted_request(&step.target.object).await {
+            step.change = Change::Unchanged;
+            return;
+        }
+        let mut attempts = Attempts { rereads: 0..REREADS, may_remove_drift: true };
+        step.change = loop {
+            if let Some(change) = self.try_to_decide(step, dry_runs, &mut attempts).await {
+                break change;
+            }
+        };
+        if let Some(live) = step.live().cloned().filter(|_| !step.is_open()) {
+            step.warnings.extend(cautions(&step.target, &live, self.scope.options.writing.method));
+        }
+    }
+
+    /// Returns `None` if it has learnt something with which to try again.
+    async fn try_to_decide(
+        &self,
+        step: &mut Step,
+        dry_runs: DryRuns,
+        attempts: &mut Attempts,
+    ) -> Option<Change> {
+        let (scope, dry_runner) = (self.scope, &self.dry_runner);
+        step.declaration = match self.declarer.declare(step).await {
+            Ok(declaration) => declaration,
+            Err(failure) => {
+                return Some(Change::Refused(failure.during("its autoscaler cannot be looked up")));
+            }
+        };
+        let by_rule = match step.target.rules.hook {
+            Some(_) => hooks::decide_hook(scope, dry_runner, step).await,
+            None => runs::decide_run(scope, dry_runner, step).await,
+        };
+        if let Some(change) = by_rule {
+            let is_being_replaced = matches!(&change, Change::Refused(failure) if matches!(failure.http_status(), Some(404 | 409)));
+            return if is_being_replaced && self.read_again(step, attempts).await {
+                None
+            } else {
+                Some(change)
+            };
+        }
+
+        let mut write = first_write(scope, step);
+        let removes_drift = drift::heed_drift(scope.options, step, &mut write, attempts.may_remove_drift);
+        if let Some(change) = verdict::without_dry_run(scope.options, step, &write, dry_runs) {
+            return Some(change);
+        }
+        // A write outlasts transient refusals by itself. Only a prediction or a preflight must do that here.
+        let mut dry_run = async || dry_runner.dry_run_with_fallbacks(step, &mut write).await;
+        let tried = match dry_runs {
+            DryRuns::All => self.retry.run(&step.target.id, dry_run).await,
+            _ => dry_run().await,
+        };
+        if is_overtaken(step, &write, &tried) && self.read_again(step, attempts).await {
+            return None;
+        }
+        // Nothing is recreated, and no task fails, for the sake of drift.
+        if removes_drift && tried.as_ref().is_err_and(|failure| failure.http_status() == Some(422)) {
+            attempts.may_remove_drift = false;
+            return None;
+        }
+        let still_there = misplaced_keys::find(&write.body);
+        let dropped = misplaced_keys::find(&step.declaration.object)
+            .into_iter()
+            .filter(|misplaced| !still_there.contains(misplaced));
+        step.warnings.extend(dropped.map(misplaced_keys::warning));
+        Some(match tried {
+            Ok(stored) => match self.spare_admitted_pod(step, &write, &stored).await {
+                Some(change) => change,
+                None => verdict::accepted(scope.options, step, write, stored),
+            },
+            Err(failure) => refusal::refused(scope, dry_runner, step, write, failure).await,
+        })
+    }
+
+    async fn read_again(&self, step: &mut Step, attempts: &mut Attempts) -> bool {
+        attempts.rereads.next().is_some() && observe::read_one(self.cluster, step).await.is_ok()
+    }
+
+    /// A ProjectRequest is not stored, but its Project is.
+    async fn is_granted_request(&self, object: &Value) -> bool {
+        project::is_request(object) && {
+            let projects = ResourceType::known(object.api_version(), "Project", "projects", false);
+            matches!(self.cluster.fetch(projects.within(""), object.name()).await, Ok(Some(_)))
+        }
+    }
+
+    /// A Pod's image may change, so the server would not refuse to undo a webhook's choice of it.
+    async fn spare_admitted_pod(&self, step: &mut Step, write: &Write, stored: &Stored) -> Option<Change> {
+        let is_changed_pod =
+            |live: &Rc<Live>| live.object.is("", "Pod") && live.object["spec"] != stored.live.object["spec"];
+        let live = step.live().cloned().filter(is_changed_pod)?;
+        refusal::decide_as_admitted(self.scope, &self.dry_runner, step, write, &live).await
+    }
+
+    /// A version that the task is about to add cannot be read yet, but an older one shows whether the object exists.
+    async fn read_through_served_version(&self, step: &mut Step) {
+        let id = step.target.id.clone();
+        if let Ok(Lookup::Found(resource)) = self.cluster.lookup_in_group(&id.group, &id.kind).await
+            && let Ok(live) = self.cluster.fetch(resource.within(&id.namespace), &id.name).await
+        {
+            step.observe(live);
+        }
+    }
+}
+
+/// Whether someone has written between our read and our dry run, so that the difference may be theirs.
+fn is_overtaken(step: &Step, write: &Write, tried: &Result<Stored, Failure>) -> bool {
+    match (&step.observed, tried) {
+        (Observed::Absent, Ok(stored)) => !stored.is_new,
+        (Observed::Absent, Err(failure)) => failure.is_api(|error| error.has_reason("AlreadyExists")),
+        (Observed::Present(before), Ok(Stored { live: after, .. })) => {
+            before.object.resource_version() != after.object.resource_version()
+                && !content::is_same(&before.object, &after.object, &write.body)
+        }
+        (Observed::Present(_), Err(failure)) => {
+            let names_a_version = write.verb == Verb::Replace || write.pre_apply_patch.is_some();
+            failure.is_api(|error: &ApiError| error.is_not_found() || error.is(409) && names_a_version)
+        }
+        (Observed::Hidden(_), _) => false,
+    }
+}
+
+/// What a write will not change, though the user may expect it to.
+fn cautions(target: &Target, live: &Live, method: Method) -> Vec<String> {
+    let mut cautions = Vec::new();
+    // The server keeps a Service's `clusterIP` when an apply leaves it out.
+    let is_set_by_another = |entry: &ManagerEntry| {
+        !manager::belongs_to(entry.name(), &target.manager) && entry.owns(&["spec", "clusterIP"])
+    };
+    if target.object.is("", "Service") && live.object["spec"]["clusterIP"] == "None" {
+        let though = match target.object["spec"]["clusterIP"].as_str() {
+            Some("") => Some("the empty clusterIP asks for an address"),
+            None if method == Method::Apply && !live.managers().iter().any(is_set_by_another) => {
+                Some("clusterIP has left the template")
+            }
+            _ => None,
+        };
+        cautions.extend(
+            though.map(|though| format!("it stays headless, though {though}. Delete it to change that")),
+        );
+    }
+    if live.object.is_terminating() {
+        cautions.push("it is being deleted, and will be gone once its finalizers are done".into());
+    }
+    cautions
+}

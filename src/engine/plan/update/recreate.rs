@@ -1,0 +1,127 @@
+//! `recreate` and `run`: checks, as far as the server allows, that deleting and creating a resource will work.
+
+use std::rc::Rc;
+
+use cluster::object::compare::content;
+use cluster::object::ownership::managers;
+use cluster::object::{Live, Object};
+use cluster::{ApiError, Verb};
+use serde_json::Value;
+
+use super::first_write::first_write;
+use super::{immutable, preserve_on_recreate, runs};
+use crate::engine::failure::{Code, Failure};
+use crate::engine::plan::declare::{empty_fields, exported};
+use crate::engine::plan::dry_run::DryRunner;
+use crate::engine::plan::order::pending;
+use crate::engine::plan::removal::deletion_checks;
+use crate::engine::plan::removal::deletion_checks::{Objection, Permit, Reason};
+use crate::engine::plan::{Change, Recreate, Step, TaskScope, Write};
+use crate::engine::state::State;
+
+pub async fn decide_recreate(
+    scope: TaskScope<'_>,
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+    write: Write,
+    live: &Live,
+    refusal: &ApiError,
+) -> Result<Change, Failure> {
+    let target = step.target.clone();
+    let stuck = |remedy: String| {
+        let owned = managers::applied_by(&live.managers(), &write.manager);
+        let fields = immutable::fields(refusal, &write.body, &live.object, &owned);
+        let message = format!("{}: the field is immutable. {remedy}", fields.join(", "));
+        Failure { fields, ..Failure::explaining(refusal.clone(), Code::Immutable, message) }
+    };
+    let permit = permit_to_recreate(scope, &write, live).map_err(|objection| match objection {
+        Objection::Guarded(kind) => stuck(format!(
+            "Recreating it may lose data, so that takes recreate: true, and {kind} in allow_delete"
+        )),
+        other => stuck(format!("It cannot be recreated, since {other}. Delete it yourself if that is meant")),
+    })?;
+    let why = match target.rules.recreate {
+        _ if scope.options.state == State::Patched => None,
+        _ if target.rules.run.is_some() && !runs::has_same_spec(&target, &live.object) => {
+            Some("run: on_change")
+        }
+        Some(false) => return Err(stuck("Its rule recreate: false forbids deleting it".into())),
+        Some(true) => Some("its rule recreate"),
+        None => scope.options.recreate.then_some("recreate"),
+    };
+    let Some(why) = why else { return Err(stuck("Set recreate: true to delete and create it".into())) };
+    step.declaration.reasons.push(format!("it is made anew, as an immutable field has changed ({why})"));
+    dry_run_recreate(dry_runner, step, write, live, permit).await
+}
+
+pub async fn decide_rerun(
+    scope: TaskScope<'_>,
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+    live: &Live,
+) -> Result<Change, Failure> {
+    let write = first_write(scope, step);
+    let permit = permit_to_recreate(scope, &write, live).map_err(|objection| {
+        let message = format!("it cannot run again, since {objection}. Delete it yourself if that is meant");
+        Failure::new(Code::DeletionRefused, message)
+    })?;
+    dry_run_recreate(dry_runner, step, write, live, permit).await
+}
+
+fn permit_to_recreate(scope: TaskScope<'_>, write: &Write, live: &Live) -> Result<Permit, Objection> {
+    let set = scope.apply_set();
+    deletion_checks::permit(
+        live,
+        Reason::Recreate { declared: &write.body, manager: &write.manager, set },
+        &scope.options.deletion,
+    )
+}
+
+pub async fn dry_run_recreate(
+    dry_runner: &DryRunner<'_>,
+    step: &mut Step,
+    mut write: Write,
+    live: &Live,
+    permit: Permit,
+) -> Result<Change, Failure> {
+    let target = step.target.clone();
+    exported::free_job(&mut write.body);
+    empty_fields::reopen(Rc::make_mut(&mut write.body), &target.object);
+    let starts_afresh = write.verb == Verb::Replace || target.rules.hook.is_some();
+    let preserved = preserve_on_recreate::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
+    let body = preserved.as_ref().map_or(&write.body, |preserved| &preserved.object).clone();
+    let whole = Write { body, ..write.clone() }.as_creation();
+    // Validation and admission come before the check for the name, so "already exists" means yes.
+    match dry_runner.dry_run(&target, &whole).await {
+        Err(failure) if !failure.is_api(|error| is_only_in_its_own_way(error, &live.object)) => {
+            return Err(failure);
+        }
+        _ => {}
+    }
+    dry_runner
+        .cluster
+        .dry_run_delete(target.collection()?, &target.id.name, permit.without_version().options())
+        .await?;
+
+    let old_labels = &live.object["spec"]["template"]["metadata"]["labels"];
+    if live.object.is("apps", "StatefulSet")
+        && !content::is_within(&write.body["spec"]["selector"]["matchLabels"], old_labels)
+    {
+        step.warnings
+            .push("its new selector does not match its old Pods. Delete those, to free their names".into());
+    }
+    let fresh = dry_runner.as_if_new(&target, &whole).await;
+    let mut predicted = Value::clone(&fresh.as_ref().unwrap_or(live).object);
+    content::merge(&mut predicted, &whole.body);
+    step.prediction.object = Some(Rc::new(predicted));
+    let write =
+        if write.verb.is_apply() { Write { pre_apply_patch: None, ..write } } else { write.as_creation() };
+    Ok(Change::Recreate(Recreate { permit, write, preserved: preserved.map(Rc::new) }))
+}
+
+/// An object's own name, and a Service's own address and ports, are taken until it is deleted.
+fn is_only_in_its_own_way(error: &ApiError, object: &Value) -> bool {
+    error.has_reason("AlreadyExists")
+        || !error.causes.is_empty()
+            && error.causes.iter().all(|cause| pending::is_held_by(object, &cause.complaint))
+}

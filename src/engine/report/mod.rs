@@ -1,0 +1,322 @@
+//! The only way out. Progress, results and diffs are all built here, and masked here.
+
+mod by_line;
+mod causes;
+mod crd;
+mod diff;
+mod digest;
+pub mod hidden_fields;
+mod kubernetes_core_compat;
+mod masking;
+mod message;
+mod module_result;
+mod notice;
+mod outcome;
+mod progress;
+mod result;
+mod summary;
+mod vaulted;
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashSet};
+
+use base::masking::Secrets;
+use cluster::object::{Id, Object};
+pub use diff::Diff;
+use jinja::Rendering;
+pub use message::sentence;
+pub use module_result::{ModuleResult, Refusal};
+pub use notice::{Notice, Topic};
+pub use outcome::Action;
+use outcome::Outcome;
+pub use progress::Progress;
+use result::{PlanResult, ResourceError, ResourceSource, Summary};
+pub use result::{Resource, ResourceCause, TaskOutput, TaskResult};
+use serde_json::Value;
+
+use crate::engine::execute::{Journal, JournalEntry, Observer};
+use crate::engine::failure::{Failure, Stage};
+use crate::engine::manifest::Source;
+use crate::engine::manifest::trace::Spot;
+use crate::engine::plan;
+use crate::engine::plan::{Method, Plan};
+use crate::engine::wait::Cause;
+
+/// Everything that a task has to report.
+#[derive(Default)]
+pub struct Conclusion {
+    pub outcomes: Vec<Outcome>,
+    /// A failure that belongs to no single resource.
+    pub failure: Option<Failure>,
+    /// The task deletes whatever has a kind and labels, for which kubernetes.core has a shape of its own.
+    pub deletes_selection: bool,
+    /// Set for a write outside the resources: to `dest`, or to the record of a set or release.
+    pub changed: bool,
+    pub digest: Option<String>,
+    /// What a plan that was not approved would have done.
+    pub unapproved: Option<Vec<Outcome>>,
+    pub templates: Vec<Rendering>,
+    pub images: BTreeSet<String>,
+    pub warnings: Vec<String>,
+    /// For `state: rendered`.
+    pub documents: Option<Vec<Value>>,
+    /// The file that was written, with the documents that it held.
+    pub dest: Option<(String, Vec<Value>)>,
+}
+
+impl Conclusion {
+    pub fn predict(&mut self, plan: Plan, options: &plan::Options) {
+        self.outcomes = Outcome::predicted(&plan, options.continue_on_error, options.writing.method);
+        let moves_release = plan.release.is_some_and(|plan| plan.at_last != plan.release.stage);
+        self.changed = !plan.is_stopped && (plan.set.is_some_and(|set| set.will_change) || moves_release);
+        self.failure = plan.failure;
+    }
+
+    /// Nothing is written, and the diff shows what would have been.
+    pub fn refuse(&mut self, mut plan: Plan, options: &plan::Options, why: Failure) {
+        self.unapproved = Some(Outcome::predicted(&plan, true, options.writing.method));
+        (plan.is_stopped, plan.failure) = (true, Some(why));
+        self.predict(plan, options);
+    }
+
+    pub fn read(&mut self, journal: Journal, method: Method) {
+        let entries = journal.entries.into_iter().enumerate();
+        self.outcomes = entries.filter_map(|(index, entry)| Outcome::of(index, &entry, method)).collect();
+        (self.changed, self.failure) = (journal.has_changed_set, journal.failure);
+    }
+}
+
+/// What reporting needs to know of a task.
+pub struct Options {
+    pub hidden_fields: Vec<String>,
+    pub check_mode: bool,
+    pub diff: bool,
+    /// Nothing in the diff is folded.
+    pub is_verbose: bool,
+    pub method: Method,
+}
+
+/// Reports a task that is about many resources.
+pub struct Reporter<'a> {
+    options: Options,
+    secrets: &'a Secrets,
+    progress: Progress<'a>,
+    /// The steps that have had their line.
+    announced: RefCell<HashSet<usize>>,
+}
+
+impl Observer for Reporter<'_> {
+    fn recorded(&self, index: usize, entry: &JournalEntry) {
+        if let Some(outcome) = Outcome::of(index, entry, self.options.method) {
+            self.record(&outcome);
+        }
+    }
+
+    fn finished(&self, index: usize, entry: &JournalEntry) {
+        if let Some(outcome) = Outcome::of(index, entry, self.options.method) {
+            self.record(&outcome);
+            self.announce(&outcome);
+        }
+    }
+
+    fn rolled_back(&self, id: &Id) {
+        self.progress.line(Topic::Action(Action::RolledBack), id, "", "");
+    }
+
+    fn waiting(&self, id: &Id, detail: &str, causes: &[Cause]) {
+        self.progress.waiting(id, detail, causes);
+    }
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(options: Options, progress: Progress<'a>) -> Self {
+        Self { options, secrets: progress.secrets, progress, announced: RefCell::default() }
+    }
+
+    fn record(&self, outcome: &Outcome) {
+        (self.progress.sink)(Notice::Resource {
+            index: outcome.index,
+            resource: Box::new(self.resource(outcome)),
+        });
+    }
+
+    fn announce(&self, outcome: &Outcome) {
+        self.announced.borrow_mut().insert(outcome.index);
+        let cause = outcome.failure.as_ref().map(|(_, failure)| failure.message.as_str());
+        let guess = (outcome.validated == Some(false)).then(|| "(not validated)".to_owned());
+        let hook = outcome.target.event.map(|event| format!("{event} hook"));
+        let remarks = hook
+            .into_iter()
+            .chain(outcome.reasons.iter().cloned())
+            .chain(guess)
+            .collect::<Vec<_>>()
+            .join("; ");
+        let untold = self.pointer(outcome)
+            + &self.progress.cause_lines(outcome.causes.iter().filter(|cause| !cause.is_told));
+        self.progress.line(
+            Topic::Action(outcome.action),
+            &outcome.target.id,
+            cause.unwrap_or(&remarks),
+            &untold,
+        );
+    }
+
+    /// The template's line, to go below a failure.
+    fn pointer(&self, outcome: &Outcome) -> String {
+        let text = |spot: &Spot| {
+            if self.options.hidden_fields.is_empty() { spot.text.clone() } else { spot.blanked() }
+        };
+        let shown = |spot: &Spot| Spot { text: self.secrets.scrub(&text(spot)), ..spot.clone() }.to_string();
+        causes::printable(&outcome.spot.as_ref().map(shown).unwrap_or_default())
+    }
+
+    /// They name fields and objects, and never hold a value.
+    fn reasons(&self, outcome: &Outcome) -> Vec<String> {
+        outcome.reasons.iter().map(|reason| self.secrets.scrub_vaulted(&causes::printable(reason))).collect()
+    }
+
+    fn resource(&self, outcome: &Outcome) -> Resource {
+        let id = &outcome.target.id;
+        // A Secret's value can spill only into its own top-level fields.
+        let shown_field = |field: &String| match id.kind == "Secret" && !field.contains('.') {
+            true => self.secrets.scrub(field),
+            false => self.secrets.scrub_vaulted(field),
+        };
+        let error = outcome.failure.as_ref().map(|(_, failure)| ResourceError {
+            code: failure.http_status(),
+            reason: failure.reason().into(),
+            message: self.progress.with_causes(&failure.message, &outcome.causes),
+            fields: failure.fields.iter().map(shown_field).collect(),
+            variables: outcome.spot.as_ref().map(|spot| spot.variables.clone()).unwrap_or_default(),
+        });
+        let source = |source: &Source| match &outcome.spot {
+            Some(spot) => {
+                ResourceSource { file: spot.file.clone(), document: source.document, line: spot.line }
+            }
+            None => {
+                ResourceSource { file: source.file.clone(), document: source.document, line: source.line() }
+            }
+        };
+        let mut drift = outcome.drift.clone();
+        for field in drift.iter_mut().flat_map(|drift| &mut drift.fields) {
+            *field = self.secrets.scrub_vaulted(field);
+        }
+        Resource {
+            id: id.to_string(),
+            api_version: outcome.target.object.api_version().to_owned(),
+            kind: id.kind.clone(),
+            namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            name: Some(id.name.clone()).filter(|name| !name.is_empty()),
+            action: outcome.action,
+            changed: outcome.changed,
+            source: outcome.target.source.as_ref().map(source),
+            restarts: outcome.restarts,
+            drift,
+            hook: outcome.target.event.map(|event| event.to_string()),
+            error,
+            ready: outcome.ready,
+            ready_assumed: outcome.is_readiness_assumed,
+            causes: outcome.causes.iter().map(|cause| self.progress.cause(cause)).collect(),
+            validated: outcome.validated,
+            rolled_back: outcome.rolled_back,
+            reasons: self.reasons(outcome),
+            warnings: outcome.warnings.iter().map(|warning| self.secrets.scrub(warning)).collect(),
+        }
+    }
+
+    /// An object as a result shows it.
+    fn shown(&self, mut object: Value) -> Value {
+        masking::hide_our_own([&mut object]);
+        if !self.secrets.are_shown {
+            masking::hide(&mut object);
+            vaulted::hide(self.secrets, &mut object);
+        }
+        hidden_fields::hide(&mut object, &self.options.hidden_fields);
+        object
+    }
+
+    pub fn conclude(&self, conclusion: Conclusion) -> TaskResult {
+        let outcomes = &conclusion.outcomes;
+        for outcome in outcomes.iter().filter(|outcome| !self.announced.borrow().contains(&outcome.index)) {
+            self.announce(outcome);
+        }
+        let resources: Vec<Resource> = outcomes.iter().map(|outcome| self.resource(outcome)).collect();
+        let mut warnings: Vec<String> =
+            conclusion.warnings.iter().map(|warning| self.secrets.scrub(warning)).collect();
+        for Resource { id, warnings: own, .. } in &resources {
+            warnings.extend(own.iter().map(|warning| format!("{id}: {warning}")));
+        }
+        let (msg, (plan, diff)) = (self.message(&conclusion), self.review(&conclusion));
+        let first_failure = outcomes
+            .iter()
+            .find_map(|outcome| Some(&outcome.failure.as_ref()?.1))
+            .or(conclusion.failure.as_ref());
+        let output = TaskOutput {
+            summary: Summary::of(outcomes.iter().map(|outcome| outcome.action)),
+            images: conclusion.images.iter().map(|image| self.secrets.scrub_vaulted(image)).collect(),
+            templates: conclusion.templates,
+            plan,
+            diff,
+            resources,
+            ..TaskOutput::default()
+        };
+        let mut result = TaskResult {
+            changed: conclusion.changed || outcomes.iter().any(|outcome| outcome.changed),
+            failed: msg.is_some(),
+            refusal: first_failure.and_then(Refusal::of),
+            msg,
+            warnings,
+            output,
+        };
+        if result.failed {
+            // Ansible prints no diff for a failed task.
+            for diff in result.output.diff.iter().flatten() {
+                (self.progress.sink)(Notice::Line { topic: Topic::Diff, text: diff.unified() });
+            }
+            // As in kubernetes.core, a `rescue` can read the status that was not good enough.
+            if let [Outcome { failure: Some((Stage::WaitingUntilReady, _)), .. }] = conclusion.outcomes[..] {
+                result.output.compat = Some(self.as_kubernetes_core_would(conclusion.outcomes, false).0);
+            }
+        } else if let Some(documents) = conclusion.documents {
+            result.output.dest = conclusion.dest.map(|(path, _)| path);
+            self.add_documents(&mut result, documents);
+        } else {
+            let (compat, msg) =
+                self.as_kubernetes_core_would(conclusion.outcomes, conclusion.deletes_selection);
+            (result.output.compat, result.msg) = (Some(compat), msg);
+        }
+        result
+    }
+
+    /// The summary is a line of progress, since an entry of `diff` for it would shift those that playbooks read.
+    fn review(&self, conclusion: &Conclusion) -> (Option<PlanResult>, Option<Vec<Diff>>) {
+        let changes = diff::lasting(conclusion.unapproved.as_ref().unwrap_or(&conclusion.outcomes));
+        let is_forecast = self.options.check_mode || conclusion.unapproved.is_some();
+        let wants_diff = self.options.diff || conclusion.unapproved.is_some();
+        let plan = conclusion.digest.clone().map(|digest| {
+            let summary = wants_diff.then(|| self.summary(&changes, is_forecast, &digest));
+            if let Some(text) = summary.clone().filter(|_| !changes.is_empty()) {
+                (self.progress.sink)(Notice::Line { topic: Topic::Diff, text });
+            }
+            PlanResult { digest, summary }
+        });
+        (plan, wants_diff.then(|| self.diffs(&changes, conclusion)))
+    }
+
+    fn add_documents(&self, result: &mut TaskResult, documents: Vec<Value>) {
+        // Unlike a Secret without its data, such a document would be taken by whatever gets it next.
+        let is_garbled = |document: &Value| {
+            let mut masked = document.clone();
+            masking::hide(&mut masked);
+            let plain = masked.clone();
+            vaulted::hide(self.secrets, &mut masked);
+            masked != plain
+        };
+        if result.output.dest.is_none() && self.secrets.has_vaulted() && documents.iter().any(is_garbled) {
+            result.warnings.push(
+                "Vaulted values are masked in documents and images. To use them, set show_secrets.".into(),
+            );
+        }
+        result.output.documents = Some(documents.into_iter().map(|document| self.shown(document)).collect());
+    }
+}

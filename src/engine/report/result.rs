@@ -1,0 +1,158 @@
+//! The task's result, as playbooks and `--output json` get it. plugins/modules/k8s_template.py documents it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cluster::object::ownership::drift::Drift;
+use jinja::Rendering;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Action, Diff, ModuleResult};
+
+pub type TaskResult = ModuleResult<TaskOutput>;
+
+#[derive(Default, Serialize)]
+pub struct TaskOutput {
+    pub summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanResult>,
+    pub templates: Vec<Rendering>,
+    pub images: BTreeSet<String>,
+    pub resources: Vec<Resource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Vec<Diff>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub documents: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dest: Option<String>,
+    #[serde(flatten)]
+    pub compat: Option<CompatResult>,
+}
+
+impl TaskOutput {
+    /// For a task that was ended from outside, with what it had reported of each resource by then.
+    pub fn of_resources(resources: Vec<Resource>) -> Self {
+        Self {
+            summary: Summary::of(resources.iter().map(|resource| resource.action)),
+            resources,
+            ..Self::default()
+        }
+    }
+}
+
+/// How many resources have each action. No action is left out.
+#[derive(Serialize)]
+pub struct Summary(pub BTreeMap<Action, usize>);
+
+impl Summary {
+    pub fn of(actions: impl IntoIterator<Item = Action>) -> Self {
+        let mut counts = BTreeMap::from(Action::ALL.map(|action| (action, 0)));
+        for action in actions {
+            *counts.entry(action).or_default() += 1;
+        }
+        Self(counts)
+    }
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self::of([])
+    }
+}
+
+#[derive(Serialize)]
+pub struct PlanResult {
+    pub digest: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Resource {
+    pub id: String,
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub action: Action,
+    pub changed: bool,
+    pub source: Option<ResourceSource>,
+    pub restarts: bool,
+    pub drift: Vec<Drift>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ResourceError>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ready_assumed: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<ResourceCause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validated: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ResourceSource {
+    pub file: String,
+    pub document: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct ResourceError {
+    pub code: Option<u16>,
+    pub reason: String,
+    pub message: String,
+    pub fields: Vec<String>,
+    pub variables: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ResourceCause {
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    pub reason: String,
+    pub message: String,
+    pub log: String,
+}
+
+/// The keys that kubernetes.core gives a successful task, or one of its several documents.
+#[derive(Serialize)]
+pub struct CompatResult {
+    pub result: CompatObjects,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum CompatObjects {
+    One(Value),
+    Several {
+        results: Vec<CompatEntry>,
+    },
+    /// The server's answers to deleting what has a kind and labels.
+    Answers(Vec<CompatObjects>),
+}
+
+#[derive(Serialize)]
+pub struct CompatEntry {
+    pub changed: bool,
+    #[serde(flatten)]
+    pub compat: CompatResult,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub msg: Option<String>,
+}

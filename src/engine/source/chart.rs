@@ -1,0 +1,201 @@
+//! The option `chart`: finds the chart and its values, and has it rendered.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use base::masking::Secrets;
+use base::shutdown::Scratch;
+use base::yaml::Dialect;
+use base::{limits, text, yaml};
+use cluster::batch::{Batch, Readings, RemoteReads};
+use cluster::object::Object;
+use cluster::object::kinds::secret_values;
+use cluster::{SessionCache, object, transport};
+use jinja::Settings;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::Loader;
+use crate::engine::chart::{Chart, ChartRendering, Helm, Piece, View, records, values};
+use crate::engine::frontend::ExecutionTarget;
+use crate::engine::manifest::{Document, Source};
+use crate::engine::state::State;
+use crate::engine::{chart, manifest};
+
+/// Masking shorter values in an error would garble it, and hide little.
+const SHORTEST_MASKED: usize = 4;
+
+impl Loader<'_> {
+    /// Renders the task's chart, if it has one. Returns what was learnt while connecting, for the `run` step.
+    pub fn chart(&mut self, target: ExecutionTarget) -> Result<Option<SessionCache>> {
+        let Some(chart) = &self.options.chart else { return Ok(None) };
+        let urls = [Some(&chart.reference), chart.repo_url.as_ref()].into_iter().flatten();
+        for credentials in urls.filter_map(|url| transport::credentials_in(&Url::parse(url).ok()?)) {
+            credentials
+                .split(':')
+                .chain([&*credentials])
+                .for_each(|part| self.secrets.learn_credential(part));
+        }
+        let values = self.values(chart)?;
+        let mut cache = self.access.cache.cloned().map_or_else(SessionCache::empty, Ok)?;
+        let rendered = self.render_chart(chart, &values, target, &mut cache);
+        let name = chart.release_name()?;
+        let pieces = rendered.map_err(|error| anyhow!("chart {name}: {}", self.without(&values, &error)))?;
+        if pieces.len() > limits::DOCUMENTS {
+            bail!("chart {name}: it passes the limit of {} documents.", limits::DOCUMENTS);
+        }
+        let namespace = self.loaded.release.as_ref().map_or("", |release| &release.namespace);
+        self.loaded.documents = documents(pieces, &format!("charts/{namespace}/{name}"));
+        Ok(Some(cache))
+    }
+
+    fn values(&mut self, chart: &Chart) -> Result<Value> {
+        let mut merged = json!({});
+        for path in &chart.values_files {
+            let (entry, settings) = (self.files().find_file_or_template(path)?, Settings::default());
+            let text = self.text(&entry, path.ends_with(".j2").then_some(&settings))?;
+            for mut document in
+                yaml::read_as(&text, Dialect::Helm).map_err(|error| anyhow!("{path}, {error}"))?.documents
+            {
+                if !document.is_object() {
+                    bail!("{path}: values must be a mapping.");
+                }
+                if text::is_vault_file(&entry.path) {
+                    self.loaded.vaulted.extend(values::secret_texts(&document));
+                }
+                manifest::omit::drop_omitted(&mut document);
+                values::merge(&mut merged, document);
+            }
+        }
+        let mut inline = chart.values.clone();
+        manifest::omit::drop_omitted(&mut inline);
+        values::merge(&mut merged, inline);
+        Ok(merged)
+    }
+
+    /// Nothing says which values are passwords, and helm's errors may quote any.
+    fn without(&self, values: &Value, error: &anyhow::Error) -> String {
+        let known = Secrets::new(self.secrets.are_shown);
+        object::each_text(&mut values.clone(), &mut |value| {
+            if value.len() >= SHORTEST_MASKED {
+                known.learn_value(&value.as_str().into());
+            }
+        });
+        let message = format!("{error:#}");
+        match message.split_once("helm failed: ") {
+            Some((ours, helms)) => format!("{ours}helm failed: {}", known.scrub(helms)),
+            None => message,
+        }
+    }
+
+    fn render_chart(
+        &mut self,
+        chart: &Chart,
+        values: &Value,
+        target: ExecutionTarget,
+        cache: &mut SessionCache,
+    ) -> Result<Vec<Piece>> {
+        let programs = self.programs;
+        if self.state == State::Rendered {
+            let helm = &Helm::find(programs)?;
+            let (path, _download) = &self.locate(chart, helm)?;
+            let namespace = self.namespace.unwrap_or("default");
+            return chart::render_offline(&ChartRendering { helm, chart, path, namespace, values });
+        }
+        let name = chart.release_name()?;
+        let mut reader = |paths| self.read_cluster(paths, target, cache);
+        // helm takes about as long to start as the cluster takes to answer.
+        let (helm, view) = std::thread::scope(|scope| {
+            let helm = scope.spawn(|| Helm::find(programs));
+            let view = View::open(&mut reader, &records::paths(name));
+            (helm.join().unwrap_or_else(|_| bail!("helm could not be run")), view)
+        });
+        let helm = &helm?;
+        let (path, _download) = &self.locate(chart, helm)?;
+        let mut view = view?;
+        let (release, earlier_values) =
+            records::read(name, &view, chart.take_over && self.state == State::Present)?;
+        let rendering = ChartRendering { helm, chart, path, namespace: &release.namespace, values };
+        let pieces = chart::render(&rendering, &mut view, release.is_upgrade())?;
+
+        let dropped = values::dropped(&earlier_values, values);
+        if !dropped.is_empty() {
+            self.loaded.warnings.push(format!(
+                "Helm's release '{name}' was given values that this task does not set: {}. helm get values shows them.",
+                dropped.join(", ")
+            ));
+        }
+        self.loaded.release = Some(release);
+        Ok(pieces)
+    }
+
+    /// The chart on this disk, and the folder that it was fetched into.
+    fn locate(&self, chart: &Chart, helm: &Helm) -> Result<(PathBuf, Option<Scratch>)> {
+        let reference = &chart.reference;
+        let mut not_here = None;
+        if chart.repo_url.is_none() && !reference.contains("://") {
+            // As in `bitnami/redis`, for a repository that `helm repo add` has named.
+            let may_be_in_repository = reference.matches('/').count() == 1 && !reference.contains(['.', '~']);
+            match self.files().find_file_or_template(reference) {
+                Ok(entry) => return Ok((entry.path, None)),
+                Err(error) if may_be_in_repository => not_here = Some(error),
+                Err(error) => bail!("{error:#}. For a chart in a repository, set chart.repo_url."),
+            }
+        }
+        let ca_cert = chart.ca_cert.as_ref().map(|path| self.files().find("files", path)).transpose()?;
+        let scratch = Scratch::temporary()?;
+        let archive = helm.pull(chart, ca_cert.as_ref().map(|entry| &*entry.path), &scratch);
+        let archive = match not_here {
+            Some(error) => archive.with_context(|| format!("{error:#}. Nor can it be fetched")),
+            None => archive,
+        };
+        Ok((archive?, Some(scratch)))
+    }
+
+    /// From wherever the task's second half will reach the cluster.
+    fn read_cluster(
+        &self,
+        paths: Vec<String>,
+        target: ExecutionTarget,
+        cache: &mut SessionCache,
+    ) -> Result<Readings> {
+        let batch = Batch {
+            connection: self.access.connection.clone(),
+            environment: self.access.environment.clone(),
+            cache: Some(cache.clone()),
+            namespace: self.namespace.map(str::to_owned),
+            paths,
+        };
+        let mut readings = if target == ExecutionTarget::ThisProcess {
+            batch.read(self.access.network, self.secrets)?
+        } else {
+            let reads = RemoteReads::new(batch)?;
+            reads.open(&self.frontend.send(&reads)?)?
+        };
+        if let Some(cache_entry) = readings.cache_entry.take() {
+            cache.keep(cache_entry);
+        }
+        for body in readings.answers.values().map(|answer| &answer.body) {
+            secret_values::learn(self.secrets, body);
+            let listed = body.items("/items").iter().filter(|_| body.kind() == "SecretList");
+            listed
+                .filter(|secret| secret.label("owner") != Some("helm"))
+                .for_each(|secret| self.secrets.learn_value(&secret["data"]));
+        }
+        Ok(readings)
+    }
+}
+
+/// `manager` stands where a template has its file's name.
+fn documents(pieces: Vec<Piece>, manager: &str) -> Vec<Document> {
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    let document = |Piece { object, file, part, unstable }| {
+        let count = counts.entry(file.clone()).or_default();
+        *count += 1;
+        let (source, file_name) =
+            (Source { file, document: *count, position: None }, Some(manager.to_owned()));
+        Document { object, source, file_name, is_contested: false, part, unstable, rules: Default::default() }
+    };
+    pieces.into_iter().map(document).collect()
+}

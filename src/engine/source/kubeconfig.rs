@@ -1,0 +1,42 @@
+//! Finds the `kubeconfig` option's files as Ansible finds files.
+
+use anyhow::Result;
+use base::text;
+use base::text::decode;
+use cluster::kubeconfig;
+use serde_json::Value;
+
+use super::Files;
+use crate::engine::frontend::ExecutionTarget;
+
+impl Files<'_> {
+    /// The option with Vault files decrypted and, for a task on this machine, relative paths resolved.
+    /// Whatever else it names is left for the task's host to read.
+    pub fn kubeconfig(&self, option: &Value, target: ExecutionTarget) -> Result<Value> {
+        let parts = kubeconfig::parts(option);
+        // Passing over a misspelt file would select the next one's cluster.
+        let must_exist = parts.len() > 1 && target == ExecutionTarget::ThisProcess;
+        let resolve = |part: Value| {
+            // The home folder and the variables may be another user's.
+            let path = part
+                .as_str()
+                .filter(|path| target == ExecutionTarget::ThisProcess || !path.starts_with(['~', '$']));
+            let path = path.filter(|path| !kubeconfig::is_content(path));
+            let entry = match path.map(|path| self.find("files", path)) {
+                Some(Ok(entry)) => entry,
+                Some(Err(error)) if must_exist => return Err(error.context("kubeconfig")),
+                _ => return Ok(part),
+            };
+            if text::is_vault_file(&entry.path) {
+                return kubeconfig::parse(&decode(self.bytes(&entry)?)?, &entry.path);
+            }
+            let is_relative = !entry.label.starts_with(['~', '$', '/']);
+            Ok(if target != ExecutionTarget::AnotherMachine && is_relative {
+                entry.path.to_string_lossy().into()
+            } else {
+                part
+            })
+        };
+        parts.into_iter().map(resolve).collect()
+    }
+}

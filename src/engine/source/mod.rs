@@ -1,0 +1,317 @@
+//! From the task's paths, URLs and inline definitions to documents.
+
+mod chart;
+mod comments;
+mod download;
+mod files;
+mod kubeconfig;
+mod kustomize;
+mod options;
+mod patches;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use base::environment::Environment;
+use base::masking::Secrets;
+use base::text::decode;
+use base::yaml::{RepeatedKey, Stream};
+use base::{limits, text, yaml};
+use cluster::object::Object;
+use cluster::object::kinds::{secret, secret_values};
+use cluster::{Access, object};
+use comments::Origin;
+pub use files::Files;
+use files::FoundFile;
+use jinja::{Origins, Rendering, Settings, Templar, Template};
+pub use options::{Options, Patch};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::engine::frontend::Frontend;
+use crate::engine::manifest;
+use crate::engine::manifest::release::Release;
+use crate::engine::manifest::trace::Trace;
+use crate::engine::manifest::{Document, Position, checks};
+use crate::engine::state::State;
+
+/// What the sources gave, so far.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Loaded {
+    pub documents: Vec<Document>,
+    /// Set for a chart, unless it is only rendered.
+    pub release: Option<Release>,
+    pub templates: Vec<Rendering>,
+    pub warnings: Vec<String>,
+    /// Values that came from the Vault.
+    pub vaulted: Vec<String>,
+    traces: Vec<Arc<Trace>>,
+    bytes: usize,
+}
+
+impl Loaded {
+    /// After a journey to another process.
+    pub fn rejoin_traces(&mut self) {
+        for position in self.documents.iter_mut().filter_map(|document| document.source.position.as_mut()) {
+            position.trace = self.traces.get(position.trace_number).cloned();
+        }
+    }
+
+    /// Makes known what must not be shown.
+    pub fn tell(&self, secrets: &Secrets) {
+        self.documents.iter().for_each(|document| secret_values::learn(secrets, &document.object));
+        let of_helm = self.release.iter().flat_map(|release| &release.helm).flat_map(|helm| &helm.objects);
+        of_helm.for_each(|object| secret_values::learn(secrets, object));
+        self.vaulted.iter().for_each(|value| secrets.learn_vaulted(value));
+    }
+}
+
+pub struct Loader<'a> {
+    pub options: &'a Options,
+    pub state: State,
+    pub namespace: Option<&'a str>,
+    /// A chart reads the cluster while it is rendered.
+    pub access: Access<'a>,
+    pub frontend: &'a Arc<dyn Frontend>,
+    pub secrets: &'a Secrets,
+    /// That of the programs which it starts.
+    pub programs: &'a Environment,
+    pub loaded: &'a mut Loaded,
+}
+
+impl Loader<'_> {
+    /// Adds the documents of the other sources to those of the chart, and patches all.
+    pub fn load(&mut self) -> Result<()> {
+        let options = self.options;
+        match (&options.template, &options.src, &options.resource_definition) {
+            (Some(Value::Array(templates)), ..) => {
+                templates.iter().try_for_each(|template| self.template(template))?
+            }
+            (Some(template), ..) => self.template(template)?,
+            (_, Some(src), _) => self.src(src)?,
+            (.., Some(definition)) => self.definition(definition)?,
+            _ if options.kind.is_some() => self.definition(&serde_json::json!({}))?,
+            _ => {}
+        }
+        for document in &mut self.loaded.documents {
+            fill_from_options(&mut document.object, options, self.state);
+            checks::identity(document)?;
+        }
+        self.patch()
+    }
+
+    fn template(&mut self, option: &Value) -> Result<()> {
+        let mut settings = option.as_object().cloned().unwrap_or_default();
+        let path = settings.shift_remove("path").unwrap_or_else(|| option.clone());
+        let Some(path) = path.as_str().filter(|path| !path.is_empty()) else {
+            bail!("The option 'template' must be a path, a mapping with 'path', or a list of those.");
+        };
+        let settings = Settings::default().with(settings).with_context(|| format!("template {path}"))?;
+        let entry = self.files().find("templates", path)?;
+        if entry.path.is_dir() {
+            self.directory(&entry, Some(&settings), 0)
+        } else {
+            self.file(&entry, Some(&settings))
+        }
+    }
+
+    fn src(&mut self, src: &str) -> Result<()> {
+        if src.contains("://") {
+            let (label, bytes) =
+                download::download(src, self.access.environment, self.access.connection.request_timeout)?;
+            let text = decode(bytes).with_context(|| label.clone())?;
+            return self.add(&text, &label, label.rsplit('/').next().unwrap_or_default());
+        }
+        let entry = self.files().find("files", src)?;
+        if entry.path.is_dir() { self.directory(&entry, None, 0) } else { self.file(&entry, None) }
+    }
+
+    fn definition(&mut self, definition: &Value) -> Result<()> {
+        let mut values = Vec::new();
+        for part in definition.as_array().map_or(std::slice::from_ref(definition), Vec::as_slice) {
+            match part {
+                Value::String(text) => {
+                    // Ansible has rendered it, from we know not what.
+                    let origin = Origin { sources: Vec::new(), is_partial: true };
+                    if let Some((line, problem)) = comments::find_cut_secret(text, &origin, &*self.templar())
+                    {
+                        bail!("After rendering definition, line {line}: {problem}");
+                    }
+                    values.extend(self.parse(text, "definition")?);
+                }
+                // An empty mapping stands for what the options name.
+                Value::Object(map) if map.is_empty() && definition.is_object() => {
+                    values.push(serde_json::json!({"metadata": {}}));
+                }
+                other => values.push(other.clone()),
+            }
+        }
+        self.loaded.documents.extend(manifest::documents(values, "definition", None)?);
+        Ok(())
+    }
+
+    fn templar(&self) -> Arc<dyn Templar> {
+        self.frontend.clone().templar()
+    }
+
+    fn files(&self) -> Files<'_> {
+        Files { frontend: self.frontend.as_ref(), environment: self.access.environment }
+    }
+
+    /// `settings` are given where templates are rendered, which is under `template` alone.
+    fn directory(&mut self, directory: &FoundFile, settings: Option<&Settings>, depth: usize) -> Result<()> {
+        if kustomize::is_kustomization(&directory.path) {
+            return self.kustomize(directory, settings);
+        }
+        if depth > 32 {
+            bail!("{}: directories nest too deeply. Does a link lead back up?", directory.label);
+        }
+        let listing =
+            std::fs::read_dir(&directory.path).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let listing = listing.with_context(|| format!("{} cannot be read", directory.label))?;
+        let mut names: Vec<String> =
+            listing.iter().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        for name in names.iter().filter(|name| !name.starts_with('.')) {
+            let entry = directory.child(name);
+            // Passing over what may have held manifests would prune them.
+            let metadata = entry.path.metadata().with_context(|| match entry.path.read_link() {
+                Ok(target) => format!(
+                    "{} is a link to {}, which cannot be read. Mend or remove the link",
+                    entry.label,
+                    target.display()
+                ),
+                Err(_) => format!("{} cannot be read", entry.label),
+            })?;
+            match name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).as_deref() {
+                _ if metadata.is_dir() => self.directory(&entry, settings, depth + 1)?,
+                Some("j2") if name.starts_with('_') => {}
+                Some("j2") if settings.is_some() => self.file(&entry, settings)?,
+                Some("j2") => self
+                    .loaded
+                    .warnings
+                    .push(format!("{} is passed over: only 'template' renders.", entry.label)),
+                Some("yaml" | "yml" | "json") => self.file(&entry, None)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<()> {
+        let ((text, origins), known) = (self.traced_text(entry, settings)?, self.loaded.documents.len());
+        let is_vault = text::is_vault_file(&entry.path);
+        self.add_traced(Trace::new(&entry.label, text, origins, is_vault), entry)?;
+        if is_vault {
+            let values = self.loaded.documents[known..]
+                .iter()
+                .flat_map(|document| secret::settings_in(&document.object));
+            self.loaded.vaulted.extend(values.collect::<Vec<_>>());
+        }
+        Ok(())
+    }
+
+    /// A file's text, rendered if `settings` are given.
+    fn text(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<String> {
+        Ok(self.traced_text(entry, settings)?.0)
+    }
+
+    fn traced_text(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<(String, Origins)> {
+        let text = decode(self.files().bytes(entry)?).with_context(|| entry.label.clone())?;
+        let Some(settings) = settings else { return Ok((text, Origins::Verbatim)) };
+        let template = Template { path: &entry.label, full_path: &entry.path, text: &text, settings };
+        let output =
+            jinja::render(&template, &self.templar(), self.options.renderer, &mut self.loaded.templates)?;
+        let origin = Origin::new(output.sources, matches!(output.origins, Origins::Unknown { .. }));
+        if let Some((line, problem)) = comments::find_cut_secret(&output.text, &origin, &*self.templar()) {
+            let spot = Trace::new(&entry.label, output.text, output.origins, true).locate_line(line);
+            bail!("After rendering {}, line {line}: {problem}{spot}", entry.label);
+        }
+        Ok((output.text, output.origins))
+    }
+
+    fn parse(&mut self, text: &str, label: &str) -> Result<Vec<Value>> {
+        Ok(self.stream(text, label, None)?.documents)
+    }
+
+    fn stream(&mut self, text: &str, label: &str, trace: Option<&Trace>) -> Result<Stream> {
+        // A message's own line numbers count the output. The pointer below it has the template's.
+        let rendered = trace.filter(|trace| trace.is_rendered());
+        let pointer = |line| rendered.map(|trace| trace.locate_line(line).to_string()).unwrap_or_default();
+        let after = if rendered.is_some() { "After rendering " } else { "" };
+        self.loaded.bytes += text.len();
+        if self.loaded.bytes > limits::TEXT_BYTES {
+            bail!("{label}: the manifests pass the limit of 256 MiB for one task. Split it.");
+        }
+        let stream = yaml::read(text).map_err(|error| {
+            anyhow::anyhow!("{after}{label}, {error}{}", pointer(error.opened_at.unwrap_or(error.line)))
+        })?;
+        for RepeatedKey { line, key, is_top_level } in &stream.repeated_keys {
+            if *is_top_level && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) {
+                bail!(
+                    "{after}{label}, line {line}: '{key}' comes a second time, so two documents have run together. \
+                     Put a line '---' between them.{}",
+                    pointer(*line)
+                );
+            }
+        }
+        for RepeatedKey { line, key, .. } in &stream.repeated_keys {
+            self.loaded.warnings.push(format!(
+                "{label}, line {line}: the key '{key}' is repeated. The last value counts.{}",
+                pointer(*line)
+            ));
+        }
+        Ok(stream)
+    }
+
+    fn add_traced(&mut self, trace: Trace, entry: &FoundFile) -> Result<()> {
+        let Stream { documents, starts, .. } = self.stream(&trace.text, &entry.label, Some(&trace))?;
+        let (trace_number, trace) = (self.loaded.traces.len(), Arc::new(trace));
+        let at = |start| {
+            Some(Position { trace_number, trace: Some(trace.clone()), start, item: 0, is_patched: false })
+        };
+        let placed = documents.into_iter().zip(starts.into_iter().map(at));
+        self.extend(manifest::documents_at(placed, &entry.label, Some(entry.file_name()))?, &entry.label)?;
+        self.loaded.traces.push(trace);
+        Ok(())
+    }
+
+    fn add(&mut self, text: &str, label: &str, file_name: &str) -> Result<()> {
+        let values = self.parse(text, label)?;
+        self.extend(manifest::documents(values, label, Some(file_name))?, label)
+    }
+
+    fn extend(&mut self, documents: Vec<Document>, label: &str) -> Result<()> {
+        self.loaded.documents.extend(documents);
+        if self.loaded.documents.len() > limits::DOCUMENTS {
+            bail!("{label}: the task passes the limit of {} documents. Split it.", limits::DOCUMENTS);
+        }
+        Ok(())
+    }
+}
+
+/// `kind`, `name` and the like stand in for what a document leaves out.
+fn fill_from_options(object: &mut Value, options: &Options, state: State) {
+    if !matches!(object["metadata"], Value::Null | Value::Object(_)) {
+        return;
+    }
+    let is_named = !object.name().is_empty() || !object.text("/metadata/generateName").is_empty();
+    let is_rendered = state == State::Rendered;
+    let defaults: [(&[&str], Option<&String>); 4] = [
+        // A cluster gets to look for the kind first: see `plan::targets`.
+        (
+            &["apiVersion"],
+            Some(&options.api_version)
+                .filter(|version| *version != "v1" || is_rendered && options.kind.is_some()),
+        ),
+        (&["kind"], options.kind.as_ref()),
+        (&["metadata", "name"], options.name.as_ref()),
+        (&["metadata", "generateName"], options.generate_name.as_ref().filter(|_| !is_named)),
+    ];
+    for (path, default) in defaults {
+        if let (Value::Null, Some(default)) = (path.iter().fold(&*object, |value, key| &value[key]), default)
+        {
+            object::set(object, path, default.as_str());
+        }
+    }
+}

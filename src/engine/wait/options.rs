@@ -1,0 +1,55 @@
+//! The options that say what a wait is for, in either module.
+
+use anyhow::{Context, Result, bail};
+use base::coerce::boolean;
+use cluster::object::readiness::WaitCondition;
+use jinja::condition;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub wait: bool,
+    pub wait_timeout: u64,
+    pub wait_sleep: u64,
+    pub wait_condition: Option<WaitCondition>,
+    pub wait_until: Option<String>,
+    pub wait_fail_if: Option<String>,
+    pub fail_fast: bool,
+}
+
+impl Options {
+    /// Checks the options, and draws what they imply.
+    pub fn settle(&mut self) -> Result<()> {
+        if let Some(condition) = &mut self.wait_condition {
+            condition.status = match boolean(&condition.status.as_str().into()) {
+                Some(true) => "True".into(),
+                Some(false) => "False".into(),
+                None if condition.status == "Unknown" => "Unknown".into(),
+                None => bail!("The option 'wait_condition.status' must be True, False or Unknown."),
+            };
+        }
+        if self.wait_until.is_some() && self.condition().is_some() {
+            bail!("The options 'wait_until' and 'wait_condition' are mutually exclusive. Keep one.");
+        }
+        for (name, expression) in self.expressions() {
+            condition::check(expression).with_context(|| format!("The option '{name}' is not valid"))?;
+        }
+        self.wait = self.wait || self.has_expression();
+        Ok(())
+    }
+
+    pub fn condition(&self) -> Option<&WaitCondition> {
+        self.wait_condition.as_ref().filter(|condition| condition.r#type.is_some())
+    }
+
+    pub fn has_expression(&self) -> bool {
+        self.expressions().next().is_some()
+    }
+
+    /// Each with the name of its option.
+    fn expressions(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let options = [("wait_until", &self.wait_until), ("wait_fail_if", &self.wait_fail_if)];
+        options.into_iter().filter_map(|(name, expression)| Some((name, expression.as_deref()?)))
+    }
+}

@@ -1,0 +1,80 @@
+//! `k8s-template migrate`: prints the renames as a diff, or makes them, and lists what needs a look.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use base::atomic_file;
+
+use super::terminal::{Terminal, print};
+use crate::frontend::migrate;
+use crate::frontend::migrate::{Migration, Note, Survey, Verdict};
+
+pub fn run(paths: &[PathBuf], writes: bool) -> ExitCode {
+    match migrate::survey(paths).and_then(|survey| carry_out(&survey, writes)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn carry_out(survey: &Survey, writes: bool) -> Result<()> {
+    let changes: Vec<&Migration> =
+        survey.migrations.iter().filter(|migration| migration.renames > 0).collect();
+    let terminal = Terminal::new();
+    for Migration { path, before, after, .. } in &changes {
+        let path = path.display().to_string();
+        terminal.diff(
+            &similar::TextDiff::from_lines(before, after).unified_diff().header(&path, &path).to_string(),
+        );
+    }
+    for Migration { path, notes, .. } in &survey.migrations {
+        for Note { line, verdict, text } in notes {
+            let verdict = match verdict {
+                Verdict::Stays => "stays",
+                Verdict::Differs => "differs",
+                Verdict::NotRead => "not read",
+            };
+            print(&format!("{}:{line}: {verdict}: {text}\n", path.display()));
+        }
+    }
+    survey.unread.iter().for_each(|(path, why)| print(&format!("{}: left alone: {why}\n", path.display())));
+    if !changes.is_empty() && survey.may_lack_plays {
+        print(
+            "If a play that was not read gives these tasks module_defaults, migrate it too, or they lose those.\n",
+        );
+    }
+    if writes {
+        write(&changes)?;
+    }
+    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let names = count(changes.iter().map(|change| change.renames).sum(), "name");
+    print(&match (changes.is_empty(), writes) {
+        (true, _) => format!("Nothing to rename in {}.\n", count(survey.migrations.len(), "file")),
+        (false, true) => format!("Changed {names} in {}.\n", count(changes.len(), "file")),
+        (false, false) => format!("--write would change {names} in {}.\n", count(changes.len(), "file")),
+    });
+    Ok(())
+}
+
+/// All or none: tasks that were renamed without their `module_defaults` might go to another cluster.
+fn write(changes: &[&Migration]) -> Result<()> {
+    let replace = |path: &PathBuf, text: &str| {
+        atomic_file::replace(path, text, path.metadata()?.permissions().mode() & 0o7777)
+    };
+    for (done, Migration { path, after, .. }) in changes.iter().enumerate() {
+        if let Err(error) = replace(path, after) {
+            for Migration { path, before, .. } in &changes[..done] {
+                replace(path, before)
+                    .with_context(|| format!("{error:#}. And {} cannot be changed back", path.display()))?;
+            }
+            return Err(
+                error.context(format!("no file was changed, since {} cannot be written", path.display()))
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! The front door for people and CI: `k8s-template render | images | diff | apply | delete | migrate`.
+
+mod flags;
+mod markdown;
+mod migration;
+mod terminal;
+mod variables;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use base::shutdown;
+use clap::{CommandFactory, Parser};
+use flags::{ChangeFlags, Command, DryRun, Flags, Input, Output};
+use jinja::Renderer;
+use serde_json::{Value, json};
+use terminal::{Terminal, print};
+
+use super::ansible;
+use crate::engine::chart;
+use crate::engine::frontend::{ExecutionTarget, Standalone};
+use crate::engine::report::{Notice, TaskResult, Topic};
+use crate::modules;
+use crate::modules::template::{TemplateModule, dest};
+use crate::modules::{Context, Invocation, Prepared};
+
+pub fn main() -> ExitCode {
+    let flags = Flags::parse();
+    match &flags.command {
+        Command::Render(input) | Command::Images(input) => return run(&flags, input, None),
+        Command::Diff(apply) | Command::Apply(apply) => {
+            return run(&flags, &apply.change.input, Some(&apply.change));
+        }
+        Command::Delete(delete) => return run(&flags, &delete.change.input, Some(&delete.change)),
+        Command::Migrate { paths, write } => return migration::run(paths, *write),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Flags::command(), "k8s-template", &mut script);
+            print(&String::from_utf8_lossy(&script));
+        }
+        Command::Plugin => ansible::plugin(),
+        Command::Module { file } => ansible::module(file.as_deref()),
+        Command::Background => ansible::in_background(),
+        Command::Janitor { folder } => shutdown::sweep(folder),
+        Command::PostRenderer => match chart::post_renderer::wrap(std::io::stdin()) {
+            Ok(wrapped) => print(&wrapped),
+            Err(_) => return ExitCode::FAILURE,
+        },
+        Command::Protocol => print(&format!("{} {}\n", ansible::PROTOCOL, env!("CARGO_PKG_VERSION"))),
+    }
+    ExitCode::SUCCESS
+}
+
+fn run(flags: &Flags, input: &Input, change: Option<&ChangeFlags>) -> ExitCode {
+    let is_diff = matches!(flags.command, Command::Diff(_));
+    if input.output == Output::Markdown && !is_diff {
+        Flags::command().error(clap::error::ErrorKind::InvalidValue, "only diff writes markdown").exit();
+    }
+    let check_mode = is_diff || change.is_some_and(|change| change.dry_run == DryRun::Server);
+    let terminal = Terminal::new();
+    let show = |notice| match notice {
+        Notice::Line { topic, text } if input.output == Output::Text && !is_diff && topic != Topic::Diff => {
+            terminal.progress(topic, &text)
+        }
+        _ => {}
+    };
+    let is_verbose = change.is_some_and(|change| change.verbose > 0);
+    let invocation = Invocation { check_mode, diff: is_diff, is_verbose, ..Invocation::default() };
+    let result = carry_out(flags, input, invocation, &show).unwrap_or_else(modules::refusal);
+    terminal.close_line();
+
+    if input.output == Output::Json {
+        print(&format!("{:#}\n", json!(result)));
+    } else if input.output == Output::Markdown {
+        print(&markdown::comment(&result));
+    } else {
+        if matches!(flags.command, Command::Images(_)) {
+            print(&String::from_iter(
+                result.output.images.iter().filter(|_| !result.failed).map(|image| format!("{image}\n")),
+            ));
+        } else if result.output.dest.is_none() {
+            print(&dest::to_yaml(result.output.documents.as_deref().unwrap_or_default()));
+        }
+        let summary = result.output.plan.as_ref().and_then(|plan| plan.summary.as_ref());
+        if let Some(summary) =
+            summary.filter(|_| result.output.diff.as_ref().is_some_and(|diffs| !diffs.is_empty()))
+        {
+            terminal.diff(&format!("{summary}\n\n"));
+        }
+        result.output.diff.iter().flatten().for_each(|diff| terminal.diff(&diff.unified()));
+        result.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        if check_mode && !is_diff {
+            eprintln!("This was a dry run: nothing was written.");
+        }
+    }
+    if result.failed {
+        eprintln!("error: {}", result.msg.unwrap_or_default());
+        return ExitCode::from(1 + u8::from(is_diff));
+    }
+    ExitCode::from(u8::from(is_diff && result.changed))
+}
+
+fn carry_out(
+    flags: &Flags,
+    input: &Input,
+    invocation: Invocation,
+    show: &dyn Fn(Notice),
+) -> Result<TaskResult> {
+    let (mut arguments, mut task) = modules::parse::<TemplateModule>(flags.arguments(input)?, invocation)?;
+    arguments.source.renderer = Renderer::Native;
+    task.connection.is_from_command_line = true;
+    let mut variables = variables::load(&input.extra_vars)?;
+    variables.extend(arguments.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
+    let mut context = Context::new(task, Arc::new(Standalone::new(variables)), show);
+    Ok(match modules::prepare::<TemplateModule>(arguments, ExecutionTarget::ThisProcess, &mut context) {
+        Prepared::Job(job) => modules::run::<TemplateModule>(job, &context),
+        Prepared::Done(result) => result,
+    })
+}
