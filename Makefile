@@ -6,7 +6,7 @@ WORKERS ?= 3
 PYTEST = $(call PYTHON,test) -m pytest --numprocesses $(WORKERS) --dist loadgroup
 
 build:
-	cargo build --locked
+	cargo build --locked --bins --examples
 
 # Pass pytest's own arguments as ARGS, such as ARGS='-k prune'.
 test: build
@@ -29,7 +29,7 @@ collection:
 	PATH="$$(.ci/venv release)/bin:$$PATH" collection/build
 
 lint:
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	PATH="$$(.ci/venv lint)/bin:$$PATH" && ruff format --check && ruff check && mypy
 

@@ -22,7 +22,7 @@ class ModuleAction(ActionBase):
     # The module's name in the binary.
     MODULE = ""
     # A module that renders templates needs answers to more questions.
-    ANSWERS = Answers
+    ANSWERS: type[Answers] = Answers
     # Whether its result always has 'resources' and 'summary', even if the binary has died.
     LISTS_RESOURCES = False
 
@@ -32,9 +32,9 @@ class ModuleAction(ActionBase):
         progress = Progress(self._task.no_log, variables, self._account(variables))
         try:
             private_api.require(self, private_api.USED_HERE)
+            start, answers = self._start(progress), self.ANSWERS(self, variables)
             with orphan.ending_with_the_playbook():
-                start = self._start(progress)
-                with self.ANSWERS(self, variables) as answers:
+                with answers.watching():
                     job = conversation.hold(start, progress, answers, self._loader.get_basedir())
                 if job is not None:
                     remote.carry_out(self, job, progress)
@@ -50,9 +50,8 @@ class ModuleAction(ActionBase):
         """Where and as whom the task runs, which may differ from one item of a loop to the next."""
         host = self._task.delegate_to or variables.get("inventory_hostname")
         context = self._play_context
-        return repr(
-            [host, context.remote_addr, context.remote_user, bool(self._connection.become), context.become_user]
-        )
+        user = [context.remote_user, bool(self._connection.become), context.become_user]
+        return repr([host, context.remote_addr, *user])
 
     def _start(self, progress: Progress) -> dict[str, Any]:
         invocation = {

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import os
 from typing import Any
 
@@ -18,11 +19,9 @@ class Answers:
     def __init__(self, action: Any, _variables: dict[str, Any]) -> None:
         self._action = action
 
-    def __enter__(self) -> Answers:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        pass
+    def watching(self) -> contextlib.AbstractContextManager[Any]:
+        """What must be in force while the questions come."""
+        return contextlib.nullcontext()
 
     def reply(self, question: dict[str, Any]) -> dict[str, Any]:
         try:

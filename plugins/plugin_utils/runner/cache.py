@@ -4,9 +4,9 @@
 
 from __future__ import annotations
 
-import functools
 import multiprocessing
 import os
+from collections import defaultdict
 from typing import Any
 
 # A loop over more clusters than this forgets the first.
@@ -26,11 +26,9 @@ class SessionCache:
         self._entries[entry["id"]] = entry["sealed"]
 
 
+_of_this_task: defaultdict[str, SessionCache] = defaultdict(SessionCache)
+
+
 def of_account(account: str) -> SessionCache:
     """A worker lives for one task. The playbook's own process, where some lookups run, must remember nothing."""
-    return SessionCache() if multiprocessing.parent_process() is None else _of_this_task(account)
-
-
-@functools.cache
-def _of_this_task(_account: str) -> SessionCache:
-    return SessionCache()
+    return SessionCache() if multiprocessing.parent_process() is None else _of_this_task[account]

@@ -40,7 +40,11 @@ class Progress:
 
     def messages(self, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
         """Take in the notices, and yield what calls for action: hello, questions, handoff and result."""
-        for message in _parsed(lines):
+        for line in lines:
+            try:
+                message = dict(json.loads(line))
+            except (ValueError, TypeError):
+                continue  # This is a login banner, or a line that a crash cut short.
             topic = message.get("tell")
             if topic == "resource":
                 self._resources[message["index"]] = message["resource"]
@@ -69,13 +73,3 @@ class Progress:
         if not self._is_silent:
             colour = getattr(constants, COLOURS.get(topic, "COLOR_CHANGED"))
             Display().display(text + self._suffix, color=colour, stderr=self._to_stderr)
-
-
-def _parsed(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    for line in lines:
-        try:
-            message = json.loads(line)
-        except ValueError:
-            continue  # A login banner, or a line that a crash cut short.
-        if isinstance(message, dict):
-            yield message

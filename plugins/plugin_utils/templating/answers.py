@@ -40,18 +40,14 @@ class TemplateAnswers(Answers):
         self._journal = LookupJournal()
         self._vaulted = VaultedValues(action._loader, variables)
         self._codec = values.Codec(self._value_of, self._failure, compat.has_vault_password(action._loader))
-        self._changes = contextlib.ExitStack()
         # What the question in hand is about: the values that it passes, and the text of its variable.
         self._arguments: list[Any] = []
         self._source = ""
 
-    def __enter__(self) -> TemplateAnswers:
-        for change in (self._journal.watching(), self._vaulted.watching()):
-            self._changes.enter_context(change)
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self._changes.close()
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with self._journal.watching(), self._vaulted.watching():
+            yield
 
     def reply(self, question: dict[str, Any]) -> dict[str, Any]:
         self._arguments, self._source = [], ""

@@ -2,14 +2,12 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 """What rendering needs of Ansible's private API, and all that differs between versions of ansible-core.
 
-The five patches of Ansible are here. Each is for correctness, and is undone before the task ends. If Ansible lacks a
-name that is used here, check() fails the task.
+Ansible is patched only for correctness, and never beyond the task. If it lacks a name, check() fails the task.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -18,8 +16,6 @@ from typing import Any, TypeVar
 import ansible.template
 from ansible.errors import AnsibleError
 from ansible.parsing.mod_args import ModuleArgsParser
-from ansible.parsing.vault import VaultLib
-from ansible.plugins.loader import lookup_loader
 from ansible.release import __version__
 from ansible.utils.display import Display
 from jinja2 import Undefined
@@ -73,31 +69,14 @@ def check(action: Any) -> None:
 
 
 @contextlib.contextmanager
-def _replaced(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    """Put wrap(original) in the place of an attribute, until the block ends."""
+def patched(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator[None]:
+    """Replaces a function until the block ends. The replacement gets the original as its first argument."""
     original = getattr(owner, name)
-    setattr(owner, name, wrap(original))
+    setattr(owner, name, lambda *arguments, **options: replacement(original, *arguments, **options))
     try:
         yield
     finally:
         setattr(owner, name, original)
-
-
-def noting_decryptions(note: Callable[[bytes], None]) -> contextlib.AbstractContextManager[None]:
-    def wrap(decrypt: Any) -> Any:
-        def decrypt_and_note(*arguments: Any, **options: Any) -> Any:
-            outcome = decrypt(*arguments, **options)
-            note(outcome[0])
-            return outcome
-
-        return decrypt_and_note
-
-    return _replaced(VaultLib, "decrypt_and_get_vault_id", wrap)
-
-
-def wrapping_lookups(wrap: Callable[[Any], Any]) -> contextlib.AbstractContextManager[None]:
-    """wrap gets the function that loads a lookup plugin."""
-    return _replaced(lookup_loader, "get", wrap)
 
 
 def template_variables(path: str, full_path: str, variables: dict[str, Any]) -> dict[str, Any]:
@@ -151,7 +130,7 @@ def _printing_omit() -> contextlib.AbstractContextManager[None]:
         return [OMIT_PLACEHOLDER if is_omit(node) and len(printed) > 1 else node for node in printed]
 
     jinja_bits = importlib.import_module("ansible._internal._templating._jinja_bits")
-    return _replaced(jinja_bits, "_flatten_nodes", lambda flatten: functools.partial(with_placeholders, flatten))
+    return patched(jinja_bits, "_flatten_nodes", with_placeholders)
 
 
 @contextlib.contextmanager
@@ -232,11 +211,6 @@ def place_in_play(task: Any) -> list[str]:
     ]
 
 
-def host_patterns(task: Any) -> list[str]:
-    hosts = task.get_play().hosts
-    return [hosts] if isinstance(hosts, str) else list(hosts)
-
-
 def settings_as_written(task: Any, wanted: tuple[str, ...]) -> dict[str, list[Any]]:
     """Not yet templated, and the weakest first: the layers of a task's wanted options, and of its environment."""
     written = [statement.get_ds() for statement in (*lineage(task), task.get_play())]
@@ -252,10 +226,6 @@ def settings_as_written(task: Any, wanted: tuple[str, ...]) -> dict[str, list[An
         {key: layer[key] for key in wanted if key in layer} if isinstance(layer, dict) else layer for layer in layers
     ]
     return {"options": options, "environment": [statement.get("environment") for statement in written]}
-
-
-def identity(statement: Any) -> str:
-    return str(statement._uuid)
 
 
 def role_of(task: Any) -> str | None:

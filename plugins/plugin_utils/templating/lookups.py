@@ -5,12 +5,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError
+from ansible.plugins.loader import lookup_loader
 from jinja2 import Undefined
 
 from . import compat
@@ -53,7 +53,7 @@ class LookupJournal:
                 )
             return plugin
 
-        return compat.wrapping_lookups(lambda load: functools.partial(load_journalled, load))
+        return compat.patched(lookup_loader, "get", load_journalled)
 
     def clear(self) -> None:
         self._outcomes.clear()

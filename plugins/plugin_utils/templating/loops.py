@@ -42,13 +42,13 @@ class Loop:
         """An item that repeats an earlier one with keys left out has nothing of its own. It is that one, revised."""
         if not (self.is_the_tasks_own and self.item and isinstance(self.item, dict)):
             return self.item
-        met = _met.setdefault((compat.identity(self.statement), host), [])
+        met = _met.setdefault((self.statement._uuid, host), [])
         met.append(dict(self.item))
         return next((earlier for earlier in met if met[-1].items() <= earlier.items()), self.item)
 
     def foresee(self, task: Any, templar: Any, variables: dict[str, Any]) -> Foresight | None:
         """By the second item, the first would have pruned already. Nothing if the items cannot be told."""
-        key = (compat.identity(self.statement), variables["inventory_hostname"])
+        key = (self.statement._uuid, variables["inventory_hostname"])
         if key not in _foreseen:
             _foreseen[key] = self._set_of_each_item(task, templar, variables)
         sets = [identity for _item, identity in _foreseen[key]]

@@ -52,8 +52,10 @@ def _hosts_of_play(task: Any, templar: Any, variables: dict[str, Any]) -> list[s
         return [variables.get("inventory_hostname", "")]
     if "ansible_limit" not in variables:
         return list(variables.get("ansible_play_hosts_all", ()))
+    patterns = task.get_play().hosts
+    patterns = [patterns] if isinstance(patterns, str) else list(patterns)
     # The hosts that --limit leaves out keep what they declared.
-    return compat.evaluate(templar, "query('inventory_hostnames', *_0)", [compat.host_patterns(task)], list)
+    return compat.evaluate(templar, "query('inventory_hostnames', *_0)", [patterns], list)
 
 
 def _sharing_of_set(

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from ansible.parsing.vault import is_encrypted_file
+from ansible.parsing.vault import VaultLib, is_encrypted_file
 
 from ..runner import private_api
 from . import compat
@@ -28,7 +28,12 @@ class VaultedValues:
         self._decrypted: list[bytes] = []
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
-        return compat.noting_decryptions(self._decrypted.append)
+        def decrypt_and_note(decrypt: Any, *arguments: Any, **options: Any) -> Any:
+            outcome = decrypt(*arguments, **options)
+            self._decrypted.append(outcome[0])
+            return outcome
+
+        return compat.patched(VaultLib, "decrypt_and_get_vault_id", decrypt_and_note)
 
     def read_file(self, path: str) -> bytes:
         """A template or manifest. The binary knows which parts of that are values."""
