@@ -2,9 +2,9 @@
 
 mod body;
 mod connector;
+mod network;
 mod proxy;
 mod tls;
-mod transport;
 
 use std::time::Duration;
 
@@ -17,9 +17,9 @@ use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy;
 use hyper_util::rt::TokioExecutor;
+pub use network::{Network, ResponseBody, SendError, Tcp, Transport};
 pub use proxy::{Proxy, basic_authorization, credentials_in, is_loopback};
 pub use tls::Tls;
-pub use transport::{Network, ResponseBody, SendError, Tcp, Transport};
 use url::Url;
 
 pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));
