@@ -12,7 +12,7 @@ import yaml
 from harness import tools
 from harness.playbooks import write_files
 
-VERSION = tomllib.loads((tools.ROOT / "Cargo.toml").read_text())["package"]["version"]
+VERSION = tomllib.loads((tools.ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
 TARBALL = tools.ROOT / f"dist/k8s_template-core-{VERSION}.tar.gz"
 
 
