@@ -5,25 +5,25 @@ use cluster::ApiError;
 /// What kind of failure it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Code {
-    /// A request failed, and its error says it all.
+    /// An API request failed, and its error needs no further explanation.
     Api,
     /// The documents and options do not make sense together.
     Invalid,
     UnknownKind,
     /// An aggregated API does not answer.
     ServiceUnavailable,
-    /// Only a new object could have these values.
+    /// An immutable field would change, so the object would have to be recreated.
     Immutable,
-    /// The gate for deletions said no.
+    /// The deletion checks refused to delete the object.
     DeletionRefused,
-    /// The server says that the user lacks a right, before any request has needed it.
+    /// The preflight found that the user lacks a permission, before any request needed it.
     Forbidden,
-    /// It is not what `approve` stands for.
+    /// The plan is not the one that the option `approve` names.
     NotApproved,
     /// A CRD was accepted, but its kind is not served.
     NotServed,
     Timeout,
-    /// The object says itself that it has failed.
+    /// The object's own status shows that it has failed.
     Failed,
     /// The object vanished.
     NotFound,
@@ -33,10 +33,10 @@ pub enum Code {
 #[error("{message}")]
 pub struct Failure {
     pub code: Code,
-    /// May quote Secret values, until it has passed through `report`.
+    /// The message may quote Secret values until `report` has masked it.
     pub message: String,
     pub fields: Vec<String>,
-    /// The request behind it, if there was one.
+    /// The error of the API request that failed, if there was one.
     pub api: Option<Box<ApiError>>,
 }
 
@@ -45,12 +45,12 @@ impl Failure {
         Self { code, message: message.into(), fields: Vec::new(), api: None }
     }
 
-    /// A request's error, in words of ours.
+    /// A failure that keeps the request's error, but has our own code and message.
     pub fn explaining(error: ApiError, code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), ..error.into() }
     }
 
-    /// Puts what was being done before the message.
+    /// Prefixes the message with what was being done.
     pub fn during(self, what: &str) -> Self {
         Self { message: format!("{what}: {}", self.message), ..self }
     }
@@ -83,7 +83,7 @@ impl Failure {
     }
 }
 
-/// Errors without a type of their own are about the task's input.
+/// An untyped error is treated as a problem with the task's input.
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self::new(Code::Invalid, format!("{error:#}"))

@@ -1,4 +1,4 @@
-//! A stand-in for the API server, on loopback, that answers helm's reads from memory.
+//! The API stub: a server on loopback that takes the API server's place and answers helm's reads from memory.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,12 +21,14 @@ use tokio::sync::oneshot;
 
 struct ApiStub<'a> {
     answers: &'a BTreeMap<String, PathAnswer>,
-    /// Other users of this machine can reach the port, and do not know this start of every path.
+    /// A random prefix that every request path must have. Other users of this machine can reach the port, but they do
+    /// not know the prefix.
     secret: &'a str,
     missed: RefCell<BTreeSet<String>>,
 }
 
-/// Serves while `work` runs, which gets the URL. Also returns the paths that were asked for in vain.
+/// Runs the stub for as long as `work` runs, and passes `work` the stub's URL. Returns the result of `work`, and the
+/// API paths that were requested but are not in `answers`.
 pub fn serve<T>(
     answers: &BTreeMap<String, PathAnswer>,
     work: impl FnOnce(&str) -> T,

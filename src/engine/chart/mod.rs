@@ -1,7 +1,7 @@
-//! From a Helm chart to documents. The real `helm` renders, and never talks to the cluster itself.
+//! Renders a Helm chart to documents. The real `helm` does the rendering, but never talks to the cluster itself.
 //!
-//! It is shown a [`View`] of the cluster instead. So it needs no credentials, cannot write, and sees the same
-//! whether the cluster is reached from the controller or from the task's host.
+//! Instead, helm reads a [`View`] of the cluster from the API stub. So it needs no credentials, cannot write, and sees
+//! the same data whether the cluster is reached from the controller or from the task's host.
 
 mod api_stub;
 mod options;
@@ -27,18 +27,19 @@ pub use view::View;
 
 use crate::engine::manifest::Unstable;
 
-/// Each `lookup` that depends on an earlier one's answer takes another round.
+/// The most rounds of rendering for one chart. Each `lookup` that depends on the answer to an earlier
+/// one takes another round.
 const MOST_ROUNDS: usize = 12;
 
-/// For `state: rendered`.
+/// Renders the chart without a cluster, for `state: rendered`.
 pub fn render_offline(rendering: &ChartRendering) -> Result<Vec<Piece>> {
     output::pieces(&rendering.run(Cluster::None)?)
 }
 
-/// Renders as an install or upgrade would.
+/// Renders the chart as `helm install` or `helm upgrade` would.
 ///
-/// Whatever helm asks for and the view lacks is answered with "not found", and then read in one batch. A rendering
-/// counts only once all such answers have proved true.
+/// If helm requests a path that is not in the view, it gets "not found". All such paths are then read from the cluster
+/// in one batch. If "not found" was wrong for any of them, the output is discarded and the chart is rendered again.
 pub fn render(rendering: &ChartRendering, view: &mut View, is_upgrade: bool) -> Result<Vec<Piece>> {
     let mut has_read_crds = false;
     for _ in 0..MOST_ROUNDS {
@@ -46,13 +47,13 @@ pub fn render(rendering: &ChartRendering, view: &mut View, is_upgrade: bool) -> 
         if view.read_missed(missed)? {
             continue;
         }
-        // An install puts `crds/` in before it renders, so the chart must see those kinds.
+        // `helm install` applies `crds/` before it renders, so the chart must see the kinds of those CRDs.
         let coming = match &first {
             Ok(pieces) => output::crds(pieces),
             Err(_) if std::mem::replace(&mut has_read_crds, true) => Vec::new(),
             Err(_) => rendering.crds().unwrap_or_default(),
         };
-        // Whether the cluster will serve an unknown kind in time is for the plan to find out.
+        // Other unknown kinds are faked too. The plan checks later whether the cluster will serve them in time.
         let unknown = first.as_ref().err().map(|error| output::unknown_kinds(&error.to_string()));
         if view.pretend(&coming, &unknown.unwrap_or_default()) {
             continue;
@@ -68,7 +69,8 @@ pub fn render(rendering: &ChartRendering, view: &mut View, is_upgrade: bool) -> 
 
 type Pair = [Result<Vec<Piece>>; 2];
 
-/// Side by side, so that random values show. Also returns the paths that the view lacks.
+/// Renders the chart twice in parallel, so that random values show up as differences. Also returns the paths that helm
+/// requested and the view does not have.
 fn render_twice(rendering: &ChartRendering, view: &View, is_upgrade: bool) -> Result<(Pair, Vec<String>)> {
     let cache = Scratch::temporary()?;
     api_stub::serve(view.answers(), |url| {
@@ -83,8 +85,8 @@ fn render_twice(rendering: &ChartRendering, view: &View, is_upgrade: bool) -> Re
     })
 }
 
-/// A chart may make a password once and look it up ever after. So what counts is whether the next run, which
-/// meets these objects, would differ again.
+/// Marks the pieces that are not the same in every rendering. A chart may generate a password once and `lookup` it from
+/// then on. So this simulates the next run, in which these objects exist, and checks what still differs then.
 fn mark_unstable(pieces: &mut [Piece], rendering: &ChartRendering, view: &mut View) -> Result<()> {
     view.suppose(pieces.iter().map(|piece| &piece.object).filter(|object| !object.name().is_empty()));
     if let ([Ok(first), Ok(second)], _) = render_twice(rendering, view, true)? {

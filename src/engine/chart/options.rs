@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Helm's limit.
+/// Helm's limit on the length of a release name.
 const LONGEST_RELEASE: usize = 53;
 
-// No `Debug`: values hold passwords.
+// This does not derive `Debug`, because the values may hold passwords.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Chart {
     #[serde(rename = "ref")]
@@ -25,7 +25,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// An empty string counts as not set, as for the other options.
+    /// Normalizes and validates the option. An empty string counts as not set, as it does for the other options.
     pub fn settle(&mut self) -> Result<()> {
         let Self { repo_url, version, release, ca_cert, kube_version, .. } = self;
         for option in [repo_url, version, release, ca_cert, kube_version] {
@@ -37,7 +37,8 @@ impl Chart {
         self.release_name().map(drop)
     }
 
-    /// Clusters remember it: how it is made must never change.
+    /// The name of the release: `release`, or else a name derived from `ref`. The name is stored in clusters, so the
+    /// way it is derived must never change.
     pub fn release_name(&self) -> Result<&str> {
         let name = self.release.as_deref().unwrap_or_else(|| last_part(&self.reference));
         let is_label = |part: &str| {
@@ -55,7 +56,7 @@ impl Chart {
     }
 }
 
-/// Without a version, so that an upgrade stays the same release.
+/// The chart's name in `reference`. The version is left out, so that an upgrade keeps the same release name.
 fn last_part(reference: &str) -> &str {
     let path = reference.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
     let file = path.rsplit('/').next().unwrap_or_default().split([':', '@']).next().unwrap_or_default();

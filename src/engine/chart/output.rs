@@ -15,10 +15,10 @@ use crate::engine::manifest::{Part, Unstable};
 
 const MARKER: &str = "---\n# Source: ";
 
-/// One object of a chart.
+/// One object that a chart rendered.
 pub struct Piece {
     pub object: Value,
-    /// Its template, as in `redis/templates/service.yaml`.
+    /// The template that produced the object, such as `redis/templates/service.yaml`.
     pub file: String,
     pub part: Part,
     pub unstable: Option<Unstable>,
@@ -34,7 +34,7 @@ impl Piece {
     }
 }
 
-/// In Helm's order, without the hooks that never run.
+/// Parses helm's output into objects, in Helm's order. Hooks that never run, such as tests, are left out.
 pub fn pieces(output: &str) -> Result<Vec<Piece>> {
     let (mut pieces, mut crds) = (Vec::new(), HashSet::new());
     for section in format!("\n{output}").split(&format!("\n{MARKER}")).skip(1) {
@@ -43,7 +43,7 @@ pub fn pieces(output: &str) -> Result<Vec<Piece>> {
             yaml::read(&format!("{text}\n")).map_err(|error| anyhow!("after rendering {file}, {error}"))?;
         let part = if is_in_crds(file) { Part::ChartCrds } else { Part::Chart };
         for document in manifest::documents(stream.documents, file, None)? {
-            // Of two subcharts that bring one CRD, the first wins.
+            // If two subcharts include the same CRD, the first one wins.
             let is_repeat = part == Part::ChartCrds && !crds.insert(Id::of(&document.object));
             if !is_repeat && !helm::never_runs(&document.object) {
                 pieces.push(Piece { object: document.object, file: file.into(), part, unstable: None });
@@ -53,7 +53,8 @@ pub fn pieces(output: &str) -> Result<Vec<Piece>> {
     Ok(pieces)
 }
 
-/// A path is `CHART/crds/...`, with `/charts/SUBCHART` after the chart for each level.
+/// Whether the file is in the `crds/` folder of a chart or subchart. Such a path is `CHART/crds/...`, with
+/// `/charts/SUBCHART` after `CHART` for each level of nesting.
 fn is_in_crds(file: &str) -> bool {
     file.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") == Some("crds")
         || file.starts_with("crds/")

@@ -1,7 +1,8 @@
-//! Carries Helm 3's objects past its own checks, as a comment.
+//! A post-renderer that hides the rendered objects from Helm 3 by encoding them in a YAML comment.
 //!
-//! After rendering, helm repeats its discovery for each object and asks for each by name. That takes four times as
-//! long as the rendering, and the plan does it anyway. So this binary is its post-renderer, and leaves it no object.
+//! After rendering, helm repeats API discovery for each object and requests each by name. That takes four times as long
+//! as the rendering, and the plan does the same work anyway. So this binary acts as helm's post-renderer, and returns
+//! no object for helm to check.
 
 use std::io::Read;
 
@@ -11,14 +12,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 const LABEL: &str = "# k8s-template parcel ";
 
-/// The post-renderer's whole life. Returns what it prints.
+/// Encodes the manifests as one YAML comment, which the post-renderer prints. That is all the post-renderer does.
 pub fn wrap(mut manifests: impl Read) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     manifests.read_to_end(&mut bytes)?;
     Ok(format!("{LABEL}{}.\n", BASE64_STANDARD.encode(bytes)))
 }
 
-/// What helm would have printed without the post-renderer. Hooks do not pass through that, and follow the parcel.
+/// Restores what helm would have printed without the post-renderer. Hooks do not pass through a post-renderer, so they
+/// follow the comment in plain text.
 pub(super) fn unwrap(output: &str) -> Result<String> {
     let (wrapped, hooks) = (output.split_once(LABEL))
         .and_then(|(_warnings, rest)| rest.split_once(".\n"))

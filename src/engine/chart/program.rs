@@ -1,4 +1,4 @@
-//! Runs `helm`. Values reach it on standard input alone.
+//! Runs the `helm` program. The chart's values are passed to it only on standard input.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -15,17 +15,17 @@ use url::Url;
 
 use super::{Chart, post_renderer};
 
-/// The first with `--take-ownership`.
+/// The oldest supported version of Helm. It is the first that has `--take-ownership`.
 const OLDEST: Version = (3, 17);
 const HOW_TO_INSTALL: &str = "Install Helm 3 or 4 on the controller, on the PATH: see https://helm.sh/docs/intro/install/, \
     or conda-forge's package kubernetes-helm.";
 
-/// Each of these would lead helm to a cluster, or make it print values.
+/// Environment variables that helm must not inherit. Each would point it at a cluster or make it print values.
 const UNWANTED_VARIABLES: &str = "HELM_DEBUG HELM_DRIVER HELM_KUBEAPISERVER HELM_KUBEASGROUPS HELM_KUBEASUSER HELM_KUBECAFILE \
     HELM_KUBECONTEXT HELM_KUBETOKEN HELM_KUBETLS_SERVER_NAME HELM_KUBEINSECURE_SKIP_TLS_VERIFY KUBERNETES_MASTER \
     KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT";
 
-/// The major and the minor number.
+/// Helm's major and minor version.
 type Version = (u32, u32);
 
 pub struct Helm<'a> {
@@ -55,12 +55,12 @@ impl<'a> Helm<'a> {
             command.env_remove(name);
         }
         command.envs([("KUBECONFIG", "/dev/null"), ("KUBECACHEDIR", "/dev/null")]);
-        // The stand-in answers from memory, so client-go need not spare it.
+        // The API stub answers from memory, so client-go's rate limits are not needed.
         command.envs([("HELM_QPS", "10000"), ("HELM_BURST_LIMIT", "10000")]);
         command
     }
 
-    /// Fetches a chart once, so that every rendering is of the same version. Returns the archive.
+    /// Downloads a chart once, so that every rendering uses the same version. Returns the path of the archive.
     pub fn pull(&self, chart: &Chart, ca_cert: Option<&Path>, scratch: &Scratch) -> Result<PathBuf> {
         let pull = |is_plain: bool| {
             let mut command = self.command();
@@ -86,7 +86,7 @@ impl<'a> Helm<'a> {
     }
 }
 
-/// All that one rendering needs.
+/// The inputs for rendering a chart.
 pub struct ChartRendering<'a> {
     pub helm: &'a Helm<'a>,
     pub chart: &'a Chart,
@@ -109,7 +109,7 @@ impl ChartRendering<'_> {
             "--values=-",
             &format!("--namespace={}", self.namespace),
         ]);
-        // A post-renderer of Helm 4 gets the objects rewritten and unsorted.
+        // Helm 4 rewrites the objects and passes them to a post-renderer unsorted, so only Helm 3 gets one.
         let uses_post_renderer = self.helm.version.0 == 3 && matches!(cluster, Cluster::At { .. });
         if uses_post_renderer {
             command
@@ -130,10 +130,10 @@ impl ChartRendering<'_> {
                 command
                     .env("HELM_KUBEAPISERVER", url)
                     .args(["--dry-run=server", "--disable-openapi-validation"]);
-                // Helm 3 asks for the cluster's version and APIs only with this. Helm 4 refuses both flags at once.
+                // Helm 3 reads the cluster's version and APIs only with this flag. Helm 4 rejects it with `--dry-run`.
                 command.args((self.helm.version.0 == 3).then_some("--validate"));
                 command.args(is_upgrade.then_some("--is-upgrade"));
-                // Whose the objects are is for the plan to judge.
+                // Skip helm's ownership check. The plan decides who owns each object.
                 command.arg("--take-ownership");
             }
         }
@@ -142,15 +142,15 @@ impl ChartRendering<'_> {
         if uses_post_renderer { post_renderer::unwrap(&output) } else { Ok(output) }
     }
 
-    /// For a chart that cannot be rendered without them.
+    /// Reads the chart's CRDs without rendering it, for a chart that cannot be rendered until their kinds exist.
     pub(super) fn crds(&self) -> Result<Vec<Value>> {
         let text = run(self.helm.command().args(["show", "crds", "--"]).arg(self.path), &[])?;
-        // Helm 3 joins the files with nothing between them.
+        // Helm 3 concatenates the files without a `---` between them.
         Ok(yaml::read(&text.replace("\napiVersion:", "\n---\napiVersion:"))?.documents)
     }
 }
 
-/// The error may quote values.
+/// Runs helm and returns its standard output. The error may quote the chart's values, so it must be masked.
 fn run(command: &mut Command, input: &[u8]) -> Result<String> {
     let output = match shutdown::run_with_input(command, input) {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!("a chart needs helm. {HOW_TO_INSTALL}"),

@@ -1,4 +1,4 @@
-//! Finds out from our record, and from Helm's, what state a release is in.
+//! Determines the state of a release from our release record and from Helm's.
 
 use anyhow::{Context, Result, bail};
 use base::{json, text, yaml};
@@ -13,7 +13,7 @@ use crate::engine::manifest;
 use crate::engine::manifest::release;
 use crate::engine::manifest::release::{HelmRelease, Release};
 
-/// Our record, and Helm's in each of the two places where it may keep them.
+/// The API paths of our record and of Helm's records, which Helm keeps in either Secrets or ConfigMaps.
 pub fn paths(release: &str) -> [String; 3] {
     let (home, selector) =
         (format!("/api/v1/namespaces/{OWN_NAMESPACE}"), format!("owner%3Dhelm,name%3D{release}"));
@@ -24,7 +24,7 @@ pub fn paths(release: &str) -> [String; 3] {
     ]
 }
 
-/// Also returns the values that Helm was last given. `view` has read [`paths`].
+/// Returns the state of the release and the values that Helm was last given. `view` must have read [`paths`].
 pub fn read(name: &str, view: &View, may_take_over: bool) -> Result<(Release, Value)> {
     let [ours, secrets, config_maps] = paths(name);
     let body = |path: &str, harmless: &[u16]| match view.answers().get(path) {
@@ -76,7 +76,7 @@ pub fn read(name: &str, view: &View, may_take_over: bool) -> Result<(Release, Va
     Ok((release, values))
 }
 
-/// JSON, gzipped, in base64. The API adds another layer of that to a Secret's data.
+/// Decodes a Helm record, which is gzipped JSON in base64. In a Secret, the API adds a second layer of base64.
 fn decode(stored: &str, is_secret: bool) -> Result<Value> {
     let once = BASE64_STANDARD.decode(stored)?;
     let packed = if is_secret { BASE64_STANDARD.decode(once)? } else { once };

@@ -1,4 +1,4 @@
-//! What differs between two renderings of one chart with the same values.
+//! Finds what differs between two renderings of one chart with the same values.
 
 use cluster::object::Id;
 use cluster::object::conventions::helm;
@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::Piece;
 use crate::engine::manifest::Unstable;
 
-/// Hooks do not count: they run only when something else changes.
+/// The pieces of `first` that differ in `second`, and how they differ. Hooks are ignored, because they run only when
+/// something else changes.
 pub fn differ<'p>(first: &'p [Piece], second: &'p [Piece]) -> impl Iterator<Item = (&'p Piece, Unstable)> {
     let pairs = first.iter().zip(second).filter(|(one, other)| one.object != other.object);
     pairs.filter(|(one, _)| helm::Hook::of(&one.object).is_none()).map(|(one, other)| {

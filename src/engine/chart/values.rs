@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-/// Mappings merge, and anything else replaces. A null stays, since it tells helm to drop the chart's default.
+/// Merges `top` into `base`. Mappings merge key by key, and any other value replaces the old one. A null is kept,
+/// because it tells helm to drop the chart's default.
 pub fn merge(base: &mut Value, top: Value) {
     match (base, top) {
         (Value::Object(base), Value::Object(top)) => {
@@ -12,13 +13,14 @@ pub fn merge(base: &mut Value, top: Value) {
     }
 }
 
-/// What a Vault file of values may hide. Smaller numbers are counts and ports.
+/// The texts to mask for a values file that is encrypted with Vault: all strings, and numbers long enough to be a PIN.
+/// Smaller numbers are taken to be counts and ports.
 pub fn secret_texts(values: &Value) -> Vec<String> {
     const SMALLEST_PIN: u64 = 100_000;
     match values {
         Value::String(text) => vec![text.clone()],
         Value::Number(number) if number.as_u64() >= Some(SMALLEST_PIN) => {
-            // Helm takes every number for a float, and prints it so.
+            // Helm reads every number as a float and prints a large one with an exponent, so mask that form too.
             let float = format!("{:e}", number.as_f64().unwrap_or_default());
             vec![number.to_string(), float.split('e').next().unwrap_or_default().to_owned()]
         }

@@ -1,4 +1,4 @@
-//! The cluster as helm is to see it: what has been read so far, and the kinds that are about to come.
+//! The cluster as helm sees it: the answers read so far, and the kinds that do not exist yet but are expected.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use cluster::object::input::normalize;
 use cluster::{api_path, object};
 use serde_json::{Value, json};
 
-/// Reads these paths from the cluster.
+/// A function that reads the given API paths from the cluster.
 pub type Reader<'a> = &'a mut dyn FnMut(Vec<String>) -> Result<Readings>;
 
 pub struct View<'a> {
@@ -19,7 +19,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// Reads what helm always asks for, and `more`.
+    /// Reads the discovery paths that helm always requests, and the paths in `more`.
     pub fn open(reader: Reader<'a>, more: &[String]) -> Result<Self> {
         let discovery = ["/version", "/api", "/apis", "/api/v1"].map(str::to_owned);
         let Readings { namespace, answers, .. } = reader([&discovery, more].concat())?;
@@ -30,7 +30,7 @@ impl<'a> View<'a> {
         &self.answers
     }
 
-    /// Returns whether "not found" was the wrong answer to any of them.
+    /// Reads the paths for which the API stub answered "not found". Returns whether any of those answers was wrong.
     pub(super) fn read_missed(&mut self, paths: Vec<String>) -> Result<bool> {
         if paths.is_empty() {
             return Ok(false);
@@ -41,7 +41,8 @@ impl<'a> View<'a> {
         Ok(was_wrong)
     }
 
-    /// Serves the kinds of these CRDs, and these API versions and kinds. Returns whether any is new.
+    /// Adds kinds to the view's discovery data: those that `crds` define, and the `[apiVersion, kind]` pairs in
+    /// `kinds`. Returns whether any of them is new.
     pub(super) fn pretend(&mut self, crds: &[Value], kinds: &[[String; 2]]) -> bool {
         let mut is_any_new = false;
         for crd in crds.iter().filter(|crd| crd.is_crd()) {
@@ -97,7 +98,7 @@ impl<'a> View<'a> {
         object::set(&mut all.body, &["groups"], groups);
     }
 
-    /// Shows these objects as if they had been applied.
+    /// Adds these objects to the view, as if they had been applied.
     pub(super) fn suppose<'o>(&mut self, objects: impl Iterator<Item = &'o Value>) {
         for object in objects {
             let Some(resource) = self.resource(object.api_version(), object.kind()) else { continue };

@@ -40,7 +40,7 @@ pub fn identity(document: &Document) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a Secret that comes from a result of ours, which has left its data out.
+/// Refuses a Secret that was taken from one of our results, where `hidden_data` has replaced its data.
 pub fn has_its_data(Document { object, source, .. }: &Document) -> Result<()> {
     if object.is("", "Secret") && object.get("hidden_data").is_some() {
         bail!(
@@ -56,7 +56,7 @@ pub fn deduplicate(documents: Vec<Document>, warnings: &mut Vec<String>) -> Resu
     let mut kept: Vec<Document> = Vec::with_capacity(documents.len());
     for document in documents {
         let id = Id::of(&document.object);
-        // Hooks for different moments may share a name.
+        // Helm hooks for different events may share a name.
         let key = (id.clone(), document.object.annotation(helm::HOOK).map(str::to_owned));
         match positions.get(&key).map(|&position| &kept[position]) {
             Some(first) if !id.name.is_empty() => {

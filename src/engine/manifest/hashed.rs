@@ -1,6 +1,6 @@
-//! Content hashes in the names of ConfigMaps and Secrets, and the references to those names.
+//! Appends content hashes to the names of ConfigMaps and Secrets, and updates the references to those names.
 //!
-//! Released names live on in clusters: the hash must never change.
+//! Hashed names from earlier versions still exist in clusters, so the way the hash is computed must never change.
 
 use std::collections::HashMap;
 
@@ -26,7 +26,7 @@ pub fn plain_id(object: &Value) -> Option<Id> {
     (is_hashable(object) && is_hash).then(|| Id { name: name.into(), ..Id::of(object) })
 }
 
-/// kubernetes.core's hash, which covers `data` but not `binaryData`.
+/// Computes the hash as kubernetes.core does. Its hash ignores `binaryData`, which `with_binary_data` adds.
 fn suffix(object: &Value, name_key: &str, with_binary_data: bool) -> String {
     let field = |value: Option<&Value>| {
         let mut value = value.cloned().unwrap_or_else(|| "".into());
@@ -55,17 +55,18 @@ fn suffix(object: &Value, name_key: &str, with_binary_data: bool) -> String {
     hex::encode(openssl::sha::sha256(ascii.as_bytes())).chars().take(SUFFIX_LENGTH).map(spell).collect()
 }
 
-/// Renames the ConfigMaps and Secrets, and rewrites references to them from the same namespace. Returns a
-/// warning for each field that may be a reference too, and is not known to be one.
+/// Renames the ConfigMaps and Secrets, and rewrites references to them from the same namespace. Returns a warning for
+/// each field that looks like such a reference but is not a known one, and so is not rewritten.
 pub fn append_hashes(documents: &mut [Document], default_namespace: &str) -> Vec<String> {
     let namespace_of = |object: &Value| match object.namespace() {
         "" => default_namespace.to_owned(),
         written => written.to_owned(),
     };
-    // From kind and old name to the new name in each namespace.
+    // Maps a kind and an old name to the new name in each namespace.
     let mut renamed: HashMap<(String, String), HashMap<String, String>> = HashMap::new();
     let is_hashed = |document: &&mut Document| {
-        // A new name would lose the generated values, ours or a chart's. And a hook may not be written at all.
+        // Renaming a Secret would lose the values that we or a chart generated for it. A hook is not renamed because it
+        // may not be written at all.
         let is_charts_secret = document.part != Part::Own && document.object.kind() == "Secret";
         is_hashable(&document.object)
             && document.rules.generate.is_none()
@@ -120,7 +121,8 @@ pub fn append_hashes(documents: &mut [Document], default_namespace: &str) -> Vec
     warnings
 }
 
-/// Calls `visit` with the path, kind and text of each string whose surroundings speak of a ConfigMap or Secret.
+/// Calls `visit` with the path, kind and text of each string that seems to name a ConfigMap or Secret,
+/// judging by the keys around it.
 fn each_likely_reference(
     value: &Value,
     path: &str,

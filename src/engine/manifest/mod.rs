@@ -1,4 +1,4 @@
-//! From text to documents: checks, rules, order, images and hashed names. No I/O.
+//! Turns parsed YAML into documents, and handles their checks, rules, order, images and hashed names. It does no I/O.
 
 pub mod checks;
 pub mod hashed;
@@ -19,17 +19,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use source::{Position, Source};
 
-/// What brings a resource into the task.
+/// How a resource came to be part of the task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Part {
-    /// A template, file or definition, or the set.
+    /// It comes from a template, file or definition, or is a member of the task's set.
     Own,
     Chart,
-    /// A chart's `crds/`, which are made once and never deleted.
+    /// It comes from a chart's `crds/` folder. Such CRDs are created once and never deleted.
     ChartCrds,
-    /// It was in the Helm release that is taken over, and is not in the chart.
+    /// It was in the Helm release that the task takes over, but is not in the chart.
     Leftover,
-    /// One revision of that release, as Helm stores it.
+    /// It is Helm's stored record of one revision of that release.
     HelmRecord,
 }
 
@@ -37,31 +37,31 @@ pub enum Part {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Unstable {
     Name,
-    /// An upgrade does not have it.
+    /// The document is rendered for an install, but not for an upgrade.
     InstallOnly,
-    /// As the rule `leave` spells them.
+    /// The paths of the fields that differ, in the syntax of the rule `leave`.
     Fields(Vec<String>),
 }
 
 /// One Kubernetes object as the user wrote it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Document {
-    /// Always a JSON object.
+    /// The manifest, which is always a JSON object.
     pub object: Value,
     pub source: Source,
-    /// The file's name without its folders, which names the field manager. Inline definitions have none.
+    /// The name of the file, without its folder. The field manager is named after it. `None` for an inline definition.
     pub file_name: Option<String>,
-    /// Another pass of this task declares other fields of the same object.
+    /// Whether another pass of this task, such as another loop item, declares different fields of the same object.
     pub is_contested: bool,
     pub part: Part,
-    /// Set where its chart renders it differently each time.
+    /// Set if the document comes from a chart that does not render it the same way each time.
     pub unstable: Option<Unstable>,
-    /// Empty until the document is prepared.
+    /// The rules for this resource. They are empty until [`prepare()`] has run.
     #[serde(skip)]
     pub rules: rules::Rules,
 }
 
-/// Numbers the documents of one file, flattening lists of objects.
+/// Turns the parsed values of one file into numbered documents, flattening lists of objects.
 pub fn documents(values: Vec<Value>, file: &str, file_name: Option<&str>) -> Result<Vec<Document>> {
     documents_at(values.into_iter().map(|value| (value, None)), file, file_name)
 }

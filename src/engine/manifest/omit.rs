@@ -1,4 +1,4 @@
-//! Ansible's `omit`, printed in a template. It stands in the text as a placeholder, and goes once that is parsed.
+//! Handles Ansible's `omit` in templates. It is rendered as a placeholder, which is removed after the YAML is parsed.
 
 use std::sync::LazyLock;
 
@@ -8,13 +8,13 @@ use regex::Regex;
 use serde_json::Value;
 
 const START: &str = "__omit_place_holder__";
-/// What a filter such as `quote` makes of it since 2.19.
+/// What a filter such as `quote` turns `omit` into since ansible-core 2.19.
 const AS_TEXT: &str = "<<Omit>>";
 
 static ANY_PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("__omit_place_holder__[0-9a-f]{40}").expect("a valid pattern"));
 
-/// Drops each key and list item whose value is `omit`. Within a longer text it stands for nothing, as in Ansible.
+/// Drops each key and list item whose value is `omit`. Inside a longer string, `omit` becomes empty, as in Ansible.
 pub fn drop_omitted(document: &mut Value) {
     let encoded = if document.kind() == "Secret" { "data" } else { "binaryData" };
     if let Some(data) = document.get_mut(encoded).and_then(Value::as_object_mut) {

@@ -1,4 +1,4 @@
-//! Documents go in the order written, but what one of them needs moves ahead of it.
+//! Orders documents. They keep the order they were written in, except that a dependency moves ahead of what needs it.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::Document;
 
-/// A Namespace or CRD goes before the first document that needs it.
+/// Moves each Namespace or CRD ahead of the first document that needs it.
 pub fn in_working_order(items: Vec<Document>) -> Vec<Document> {
     hoisted(items, Prerequisite::provided_by, |object| Prerequisite::needed_by(object).into())
 }
 
-/// Pods that restart for new config must find it in place.
+/// Moves ConfigMaps and Secrets ahead of the workloads that read them, so that restarted Pods find the new config.
 pub fn with_config_first(items: Vec<Document>) -> Vec<Document> {
     hoisted(items, |object| Some(Id::of(object)), references::read_by_pods)
 }

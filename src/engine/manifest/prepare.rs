@@ -4,17 +4,17 @@ use anyhow::Result;
 
 use super::{Document, checks, hashed, order, rules};
 
-/// The options that have a say in it.
+/// The options that affect [`prepare`].
 pub struct Preparation<'a> {
     pub rules: &'a [rules::RuleEntry],
     pub will_be_written: bool,
     pub append_hash: bool,
     pub restart_on_config: bool,
-    /// That of the documents that have none.
+    /// The namespace for documents that do not name one.
     pub default_namespace: &'a str,
 }
 
-/// Drops repeats, reads the rules, hashes names if asked to, and puts the documents in working order.
+/// Drops duplicates, reads the rules, hashes names if asked to, and moves dependencies ahead of what needs them.
 pub fn prepare(
     documents: Vec<Document>,
     how: Preparation,
@@ -23,7 +23,7 @@ pub fn prepare(
     if how.will_be_written {
         documents.iter().try_for_each(checks::has_its_data)?;
     }
-    // Before hashing, which would hide a name that is used twice.
+    // This must come before hashing, which would hide that a name is used twice.
     let mut documents = checks::deduplicate(documents, warnings)?;
     rules::resolve(&mut documents, how.rules, how.default_namespace, warnings)?;
     if how.append_hash {

@@ -5,15 +5,16 @@ use cluster::object::{Id, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Clusters remember these two: how they are spelt must never change.
+/// The name prefix and the annotation of our release record. Both are stored in clusters, so they must never change.
 const RECORD_PREFIX: &str = "k8s-template.chart.";
 const STAGE: &str = "k8s-template/stage";
 
-/// How far a release has come. It tells an install from an upgrade, and which hooks an interrupted run still owes.
+/// How far a release has got. The stage tells an install from an upgrade, and shows which hooks are
+/// still due after an interrupted run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReleaseStage {
-    /// In this stage, and in the other two that are under way, the pre hooks have succeeded.
+    /// An install is under way, and its pre hooks have succeeded. The same goes for `Upgrading` and `Removing`.
     Installing,
     Installed,
     Upgrading,
@@ -25,15 +26,15 @@ pub struct Release {
     pub name: String,
     pub namespace: String,
     pub stage: Option<ReleaseStage>,
-    /// Set while Helm still has records of it.
+    /// Helm's data about the release. `None` if Helm has no records of it.
     pub helm: Option<HelmRelease>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HelmRelease {
-    /// Oldest first, without their data.
+    /// Helm's records of the release's revisions, oldest first and without their data.
     pub records: Vec<Value>,
-    /// What Helm may have written, by its last good revision and any that failed since.
+    /// The objects that Helm may have written: those of its last deployed revision and of any failed ones since.
     pub objects: Vec<Value>,
 }
 
@@ -46,13 +47,14 @@ pub fn stage_in(record: &Value) -> Option<ReleaseStage> {
 }
 
 impl Release {
-    /// Our own record: a Secret without data.
+    /// Builds our own record of the release, which is a Secret without data.
     pub fn record(&self, stage: ReleaseStage) -> Value {
         let metadata = json!({"name": record_name(&self.name), "namespace": self.namespace, "annotations": {STAGE: stage}});
         json!({"apiVersion": "v1", "kind": "Secret", "type": "k8s-template/chart", "metadata": metadata})
     }
 
-    /// `helm uninstall --keep-history` leaves records of what is gone.
+    /// Whether Helm has the release installed. Records alone do not prove that, because
+    /// `helm uninstall --keep-history` leaves them behind.
     pub fn is_installed_by_helm(&self) -> bool {
         let newest = self.helm.as_ref().and_then(|helm| helm.records.last());
         newest.is_some_and(|record| record.label("status") != Some("uninstalled"))
@@ -63,7 +65,8 @@ impl Release {
             || matches!(self.stage, Some(ReleaseStage::Installed | ReleaseStage::Upgrading))
     }
 
-    /// Whether the run only carries on with what exists, so that it must not replace a random password.
+    /// Whether random values such as passwords must keep their live value. That is so when the run only continues with
+    /// what exists: it takes over from Helm, or resumes an interrupted install.
     pub fn keeps_random_values(&self) -> bool {
         self.helm.is_some() || self.stage == Some(ReleaseStage::Installing)
     }
@@ -72,7 +75,7 @@ impl Release {
         helm::release_of(object) == Some((&self.namespace, &self.name))
     }
 
-    /// Helm's manifests of an object, which need not name its namespace.
+    /// Helm's manifests for the object `id`. A manifest without a namespace is in the release's namespace.
     pub fn helm_manifests(&self, id: &Id) -> Vec<&Value> {
         let is_about_it = |object: &&Value| {
             let namespace =

@@ -10,21 +10,22 @@ use super::trace::{Question, Spot, Trace};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
     pub file: String,
-    /// Counted from 1, empty documents left out.
+    /// The number of the document in its file, counted from 1 and skipping empty documents.
     pub document: usize,
-    /// Nothing for what a program has made, or a definition.
+    /// `None` if the document has no trace, as with an inline definition or the output of helm or kustomize.
     pub position: Option<Position>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Position {
-    /// Many documents share a trace, so it travels apart from them, and is found again by this number.
+    /// The index of `trace` among the loaded traces. Many documents share one trace, so it is serialized separately and
+    /// found again by this index.
     pub trace_number: usize,
     #[serde(skip)]
     pub trace: Option<Arc<Trace>>,
-    /// The line of the trace's text.
+    /// The line of the trace's text at which the document starts.
     pub start: usize,
-    /// Its place in the document, if that is a list.
+    /// The object's index within the YAML document, if that document is a list.
     pub item: usize,
     pub is_patched: bool,
 }
@@ -46,7 +47,7 @@ impl Source {
         Some(trace.as_ref()?.locate(*start, *item, *is_patched, question))
     }
 
-    /// The line that goes below a message about this field, or nothing.
+    /// The line to print below a message about `field`, to show where it was written. Empty if that is not known.
     pub fn pointer(&self, field: &str) -> String {
         let spot = self.locate(Question { field: Some(field), met: None });
         spot.map(|spot| spot.to_string()).unwrap_or_default()

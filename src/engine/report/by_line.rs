@@ -1,10 +1,11 @@
-//! YAML in which every value of several lines stands line by line, so that a diff can show the one that changed.
+//! Writes YAML with every multi-line string as a block scalar, so that a diff can show just the line that changed.
 
 use base::{json, yaml};
 use cluster::object;
 use serde_json::Value;
 
-/// The emitter puts a text with a tab, a carriage return or a space at a line's end into one quoted line.
+/// Writes `value` as YAML. The normal emitter is not enough, because it puts a string on one quoted line if the string
+/// has a tab, a carriage return or a trailing space on any line.
 pub fn write(mut value: Value) -> String {
     let plain = yaml::write(&value);
     if !plain.contains("\\n") {
@@ -27,7 +28,7 @@ pub fn write(mut value: Value) -> String {
     yaml::write(&value).lines().map(expand).collect()
 }
 
-/// `lead` is the line up to the value.
+/// Writes `text` as a block scalar. `lead` is the part of the line before the value.
 fn block(lead: &str, text: &str) -> String {
     let key = lead.trim_start_matches([' ', '-']);
     let indent = " ".repeat(if key.is_empty() { lead.len() } else { lead.len() - key.len() + 2 });

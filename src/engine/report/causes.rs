@@ -1,15 +1,15 @@
-//! Why a resource is not ready, in words for a person.
+//! Formats the reasons why a resource is not ready, for people to read.
 
 use super::Progress;
 use super::result::ResourceCause;
 use crate::engine::wait::Cause;
 
-/// Characters of one line. The result has the whole of a message.
+/// The most characters shown of one line. The task's result has the full message.
 const LONGEST_LINE: usize = 300;
 /// How many causes a message names. The result has them all.
 const CAUSES_IN_MESSAGE: usize = 3;
 
-/// Only for text that is masked already: a value that is cut in two is not found.
+/// Shortens a line to `LONGEST_LINE`. The text must be masked first, because masking misses a value that is cut in two.
 pub fn clipped(text: &str) -> String {
     match text.char_indices().nth(LONGEST_LINE) {
         Some((end, _)) => format!("{}...", &text[..end]),
@@ -17,7 +17,7 @@ pub fn clipped(text: &str) -> String {
     }
 }
 
-/// A log may hold anything, and must not steer the terminal.
+/// Removes escape sequences and control characters. A log may hold anything, and must not control the terminal.
 pub fn printable(text: &str) -> String {
     static ESCAPES: std::sync::LazyLock<regex::Regex> =
         std::sync::LazyLock::new(|| regex::Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").expect("a valid pattern"));
@@ -53,7 +53,7 @@ impl Progress<'_> {
         format!("{place}{reason}: {}{others}", clipped(message.trim_end_matches('.')))
     }
 
-    /// The lines that go below a resource's own.
+    /// Formats the causes and their logs as the lines that go below a resource's progress line.
     pub(super) fn cause_lines<'c>(&self, causes: impl IntoIterator<Item = &'c Cause>) -> String {
         let mut text = String::new();
         for cause in causes {

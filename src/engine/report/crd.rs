@@ -1,4 +1,4 @@
-//! A CRD's change in a few lines, in place of thousands of its schema.
+//! Summarizes a change to a CRD in a few lines, instead of showing thousands of lines of schema.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 #[derive(Debug, Default, PartialEq)]
 pub struct CrdChange {
     pub notes: Vec<String>,
-    /// Versions and fields that go. Stored objects may lose data by them.
+    /// The versions and fields that are removed. Stored objects may lose data as a result.
     pub losses: Vec<String>,
 }
 
@@ -27,7 +27,7 @@ fn versions(crd: &Value) -> String {
     crd.items("/spec/versions").iter().map(spell).collect::<Vec<_>>().join(", ")
 }
 
-/// Each field, with what its schema says apart from the fields inside it.
+/// Collects every field of `schema` by its path, each with its own schema minus that of its nested fields.
 fn collect(schema: &Value, path: String, fields: &mut BTreeMap<String, Value>) {
     let Some(all) = schema.as_object() else { return };
     let inner = ["properties", "items", "additionalProperties"];
@@ -57,7 +57,7 @@ fn compare_schemas(name: &str, old: &Value, new: &Value, change: &mut CrdChange)
             removed.len()
         ));
     }
-    // What lies inside a removed field is not named again.
+    // The fields inside a removed field are not listed separately.
     let has_parent =
         |path: &&&String| path.rfind(['.', '[']).is_none_or(|end| new.contains_key(&path[..end]));
     let topmost = removed.iter().filter(has_parent);
@@ -86,7 +86,7 @@ pub fn compare(before: &Value, after: &Value) -> CrdChange {
     change
 }
 
-/// Leaves what a diff can show in a few lines.
+/// Removes the schemas and the last-applied annotation, so that the diff of the rest is short.
 pub fn drop_schemas(crd: &mut Value) {
     for version in crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten() {
         object::remove(version, "", "schema");

@@ -11,14 +11,14 @@ use serde_json::Value;
 use super::crd::CrdChange;
 use super::{Action, Conclusion, Outcome, Reporter, by_line, causes, crd, hidden_fields, masking, vaulted};
 
-/// One entry, in the form that Ansible prints.
+/// One entry of `diff`, in the form that Ansible prints.
 #[derive(Serialize)]
 pub struct Diff {
     before_header: String,
     after_header: String,
     before: String,
     after: String,
-    /// The reasons and what is folded, which Ansible prints below the change.
+    /// Notes on the reasons for the change and on what the diff leaves out. Ansible prints them below the change.
     #[serde(skip_serializing_if = "String::is_empty")]
     prepared: String,
 }
@@ -34,7 +34,7 @@ impl Diff {
 
     pub fn unified(&self) -> String {
         let headers = (format!("before: {}", self.before_header), format!("after: {}", self.after_header));
-        // Past the deadline the diff is longer than it need be, and still right.
+        // If the timeout passes, the diff is longer than necessary but still correct.
         similar::TextDiff::configure()
             .timeout(Duration::from_millis(500))
             .diff_lines(&self.before, &self.after)
@@ -45,11 +45,12 @@ impl Diff {
     }
 }
 
-/// Ansible's time to compare two texts grows with the square of their length, so a longer file is compared in parts.
+/// A file with more documents than this gets one diff for each document, because the time that Ansible takes to compare
+/// two texts grows with the square of their length.
 const DOCUMENTS_IN_ONE_DIFF: usize = 100;
 const FOLDED: &str = "folded: -v shows it";
 
-/// The outcomes that have a diff.
+/// The outcomes that have a diff: the changes that are confirmed and were not rolled back.
 pub fn lasting(outcomes: &[Outcome]) -> Vec<&Outcome> {
     let lasts = |outcome: &&Outcome| {
         outcome.changed && outcome.rolled_back != Some(true) && outcome.action != Action::Unknown
@@ -119,7 +120,7 @@ impl Reporter<'_> {
         self.masked(before, after, !self.secrets.are_shown).map(text)
     }
 
-    /// Both sides of a change. One that does not exist is null.
+    /// Returns both sides of a change, masked for display. A side that does not exist is null.
     pub(super) fn masked(
         &self,
         before: Option<&Value>,
@@ -145,7 +146,7 @@ fn text(mut side: Value) -> String {
     if side.is_null() { String::new() } else { by_line::write(side) }
 }
 
-/// Returns what is said in place of the schemas.
+/// Removes the schemas from both sides of a CRD's diff. Returns the note that is shown in their place.
 fn fold_crd(sides: &mut [Value; 2]) -> String {
     let [before, after] = &*sides;
     let CrdChange { notes, losses } = crd::compare(before, after);

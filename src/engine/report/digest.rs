@@ -1,6 +1,7 @@
-//! `plan.digest`: the same for check mode and the real run, and made only of what a masked diff shows.
+//! Computes `plan.digest`. It is the same in check mode and in the real run, and uses only what a masked diff shows.
 //!
-//! It takes from the server's predictions only where a change is, since they hold random addresses and ports.
+//! The server's dry runs are used only to find which fields change. Their values are not used, because they include
+//! randomly assigned addresses and ports.
 
 use cluster::object;
 use cluster::object::Object;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use super::Reporter;
 use crate::engine::plan::{Change, Goal, Plan, Step};
 
-/// The changes of a plan, as text. It is empty where there is nothing to do.
+/// The changes of a plan, as text. It is empty if there is nothing to do.
 pub struct Intent(String);
 
 impl Intent {
@@ -22,7 +23,7 @@ impl Intent {
 
     pub fn digest(&self, cluster: &str) -> String {
         let mut hash = openssl::sha::sha256(format!("{cluster}\n{}", self.0).as_bytes());
-        // With a letter first, YAML never takes it for a number.
+        // Make the first hex digit a letter, so that YAML never reads the digest as a number.
         hash[0] = hash[0] & 0x3f | 0xc0;
         hex::encode(&hash[..8])
     }
@@ -31,7 +32,7 @@ impl Intent {
 impl Reporter<'_> {
     pub fn intent(&self, plan: &Plan) -> Intent {
         let mut lines: Vec<String> = plan.steps.iter().filter_map(|step| self.intent_of(step)).collect();
-        // Members are found in no fixed order.
+        // Sort the lines, because the members of a set are found in no fixed order.
         lines.sort();
         let set = plan.set.as_ref().filter(|_| !lines.is_empty()).map(|plan| plan.set.id.clone());
         Intent(lines.into_iter().chain(set).collect::<Vec<_>>().join("\n"))
@@ -63,7 +64,7 @@ impl Reporter<'_> {
         Some(format!("{} {intent}", target.id))
     }
 
-    /// Each field that changes, with its old value and its declared one. What only the server adds does not count.
+    /// Lists each changed field with its old and its declared value. Fields that only the server adds are left out.
     fn changes(&self, before: &Value, after: &Value, declared: &Value) -> Vec<Value> {
         let ([before, after], [_, declared]) =
             (self.for_digest(Some(before), Some(after)), self.for_digest(None, Some(declared)));
@@ -75,7 +76,7 @@ impl Reporter<'_> {
 
     fn for_digest(&self, before: Option<&Value>, after: Option<&Value>) -> [Value; 2] {
         let mut sides = self.masked(before, after, true);
-        // It is made from Secrets' values, so only whether it changes may count.
+        // This annotation is derived from Secret values, so the digest may only depend on whether it changes.
         let path = ["spec", "template", "metadata", "annotations", labels::CONFIG_DIGEST];
         let [old, new] =
             sides.each_ref().map(|side| value_at(side, &object::ownership::fields::path(&path)).cloned());

@@ -23,7 +23,8 @@ pub fn hide(object: &mut Value, paths: &[String]) {
     remove(object, &paths.iter().map(Vec::as_slice).collect::<Vec<_>>());
 }
 
-/// All paths go at once, so that indexes mean the same for each. What they leave empty goes too.
+/// Removes all paths in one pass, so that removing a list item does not shift the indexes in other paths. A mapping or
+/// list that ends up empty is removed too.
 fn remove(value: &mut Value, paths: &[&[&str]]) {
     let stays = |step: &str, child: &mut Value| {
         let below: Vec<&[&str]> = paths.iter().filter_map(|path| path.strip_prefix(&[step])).collect();

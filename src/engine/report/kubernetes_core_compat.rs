@@ -1,4 +1,4 @@
-//! `result`, `method` and the like, in the shapes that kubernetes.core gives them.
+//! Builds `result`, `method` and `duration` in the form that kubernetes.core returns them.
 
 use std::rc::Rc;
 
@@ -8,7 +8,7 @@ use super::result::{CompatEntry, CompatObjects, CompatResult};
 use super::{Outcome, Reporter};
 
 impl Reporter<'_> {
-    /// The keys that a successful task's result gains, and its `msg`.
+    /// Returns the keys that kubernetes.core would add to the result of a successful task, and the task's `msg`.
     pub(super) fn as_kubernetes_core_would(
         &self,
         outcomes: Vec<Outcome>,

@@ -1,4 +1,5 @@
-//! Masks the Secrets in objects by their structure, so that a password such as `cache` cannot garble a name.
+//! Masks the Secrets in objects by their structure rather than by searching for their values. A search for a password
+//! such as `cache` would also garble names that contain it.
 
 use base::masking::MASK;
 use cluster::object;
@@ -17,7 +18,8 @@ const COPIES: [&str; 4] = [
     "openshift.io/token-secret.value",
 ];
 
-/// For results: `hidden_data` lists the keys, so that using a hidden value fails loudly.
+/// Removes Secret data from an object for a result, and lists its keys in `hidden_data`. A playbook that uses a hidden
+/// value then fails, instead of getting a mask.
 pub fn hide(object: &mut Value) {
     each_hidden(object, &mut |secret| {
         let values =
@@ -30,7 +32,8 @@ pub fn hide(object: &mut Value) {
     });
 }
 
-/// What even `show_secrets` does not show, in the forms that one object takes: generated values, and our notes.
+/// Hides what even `show_secrets` does not show: generated values and our bookkeeping annotations. `forms` are versions
+/// of one object, such as the two sides of a diff.
 pub fn hide_our_own<const N: usize>(forms: [&mut Value; N]) {
     let keys: Vec<String> = forms.iter().flat_map(|form| generated::keys(form)).collect();
     for form in forms {
@@ -45,7 +48,7 @@ pub fn hide_our_own<const N: usize>(forms: [&mut Value; N]) {
     }
 }
 
-/// For diffs: shows which keys changed, never how.
+/// Masks Secret data on both sides of a diff. The diff shows which keys changed, but never their values.
 pub fn mask_pair(before: &mut Value, after: &mut Value) {
     let originals = [&mut *after, &mut *before].map(|side| {
         let mut secrets = Vec::new();

@@ -3,7 +3,7 @@
 use super::{Action, Conclusion, Outcome, Reporter, Summary};
 use crate::engine::failure::{Failure, Stage};
 
-/// It spells out no further failure once it is this long. `resources` has them all.
+/// Once the message is this long, no more failures are added to it. `resources` has them all.
 const LONG_ENOUGH: usize = 1000;
 
 pub fn sentence(text: &str) -> String {
@@ -25,7 +25,7 @@ fn what_happened(outcome: &Outcome, stage: Stage, failure: &Failure) -> &'static
 }
 
 impl Reporter<'_> {
-    /// Nothing if the task has succeeded.
+    /// Builds the failure message. `None` if the task has succeeded.
     pub(super) fn message(&self, conclusion: &Conclusion) -> Option<String> {
         let describe = |outcome: &Outcome| {
             let (stage, failure) = outcome.failure.as_ref()?;
@@ -67,7 +67,7 @@ impl Reporter<'_> {
             .map(|(action, count)| format!("{count} {would}{}", action.name().replace('_', " ")))
             .collect();
         parts.extend((!counts.is_empty()).then(|| format!("{}.", counts.join(", "))));
-        // What follows a template's line must not seem a part of it.
+        // A part may end in a quoted template line, so the next part starts on a new line to keep the two apart.
         let ended = |part: &String| format!("{part}{}", if part.contains('\n') { '\n' } else { ' ' });
         Some(String::from_iter(parts.iter().map(ended)).trim_end().to_owned())
     }

@@ -1,4 +1,4 @@
-//! The only way out. Progress, results and diffs are all built here, and masked here.
+//! Builds and masks all output: progress, results and diffs. No other module may produce output for a task.
 
 mod by_line;
 mod causes;
@@ -48,9 +48,9 @@ pub struct Conclusion {
     pub outcomes: Vec<Outcome>,
     /// A failure that belongs to no single resource.
     pub failure: Option<Failure>,
-    /// The task deletes whatever has a kind and labels, for which kubernetes.core has a shape of its own.
+    /// Whether the task deletes objects by kind and labels. kubernetes.core's result has a special form in that case.
     pub deletes_selection: bool,
-    /// Set for a write outside the resources: to `dest`, or to the record of a set or release.
+    /// Whether something other than a resource was written: `dest`, an ApplySet parent or a release record.
     pub changed: bool,
     pub digest: Option<String>,
     /// What a plan that was not approved would have done.
@@ -58,9 +58,9 @@ pub struct Conclusion {
     pub templates: Vec<Rendering>,
     pub images: BTreeSet<String>,
     pub warnings: Vec<String>,
-    /// For `state: rendered`.
+    /// The rendered documents, for `state: rendered`.
     pub documents: Option<Vec<Value>>,
-    /// The file that was written, with the documents that it held.
+    /// The path of the `dest` file, and the documents that it held before.
     pub dest: Option<(String, Vec<Value>)>,
 }
 
@@ -72,7 +72,7 @@ impl Conclusion {
         self.failure = plan.failure;
     }
 
-    /// Nothing is written, and the diff shows what would have been.
+    /// Concludes with a plan that was not approved. Nothing is written, and the diff shows what would have changed.
     pub fn refuse(&mut self, mut plan: Plan, options: &plan::Options, why: Failure) {
         self.unapproved = Some(Outcome::predicted(&plan, true, options.writing.method));
         (plan.is_stopped, plan.failure) = (true, Some(why));
@@ -91,7 +91,7 @@ pub struct Options {
     pub hidden_fields: Vec<String>,
     pub check_mode: bool,
     pub diff: bool,
-    /// Nothing in the diff is folded.
+    /// Whether the diff shows everything, including the parts that are otherwise folded away.
     pub is_verbose: bool,
     pub method: Method,
 }
@@ -101,7 +101,7 @@ pub struct Reporter<'a> {
     options: Options,
     secrets: &'a Secrets,
     progress: Progress<'a>,
-    /// The steps that have had their line.
+    /// The indexes of the steps whose progress line has been printed.
     announced: RefCell<HashSet<usize>>,
 }
 
@@ -161,7 +161,7 @@ impl<'a> Reporter<'a> {
         );
     }
 
-    /// The template's line, to go below a failure.
+    /// The masked template line to print below a failure. Empty if there is none.
     fn pointer(&self, outcome: &Outcome) -> String {
         let text = |spot: &Spot| {
             if self.options.hidden_fields.is_empty() { spot.text.clone() } else { spot.blanked() }
@@ -170,14 +170,14 @@ impl<'a> Reporter<'a> {
         causes::printable(&outcome.spot.as_ref().map(shown).unwrap_or_default())
     }
 
-    /// They name fields and objects, and never hold a value.
+    /// The outcome's reasons. They name fields and objects but never hold values, so only Vault values are masked.
     fn reasons(&self, outcome: &Outcome) -> Vec<String> {
         outcome.reasons.iter().map(|reason| self.secrets.scrub_vaulted(&causes::printable(reason))).collect()
     }
 
     fn resource(&self, outcome: &Outcome) -> Resource {
         let id = &outcome.target.id;
-        // A Secret's value can spill only into its own top-level fields.
+        // A Secret's value can end up in a field name only at the top level of that Secret.
         let shown_field = |field: &String| match id.kind == "Secret" && !field.contains('.') {
             true => self.secrets.scrub(field),
             false => self.secrets.scrub_vaulted(field),
@@ -224,7 +224,7 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    /// An object as a result shows it.
+    /// Masks an object for the result, and removes its `hidden_fields`.
     fn shown(&self, mut object: Value) -> Value {
         masking::hide_our_own([&mut object]);
         if !self.secrets.are_shown {
@@ -269,11 +269,11 @@ impl<'a> Reporter<'a> {
             output,
         };
         if result.failed {
-            // Ansible prints no diff for a failed task.
+            // Ansible prints no diff for a failed task, so send it as progress.
             for diff in result.output.diff.iter().flatten() {
                 (self.progress.sink)(Notice::Line { topic: Topic::Diff, text: diff.unified() });
             }
-            // As in kubernetes.core, a `rescue` can read the status that was not good enough.
+            // As in kubernetes.core, a failed wait returns the object, so that a `rescue` can read its status.
             if let [Outcome { failure: Some((Stage::WaitingUntilReady, _)), .. }] = conclusion.outcomes[..] {
                 result.output.compat = Some(self.as_kubernetes_core_would(conclusion.outcomes, false).0);
             }
@@ -288,7 +288,8 @@ impl<'a> Reporter<'a> {
         result
     }
 
-    /// The summary is a line of progress, since an entry of `diff` for it would shift those that playbooks read.
+    /// Builds the result's `plan` and `diff`. The summary is printed as progress, because making it an entry of `diff`
+    /// would shift the entries that playbooks read by index.
     fn review(&self, conclusion: &Conclusion) -> (Option<PlanResult>, Option<Vec<Diff>>) {
         let changes = diff::lasting(conclusion.unapproved.as_ref().unwrap_or(&conclusion.outcomes));
         let is_forecast = self.options.check_mode || conclusion.unapproved.is_some();
@@ -304,7 +305,8 @@ impl<'a> Reporter<'a> {
     }
 
     fn add_documents(&self, result: &mut TaskResult, documents: Vec<Value>) {
-        // Unlike a Secret without its data, such a document would be taken by whatever gets it next.
+        // Warn about masked Vault values. Unlike a Secret without its data, a document with masks in it would be
+        // accepted by whatever gets it next.
         let is_garbled = |document: &Value| {
             let mut masked = document.clone();
             masking::hide(&mut masked);

@@ -1,4 +1,4 @@
-//! What the result of every module has.
+//! The keys that the results of all modules have in common.
 
 use base::masking::Secrets;
 use serde::Serialize;
@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::message::sentence;
 use crate::engine::failure::Failure;
 
-/// `Output` holds the keys that are the module's own.
+/// The result of a module. `Output` holds the keys that are specific to that module.
 #[derive(Default, Serialize)]
 pub struct ModuleResult<Output> {
     pub changed: bool,
@@ -28,7 +28,7 @@ impl<Output: Default> ModuleResult<Output> {
     }
 }
 
-/// The server's first refusal.
+/// The HTTP status and reason of the task's first failure, if that was a refusal by the API server.
 #[derive(Serialize)]
 pub struct Refusal {
     pub status: u16,

@@ -9,11 +9,12 @@ use super::result::Resource;
 #[derive(Serialize)]
 #[serde(tag = "tell", rename_all = "snake_case")]
 pub enum Notice {
-    /// An entry of `resources` as it stands. Should the binary die, these are the result, in the order of `index`.
+    /// The current state of one entry of `resources`. If the binary dies, the frontend builds the result from these
+    /// notices, ordered by `index`.
     Resource { index: usize, resource: Box<Resource> },
     /// A line of progress.
     Line { topic: Topic, text: String },
-    /// What the task's next item or retry can use.
+    /// Session data that the task's next loop item or retry can reuse.
     CacheEntry(CacheEntry),
 }
 

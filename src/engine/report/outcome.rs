@@ -1,6 +1,6 @@
-//! What became of one resource, by the journal, or what would, by the plan.
+//! What happened to one resource according to the journal, or what would happen according to the plan.
 //!
-//! It holds unmasked objects, and cannot be serialized: only `Reporter` shows it.
+//! An outcome holds unmasked objects, so it cannot be serialized. Only `Reporter` shows it.
 
 use std::rc::Rc;
 
@@ -25,12 +25,12 @@ pub enum Action {
     Replaced,
     Deleted,
     Pruned,
-    /// It has left its set, and stays in the cluster.
+    /// The object was removed from its set, but stays in the cluster.
     Released,
     Failed,
     Skipped,
     RolledBack,
-    /// The write was sent, and what became of it could not be learnt.
+    /// The write was sent, but we could not find out whether it took effect.
     Unknown,
 }
 
@@ -77,7 +77,7 @@ impl Serialize for Action {
 }
 
 pub struct Outcome {
-    /// Its step's place in the plan.
+    /// The index of the resource's step in the plan.
     pub index: usize,
     pub target: Rc<Target>,
     pub action: Action,
@@ -90,22 +90,23 @@ pub struct Outcome {
     pub rolled_back: Option<bool>,
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
-    /// By `label_selectors`.
+    /// Whether `label_selectors` excluded the resource.
     pub is_filtered_out: bool,
-    /// As kubernetes.core names it.
+    /// The kind of write, by the name that kubernetes.core uses for it.
     pub method: Option<&'static str>,
     pub waited_seconds: Option<u64>,
     pub restarts: bool,
     pub drift: Vec<Drift>,
-    /// Where in the template it has failed.
+    /// The place in the template that caused the failure.
     pub spot: Option<Spot>,
     pub before: Option<Rc<Value>>,
-    /// For a deletion, the server's answer.
+    /// The object after the step or, for a deletion, the server's response.
     pub after: Option<Rc<Value>>,
 }
 
 impl Outcome {
-    /// Every resource starts out as skipped. Members that simply stay in their set for now are no news.
+    /// The initial outcome of every resource, which is "skipped". `None` for a member that simply stays in its set,
+    /// because there is nothing to report.
     fn skipped(index: usize, step: &Step) -> Option<Self> {
         (!matches!(step.change, Change::Skip(Skip::InUse | Skip::Claimed))).then(|| Self {
             index,
@@ -135,7 +136,7 @@ impl Outcome {
         let step = &entry.step;
         let action = match &entry.effect {
             _ if entry.is_unconfirmed => Action::Unknown,
-            // The resource that failed stays the one to look for.
+            // A failure takes precedence over a rollback, so that the user can still find the resource that failed.
             _ if entry.failure.is_some() => Action::Failed,
             _ if entry.rolled_back == Some(true) => Action::RolledBack,
             Effect::None | Effect::Unchanged if entry.was_made_again => Action::Replaced,
@@ -164,7 +165,8 @@ impl Outcome {
         Some(outcome)
     }
 
-    /// What a real run would report. Like that, it stops at the first failure.
+    /// Predicts what a real run would report. Like a real run, it stops at the first failure unless
+    /// `continues_on_error` is set.
     pub fn predicted(plan: &Plan, continues_on_error: bool, method: Method) -> Vec<Self> {
         let is_refused = |step: &Step| matches!(step.change, Change::Refused(_) | Change::Failed(..));
         let prunes = !plan.steps.iter().any(|step| step.target.goal == Goal::Present && is_refused(step));
@@ -212,7 +214,7 @@ impl Outcome {
     }
 
     fn complete(&mut self, step: &Step, more_warnings: &[String], method: Method) {
-        // What planning had to say about a change is untrue if the change was never made.
+        // The plan's warnings and reasons describe a change, so they do not apply if the change was never made.
         let is_reached = self.action != Action::Skipped || matches!(step.change, Change::Skip(_));
         let planned = step.declaration.warnings.iter().chain(&step.warnings).filter(|_| is_reached);
         if is_reached && self.action != Action::RolledBack && (self.failure.is_none() || self.changed) {
@@ -248,7 +250,7 @@ impl Outcome {
     }
 }
 
-/// A wait that fails says nothing against any line.
+/// Finds the template line that caused a failure. `None` for stages such as waiting, where no line is at fault.
 fn locate(step: &Step, stage: Stage, failure: &Failure) -> Option<Spot> {
     let source = step
         .target

@@ -18,7 +18,7 @@ impl Progress<'_> {
         self.line(Topic::Waiting, id, detail, &self.cause_lines(causes));
     }
 
-    /// The text `below` the line must be masked already.
+    /// Prints a line of progress, followed by `below`. The caller must have masked `below` already.
     pub fn line(&self, topic: Topic, id: &Id, detail: &str, below: &str) {
         let detail = clipped(&self.secrets.scrub(&printable(detail)));
         let text = format!("  {:<11} {id}  {detail}", topic.name());

@@ -30,7 +30,7 @@ pub struct TaskOutput {
 }
 
 impl TaskOutput {
-    /// For a task that was ended from outside, with what it had reported of each resource by then.
+    /// The output of a task that was interrupted, built from what it had reported about each resource until then.
     pub fn of_resources(resources: Vec<Resource>) -> Self {
         Self {
             summary: Summary::of(resources.iter().map(|resource| resource.action)),
@@ -40,7 +40,7 @@ impl TaskOutput {
     }
 }
 
-/// How many resources have each action. No action is left out.
+/// How many resources have each action. Every action is listed, even with a count of zero.
 #[derive(Serialize)]
 pub struct Summary(pub BTreeMap<Action, usize>);
 
@@ -125,7 +125,7 @@ pub struct ResourceCause {
     pub log: String,
 }
 
-/// The keys that kubernetes.core gives a successful task, or one of its several documents.
+/// The keys that kubernetes.core returns for a successful task, or for each document if the task has several.
 #[derive(Serialize)]
 pub struct CompatResult {
     pub result: CompatObjects,
@@ -142,7 +142,7 @@ pub enum CompatObjects {
     Several {
         results: Vec<CompatEntry>,
     },
-    /// The server's answers to deleting what has a kind and labels.
+    /// The server's responses to deleting objects by kind and labels.
     Answers(Vec<CompatObjects>),
 }
 

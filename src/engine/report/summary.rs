@@ -1,13 +1,14 @@
-//! The lines with which a diff opens.
+//! Builds the summary that is printed before a diff.
 
 use cluster::object::Object;
 
 use super::{Action, Outcome, Reporter, causes, crd};
 
-/// Of each harmless sort of change, this many are named without `-v`.
+/// Without `-v`, the summary names at most this many resources for each harmless type of change.
 const MOST_NAMED: usize = 20;
 
-/// The action, its sign, and its word for before and after the fact. What destroys something comes first.
+/// The types of change: their actions, their sign, and their verb for a planned and for a completed
+/// change. Destructive changes come first.
 const SORTS: [(&[Action], char, [&str; 2]); 5] = [
     (&[Action::Deleted, Action::Pruned], '!', ["DELETE", "DELETED"]),
     (&[Action::Replaced], '!', ["RECREATE", "RECREATED"]),
@@ -16,14 +17,14 @@ const SORTS: [(&[Action], char, [&str; 2]); 5] = [
     (&[Action::Released], '-', ["release", "released"]),
 ];
 
-/// What a change to a CRD takes away.
+/// The versions and fields that a change removes from a CRD. Empty for other kinds.
 fn losses(outcome: &Outcome) -> Vec<String> {
     let sides = outcome.before.as_deref().zip(outcome.remains()).filter(|(before, _)| before.is_crd());
     sides.map(|(before, after)| crd::compare(before, after).losses).unwrap_or_default()
 }
 
 impl Reporter<'_> {
-    /// `changes` are the outcomes that have a diff.
+    /// Builds the summary. `changes` are the outcomes that have a diff.
     pub(super) fn summary(&self, changes: &[&Outcome], is_forecast: bool, digest: &str) -> String {
         let (hooks, others): (Vec<&Outcome>, Vec<&Outcome>) =
             changes.iter().partition(|outcome| outcome.target.event.is_some());

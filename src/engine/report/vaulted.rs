@@ -1,10 +1,10 @@
-//! Masks values from the Vault in objects, wherever they have landed. What identifies an object stays readable.
+//! Masks Vault values wherever they appear in an object. The fields that identify the object stay readable.
 
 use base::masking::{MASK, Secrets};
 use cluster::object::input::normalize::LAST_APPLIED;
 use serde_json::Value;
 
-/// Mappings whose keys are the user's, and not the schema's.
+/// The mappings whose keys the user chooses. Their keys may hold Vault values, so they are masked too.
 const FREE_KEYS: [&str; 4] = ["labels", "annotations", "matchLabels", "data"];
 
 pub fn hide(secrets: &Secrets, object: &mut Value) {
@@ -13,13 +13,14 @@ pub fn hide(secrets: &Secrets, object: &mut Value) {
     }
     let plain = object.clone();
     mask_pair(secrets, &mut Value::Null, object);
-    // kubectl's copy of its manifest holds the value that ours replaces.
+    // kubectl's last-applied annotation may hold the earlier value, which the Vault value replaces.
     if *object != plain {
         cluster::object::remove(object, "/metadata/annotations", LAST_APPLIED);
     }
 }
 
-/// What a vaulted value replaces was most likely its predecessor, which we know no more. That is masked too.
+/// Masks Vault values on both sides of a diff. A value that a Vault value replaces is masked too, because it was most
+/// likely the previous secret, which we no longer know.
 pub fn mask_pair(secrets: &Secrets, before: &mut Value, after: &mut Value) {
     if !secrets.has_vaulted() {
         return;
@@ -68,7 +69,7 @@ fn mask_predecessors(secrets: &Secrets, before: &mut Value, after: &Value) {
         (Value::Array(old), Value::Array(new)) => {
             let fresh: Vec<&Value> = new.iter().filter(|item| !old.contains(item)).collect();
             for item in old.iter_mut().filter(|item| !new.contains(item)) {
-                // Without a name to go by, any new item may be its successor.
+                // If no new item has the same name, any of the new items may be the one that replaces this item.
                 let namesake =
                     fresh.iter().find(|other| item["name"].is_string() && other["name"] == item["name"]);
                 for successor in namesake.map_or(&fresh[..], std::slice::from_ref) {

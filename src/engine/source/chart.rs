@@ -1,4 +1,4 @@
-//! The option `chart`: finds the chart and its values, and has it rendered.
+//! Loads the option `chart`: finds the chart and its values, and renders it.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -23,11 +23,12 @@ use crate::engine::manifest::{Document, Source};
 use crate::engine::state::State;
 use crate::engine::{chart, manifest};
 
-/// Masking shorter values in an error would garble it, and hide little.
+/// The shortest value that is masked in helm's errors. Masking shorter ones would garble the error and hide little.
 const SHORTEST_MASKED: usize = 4;
 
 impl Loader<'_> {
-    /// Renders the task's chart, if it has one. Returns what was learnt while connecting, for the `run` step.
+    /// Renders the task's chart, if it has one. Returns the session cache with what was learnt while connecting to the
+    /// cluster, for the `run` step to reuse.
     pub fn chart(&mut self, target: ExecutionTarget) -> Result<Option<SessionCache>> {
         let Some(chart) = &self.options.chart else { return Ok(None) };
         let urls = [Some(&chart.reference), chart.repo_url.as_ref()].into_iter().flatten();
@@ -74,7 +75,8 @@ impl Loader<'_> {
         Ok(merged)
     }
 
-    /// Nothing says which values are passwords, and helm's errors may quote any.
+    /// The error's message, with the chart's values masked in the part that helm wrote. There is no way to tell which
+    /// values are passwords, and helm may quote any of them.
     fn without(&self, values: &Value, error: &anyhow::Error) -> String {
         let known = Secrets::new(self.secrets.are_shown);
         object::each_text(&mut values.clone(), &mut |value| {
@@ -105,7 +107,7 @@ impl Loader<'_> {
         }
         let name = chart.release_name()?;
         let mut reader = |paths| self.read_cluster(paths, target, cache);
-        // helm takes about as long to start as the cluster takes to answer.
+        // helm takes about as long to start as the cluster takes to answer, so do both in parallel.
         let (helm, view) = std::thread::scope(|scope| {
             let helm = scope.spawn(|| Helm::find(programs));
             let view = View::open(&mut reader, &records::paths(name));
@@ -130,12 +132,12 @@ impl Loader<'_> {
         Ok(pieces)
     }
 
-    /// The chart on this disk, and the folder that it was fetched into.
+    /// Returns the chart's local path and, if the chart had to be downloaded, the temporary folder that holds it.
     fn locate(&self, chart: &Chart, helm: &Helm) -> Result<(PathBuf, Option<Scratch>)> {
         let reference = &chart.reference;
         let mut not_here = None;
         if chart.repo_url.is_none() && !reference.contains("://") {
-            // As in `bitnami/redis`, for a repository that `helm repo add` has named.
+            // A reference such as `bitnami/redis` may name a repository that was added with `helm repo add`.
             let may_be_in_repository = reference.matches('/').count() == 1 && !reference.contains(['.', '~']);
             match self.files().find_file_or_template(reference) {
                 Ok(entry) => return Ok((entry.path, None)),
@@ -153,7 +155,7 @@ impl Loader<'_> {
         Ok((archive?, Some(scratch)))
     }
 
-    /// From wherever the task's second half will reach the cluster.
+    /// Reads API paths from the same place where the module's `run` step will connect to the cluster.
     fn read_cluster(
         &self,
         paths: Vec<String>,
@@ -187,7 +189,8 @@ impl Loader<'_> {
     }
 }
 
-/// `manager` stands where a template has its file's name.
+/// Turns a chart's pieces into documents. `manager` takes the place of a template's file name, from which the field
+/// manager's name is derived.
 fn documents(pieces: Vec<Piece>, manager: &str) -> Vec<Document> {
     let mut counts: HashMap<String, usize> = HashMap::new();
     let document = |Piece { object, file, part, unstable }| {

@@ -1,19 +1,19 @@
-//! Finds a Secret's value that YAML has cut at ` #`, because a template printed it without quotes.
+//! Detects a Secret value that YAML cuts off at ` #`, because a template printed it without quotes.
 
 use base::yaml;
 use base::yaml::CommentedValue;
 use cluster::object::kinds::secret;
 use jinja::Templar;
 
-/// The texts that a rendering was made from.
+/// The template sources that a text was rendered from.
 pub struct Origin {
     pub sources: Vec<String>,
-    /// Lookups or includes may have brought in text that is not among them.
+    /// Whether lookups or includes may have added text that is not in `sources`.
     pub is_partial: bool,
 }
 
 impl Origin {
-    /// Of what Ansible renders, we see only the first file.
+    /// If Ansible did the rendering, `sources` has only the top template, and not the files that it includes.
     pub fn new(sources: Vec<String>, is_by_ansible: bool) -> Self {
         let has =
             |words: &[&str]| sources.iter().any(|source| words.iter().any(|word| source.contains(word)));
@@ -23,12 +23,12 @@ impl Origin {
     }
 }
 
-/// The line, and what is wrong with it.
+/// Finds the first Secret value that is cut off. Returns its line number and a description of the problem.
 pub fn find_cut_secret(text: &str, origin: &Origin, templar: &dyn Templar) -> Option<(usize, String)> {
     if !text.contains('#') || !text.to_lowercase().contains("secret") {
         return None;
     }
-    // Whoever reads the text next will say what else is wrong with it.
+    // Syntax errors are ignored here. They are reported when the text is parsed for its documents.
     let stream = yaml::read(text).ok()?;
     let is_in_secret =
         |value: &&CommentedValue| stream.documents.get(value.document).is_some_and(secret::is_or_holds);
@@ -41,7 +41,8 @@ pub fn find_cut_secret(text: &str, origin: &Origin, templar: &dyn Templar) -> Op
     Some((*line, problem))
 }
 
-/// `is_in_a_variable` says whether any variable's value holds a text.
+/// Whether what YAML reads as a comment is really the rest of the value. `is_in_a_variable` says whether the value of
+/// any variable contains a given text.
 fn is_cut(value: &CommentedValue, origin: &Origin, is_in_a_variable: impl Fn(&str) -> bool) -> bool {
     let lines = || origin.sources.iter().flat_map(|source| source.split(['\n', '\r']));
     // A variable may hold whole lines of YAML, with comments of their own.
@@ -50,16 +51,17 @@ fn is_cut(value: &CommentedValue, origin: &Origin, is_in_a_variable: impl Fn(&st
     }
     let after_key = value.written.split_once(':').map_or("", |(_, rest)| rest.trim());
     let writes_key = |line: &str| line.contains(&format!("{}:", value.key));
-    // The template's own comment may follow the value.
+    // A real comment from the template may follow the value, so try the text up to each ` #` too.
     let further_comments = after_key.match_indices(" #").map(|(end, _)| &after_key[..end]);
     let mut whole_values = further_comments.chain([after_key]).filter(|text| text.contains('#'));
     !origin.is_partial || lines().any(writes_key) || whole_values.any(&is_in_a_variable)
 }
 
-/// Whether a template's line ends in this value's comment, after something else.
+/// Whether this line of a template has some content, followed by the comment that was found after `value`.
 fn writes_comment(line: &str, value: &CommentedValue) -> bool {
     let (line, comment) = (line.trim(), &value.comment);
-    // Little of a templated comment is literal, so it counts only on a line that can have made this key.
+    // A comment with Jinja in it has little literal text to compare, so it counts only on a line that
+    // could have produced this key.
     let key = line.split_once(':').map_or(line, |(key, _)| key);
     let may_write_key = key.contains(&value.key) || key.contains("{{");
     line.match_indices('#').filter(|(start, _)| *start > 0 && !line.starts_with('#')).any(|(start, _)| {

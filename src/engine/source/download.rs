@@ -1,4 +1,4 @@
-//! A `src` that is a URL.
+//! Downloads a `src` that is a URL.
 
 use std::time::Duration;
 

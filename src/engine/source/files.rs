@@ -1,4 +1,4 @@
-//! Finds and reads files as the host does, from its search path and its Vault.
+//! Finds and reads files through the frontend, which provides the search path and decrypts Vault files.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use base::text;
 
 use crate::engine::frontend::Frontend;
 
-/// A file or directory, under the name that messages use for it.
+/// A file or directory, with the label that messages use for it.
 #[derive(Clone)]
 pub struct FoundFile {
     pub label: String,
@@ -40,7 +40,7 @@ impl Files<'_> {
         Ok(FoundFile { label: path.to_owned(), path: found? })
     }
 
-    /// Looks first where its name suggests.
+    /// Searches both `templates` and `files`. A name that ends in `.j2` is looked for in `templates` first.
     pub(super) fn find_file_or_template(&self, path: &str) -> Result<FoundFile> {
         let [first, second] =
             if path.ends_with(".j2") { ["templates", "files"] } else { ["files", "templates"] };

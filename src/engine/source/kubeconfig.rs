@@ -10,14 +10,14 @@ use super::Files;
 use crate::engine::frontend::ExecutionTarget;
 
 impl Files<'_> {
-    /// The option with Vault files decrypted and, for a task on this machine, relative paths resolved.
-    /// Whatever else it names is left for the task's host to read.
+    /// Returns the option with Vault files decrypted and, for a task on this machine, relative paths resolved. Any
+    /// other file that it names is left for the task's host to read.
     pub fn kubeconfig(&self, option: &Value, target: ExecutionTarget) -> Result<Value> {
         let parts = kubeconfig::parts(option);
-        // Passing over a misspelt file would select the next one's cluster.
+        // Skipping a misspelt file would silently select the cluster of the next file.
         let must_exist = parts.len() > 1 && target == ExecutionTarget::ThisProcess;
         let resolve = |part: Value| {
-            // The home folder and the variables may be another user's.
+            // Outside this process, the task may run as another user, for whom `~` and `$VAR` expand differently.
             let path = part
                 .as_str()
                 .filter(|path| target == ExecutionTarget::ThisProcess || !path.starts_with(['~', '$']));

@@ -1,4 +1,4 @@
-//! From the task's paths, URLs and inline definitions to documents.
+//! Loads documents from the task's paths, URLs and inline definitions.
 
 mod chart;
 mod comments;
@@ -35,11 +35,11 @@ use crate::engine::manifest::trace::Trace;
 use crate::engine::manifest::{Document, Position, checks};
 use crate::engine::state::State;
 
-/// What the sources gave, so far.
+/// What has been loaded from the task's sources so far.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Loaded {
     pub documents: Vec<Document>,
-    /// Set for a chart, unless it is only rendered.
+    /// The release of the task's chart. `None` without a chart, and for `state: rendered`.
     pub release: Option<Release>,
     pub templates: Vec<Rendering>,
     pub warnings: Vec<String>,
@@ -50,14 +50,14 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// After a journey to another process.
+    /// Links each document to its trace again. The links are lost when `Loaded` is serialized for another process.
     pub fn rejoin_traces(&mut self) {
         for position in self.documents.iter_mut().filter_map(|document| document.source.position.as_mut()) {
             position.trace = self.traces.get(position.trace_number).cloned();
         }
     }
 
-    /// Makes known what must not be shown.
+    /// Registers the loaded Secret and Vault values with `secrets`, so that they are masked in all output.
     pub fn tell(&self, secrets: &Secrets) {
         self.documents.iter().for_each(|document| secret_values::learn(secrets, &document.object));
         let of_helm = self.release.iter().flat_map(|release| &release.helm).flat_map(|helm| &helm.objects);
@@ -70,17 +70,17 @@ pub struct Loader<'a> {
     pub options: &'a Options,
     pub state: State,
     pub namespace: Option<&'a str>,
-    /// A chart reads the cluster while it is rendered.
+    /// Access to the cluster, which a chart reads while it is rendered.
     pub access: Access<'a>,
     pub frontend: &'a Arc<dyn Frontend>,
     pub secrets: &'a Secrets,
-    /// That of the programs which it starts.
+    /// The environment for the programs that the loader starts, such as helm and kustomize.
     pub programs: &'a Environment,
     pub loaded: &'a mut Loaded,
 }
 
 impl Loader<'_> {
-    /// Adds the documents of the other sources to those of the chart, and patches all.
+    /// Adds the documents of the other sources to those of the chart, and applies `patches` to all of them.
     pub fn load(&mut self) -> Result<()> {
         let options = self.options;
         match (&options.template, &options.src, &options.resource_definition) {
@@ -131,7 +131,7 @@ impl Loader<'_> {
         for part in definition.as_array().map_or(std::slice::from_ref(definition), Vec::as_slice) {
             match part {
                 Value::String(text) => {
-                    // Ansible has rendered it, from we know not what.
+                    // Ansible has already rendered this text, and its template is not available here.
                     let origin = Origin { sources: Vec::new(), is_partial: true };
                     if let Some((line, problem)) = comments::find_cut_secret(text, &origin, &*self.templar())
                     {
@@ -139,7 +139,7 @@ impl Loader<'_> {
                     }
                     values.extend(self.parse(text, "definition")?);
                 }
-                // An empty mapping stands for what the options name.
+                // An empty mapping means the object that options such as `kind` and `name` describe.
                 Value::Object(map) if map.is_empty() && definition.is_object() => {
                     values.push(serde_json::json!({"metadata": {}}));
                 }
@@ -158,7 +158,8 @@ impl Loader<'_> {
         Files { frontend: self.frontend.as_ref(), environment: self.access.environment }
     }
 
-    /// `settings` are given where templates are rendered, which is under `template` alone.
+    /// Loads a directory and its subdirectories. Templates are rendered only if `settings` is given, which is the case
+    /// only for the option `template`.
     fn directory(&mut self, directory: &FoundFile, settings: Option<&Settings>, depth: usize) -> Result<()> {
         if kustomize::is_kustomization(&directory.path) {
             return self.kustomize(directory, settings);
@@ -174,7 +175,7 @@ impl Loader<'_> {
         names.sort();
         for name in names.iter().filter(|name| !name.starts_with('.')) {
             let entry = directory.child(name);
-            // Passing over what may have held manifests would prune them.
+            // An unreadable entry is an error. It may hold manifests, and skipping it would prune their objects.
             let metadata = entry.path.metadata().with_context(|| match entry.path.read_link() {
                 Ok(target) => format!(
                     "{} is a link to {}, which cannot be read. Mend or remove the link",
@@ -235,7 +236,7 @@ impl Loader<'_> {
     }
 
     fn stream(&mut self, text: &str, label: &str, trace: Option<&Trace>) -> Result<Stream> {
-        // A message's own line numbers count the output. The pointer below it has the template's.
+        // A message's own line numbers refer to the rendered output. The pointer below it has the template's line.
         let rendered = trace.filter(|trace| trace.is_rendered());
         let pointer = |line| rendered.map(|trace| trace.locate_line(line).to_string()).unwrap_or_default();
         let after = if rendered.is_some() { "After rendering " } else { "" };
@@ -290,7 +291,7 @@ impl Loader<'_> {
     }
 }
 
-/// `kind`, `name` and the like stand in for what a document leaves out.
+/// Fills in the fields that a document leaves out from the options `api_version`, `kind`, `name` and `generate_name`.
 fn fill_from_options(object: &mut Value, options: &Options, state: State) {
     if !matches!(object["metadata"], Value::Null | Value::Object(_)) {
         return;
@@ -298,7 +299,7 @@ fn fill_from_options(object: &mut Value, options: &Options, state: State) {
     let is_named = !object.name().is_empty() || !object.text("/metadata/generateName").is_empty();
     let is_rendered = state == State::Rendered;
     let defaults: [(&[&str], Option<&String>); 4] = [
-        // A cluster gets to look for the kind first: see `plan::targets`.
+        // The default `v1` is normally left unset here, so that `plan::resolve` can look the kind up in the cluster.
         (
             &["apiVersion"],
             Some(&options.api_version)

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::engine::chart::Chart;
 
-// It has no `Debug`, since definitions and values hold passwords.
+// This does not derive `Debug`, because definitions and chart values may hold passwords.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Options {
     pub template: Option<Value>,

@@ -1,4 +1,4 @@
-//! The `patches` option, applied by kustomize to whatever the sources gave.
+//! Applies the option `patches` to the loaded documents, by running kustomize.
 
 use std::path::Path;
 
@@ -15,15 +15,16 @@ use super::{Loader, Patch};
 use crate::engine::manifest;
 use crate::engine::manifest::checks;
 
-/// Top-level keys that carry a document's position, and the patches that met it, through kustomize.
-/// A patch can replace annotations whole, so those would not do.
+/// Temporary top-level keys that survive the run of kustomize. They record a document's position and which patches
+/// matched it. Annotations would not work for this, because a patch can replace all of them.
 const POSITION: &str = "k8sTemplatePosition";
 const MET_BY: &str = "k8sTemplateMetBy";
 /// kustomize drops a document with this annotation.
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
-/// A patch with the same target that only leaves a mark: kustomize is silent about a target that matches nothing.
-/// It is of the patch's own sort, as a JSON patch takes every number of its target through a float.
+/// Builds a patch with the same target as `patch` that only adds a `MET_BY` key. It is needed because kustomize does
+/// not report a target that matches nothing. It is a JSON patch only if `patch` is one, because a JSON patch converts
+/// every number in its target to a float and back.
 fn marker(index: usize, patch: &Value) -> Value {
     let key = format!("{MET_BY}{index}");
     let mark = if content(patch).first().is_some_and(Value::is_array) {
@@ -38,7 +39,7 @@ fn content(patch: &Value) -> Vec<Value> {
     yaml::read(patch.text("/patch")).map(|stream| stream.documents).unwrap_or_default()
 }
 
-/// Undoes what passing through kustomize does to annotations.
+/// Restores the annotations that the run of kustomize loses: `LOCAL_CONFIG`, and nulls, which become strings.
 fn restore_annotations(original: &Value, patched: &mut Value) {
     for (key, value) in original["metadata"]["annotations"].as_object().into_iter().flatten() {
         if key == LOCAL_CONFIG || value.is_null() && patched.annotation(key) == Some("null") {
@@ -81,7 +82,7 @@ impl Loader<'_> {
             let is_met = |objects: &mut [Value]| {
                 objects.iter_mut().filter_map(|object| object::remove(object, "", &key)).count() > 0
             };
-            // The mark is gone too where a patch deleted its target, so ask again, stopping short of that.
+            // The key is also missing if a patch deleted the target. So build again with only the earlier patches.
             let up_to_here =
                 patches[..index].iter().cloned().chain([marker(index, &patches[index])]).collect();
             if !is_met(&mut patched) && !is_met(&mut self.apply_patches(&resources, up_to_here)?) {
@@ -117,7 +118,8 @@ impl Loader<'_> {
         self.loaded.documents.iter().try_for_each(checks::identity)
     }
 
-    /// The `patches` option with the text of each file in place of its path, which is the controller's.
+    /// Returns the option `patches` with each `path` replaced by the file's text, since the files are
+    /// on the controller.
     pub fn inline_patches(&mut self) -> Result<Vec<Patch>> {
         let mut patches = self.options.patches.clone();
         for patch in &mut patches {

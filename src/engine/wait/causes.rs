@@ -1,4 +1,4 @@
-//! Which troubles are worth telling, and which will not pass by themselves.
+//! Decides which problems are worth reporting, and which will not go away by themselves.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,33 +8,33 @@ use jiff::Timestamp;
 
 use super::problems::{Class, Problem};
 
-/// A container that has ended this often is crashing again and again.
+/// A container that has exited this many times is considered to be in a crash loop.
 const EXITS_IN_A_LOOP: i64 = 3;
-/// How long the kubelet and the controllers get to notice that the task may have mended something.
+/// How long the kubelet and the controllers get to notice that the task may have fixed a problem.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(15);
 
-/// Why a resource is not ready. It is unmasked until it has passed through `report`.
+/// A reason why a resource is not ready. It may hold Secret values until `report` has masked it.
 #[derive(Clone)]
 pub struct Cause {
     pub problem: Problem,
-    /// How many more Pods have it.
+    /// How many other Pods have the same problem.
     pub alike: usize,
     pub log: Option<String>,
-    /// It has been printed while the wait went on.
+    /// Whether the cause was already printed during the wait.
     pub is_told: bool,
 }
 
 type Key = (Class, Option<String>, String);
 
-/// What one wait has seen of its troubles.
+/// The problems that one wait has seen over time.
 pub struct History {
-    /// When the task began, if it has changed anything. What is older than that may be mended already.
+    /// When the task began, or `None` if it has changed nothing. An older problem may already have been fixed.
     changed_since: Option<Timestamp>,
-    /// For each present trouble, when it was first seen, and how many exits it had then.
+    /// For each current problem, when it was first seen and how often the container had exited by then.
     first_seen: HashMap<Key, (Duration, i64)>,
 }
 
-/// How long a trouble must last to be more than a part of starting up.
+/// How long a problem must last before it no longer counts as a normal part of starting up.
 fn patience(class: Class) -> Duration {
     Duration::from_secs(match class {
         Class::Exit(_) => 0,
@@ -48,7 +48,8 @@ impl History {
         Self { changed_since, first_seen: HashMap::new() }
     }
 
-    /// Takes what a look has found, `now` into the wait. Returns one cause for each group of Pods that are alike.
+    /// Records the problems that an inspection found. `now` is the time since the wait began. Returns one cause for
+    /// each group of Pods with the same problem.
     pub fn note(&mut self, problems: Vec<Problem>, now: Duration) -> Vec<Cause> {
         let mut causes: IndexMap<Key, Cause> = IndexMap::new();
         for problem in problems {
@@ -81,7 +82,8 @@ impl History {
         self.lasted(cause, now).0 >= patience(cause.problem.class)
     }
 
-    /// For `fail_fast`. `tries_at_once` is the parallelism of a Job whose failed Pods are replaced, not restarted.
+    /// Whether the problem will not go away by itself, so that `fail_fast` should end the wait. `tries_at_once` is the
+    /// parallelism of a Job whose failed Pods are replaced rather than restarted.
     pub fn is_stuck(&self, cause: &Cause, tries_at_once: Option<i64>, now: Duration) -> bool {
         let (problem, (time, new_exits)) = (&cause.problem, self.lasted(cause, now));
         let is_older = self.changed_since.zip(problem.since).is_some_and(|(task, since)| since < task);
@@ -121,7 +123,7 @@ mod tests {
 
     #[test]
     fn only_what_lasts_and_was_not_just_mended_is_stuck() {
-        // Two looks: the first at once, the second after some seconds.
+        // Each case has two inspections: one at the start, and one after `seconds`.
         for (class, exits, seconds, may_be_mended, expected) in [
             (Class::Exit(1), [1, 2], 9, false, false),
             (Class::Exit(1), [2, 3], 9, false, true),

@@ -1,4 +1,4 @@
-//! What a wait is for: the kind's own rule, or what the options put in its place.
+//! Decides when an object is ready: by the built-in rule for its kind, or by the condition or expression given instead.
 
 use cluster::object::readiness::{Readiness, WaitCondition};
 use cluster::object::{Object, readiness};
@@ -13,7 +13,8 @@ pub struct Criteria<'a> {
     condition: Option<&'a WaitCondition>,
     until: Option<&'a str>,
     fail_if: Option<&'a str>,
-    /// The object is a Service, say, in a task that has a workload too. The options are hardly meant for it.
+    /// Whether the object only accompanies a workload in the same task, as a Service does. The task's wait options are
+    /// unlikely to be meant for such an object.
     only_accompanies: bool,
     is_hook: bool,
 }

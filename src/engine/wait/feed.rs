@@ -1,7 +1,8 @@
 //! Watches that many waits share.
 //!
-//! The first object of a kind gets a watch of its own. Further ones share one for their namespace, and those in many
-//! namespaces one for the cluster. There is no task in the background: whichever wait has time reads for all.
+//! The first object of a kind gets a watch of its own. Further objects share one watch for their namespace, and objects
+//! in many namespaces share one for the whole cluster. There is no background task: whichever wait is idle reads the
+//! stream on behalf of all.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -28,7 +29,7 @@ fn key(id: &Id) -> Key {
 
 #[derive(Default)]
 pub struct Feeds {
-    /// By API version and kind.
+    /// The feeds of each kind, keyed by API version and kind.
     kinds: RefCell<HashMap<(String, String), Kind>>,
 }
 
@@ -36,7 +37,7 @@ pub struct Feeds {
 struct Kind {
     /// For each namespace, the names that have been waited for.
     followed: HashMap<String, HashSet<String>>,
-    /// An empty part of the key stands for all.
+    /// The feeds by their scope. An empty namespace or name in the key means all of them.
     feeds: HashMap<Key, Rc<Feed>>,
 }
 
@@ -46,13 +47,13 @@ pub struct Feed {
     stream: Mutex<Option<Watch>>,
     opened_at: Cell<Option<Instant>>,
     is_forbidden: Cell<bool>,
-    /// For each object that is waited for, its latest change, until that is taken.
+    /// The latest event for each object that is waited for. It stays here until the wait takes it.
     inboxes: RefCell<HashMap<Key, Option<ObjectEvent>>>,
     news: Notify,
 }
 
 impl Feeds {
-    /// The widest feed that is worth it and allowed. Nothing if the user may not watch the object at all.
+    /// Subscribes to the widest feed that is worthwhile and permitted. `None` if the user may not watch the object.
     pub fn subscribe(&self, Subject { id, collection, .. }: Subject) -> Option<Rc<Feed>> {
         let mut kinds = self.kinds.borrow_mut();
         let kind = kinds.entry((collection.resource.api_version.clone(), id.kind.clone())).or_default();
@@ -71,7 +72,7 @@ impl Feeds {
         Some(feed)
     }
 
-    /// A watch on one object is of no use to later waits.
+    /// Ends a subscription. A watch on just this object is closed, because later waits cannot use it.
     pub fn unsubscribe(&self, feed: &Feed, id: &Id) {
         feed.inboxes.borrow_mut().remove(&key(id));
         if feed.scope == key(id)
@@ -87,7 +88,8 @@ impl Feed {
         self.is_forbidden.get()
     }
 
-    /// Returns since when it has been open. What happened before that has to be read.
+    /// Opens the watch if necessary, and returns when it was opened, or `None` if it cannot be. The watch does not
+    /// cover earlier changes, so the caller must read the object for those.
     pub async fn open(&self, cluster: &Cluster<'_>, resource: &ResourceType) -> Option<Instant> {
         if self.opened_at.get().is_none() {
             let mut stream = self.stream.lock().await;
@@ -107,7 +109,7 @@ impl Feed {
         self.opened_at.get()
     }
 
-    /// The object's next change. Nothing once the watch that has been open `since` has ended.
+    /// Waits for the object's next event. Returns `None` once the watch that was opened at `since` has ended.
     pub async fn next(&self, id: &Id, since: Instant) -> Option<ObjectEvent> {
         let (key, is_open) = (key(id), || self.opened_at.get() == Some(since));
         loop {
@@ -117,7 +119,7 @@ impl Feed {
                 return change;
             }
             tokio::select! {
-                // Whoever had the stream before may have left something for us.
+                // Check for news first: the wait that last held the stream may have left an event in our inbox.
                 biased;
                 () = news => {}
                 mut stream = self.stream.lock() => self.read(&mut stream, since).await,

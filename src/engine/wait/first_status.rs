@@ -1,6 +1,6 @@
-//! How long a custom resource of an unknown kind gets to show a status.
+//! Decides how long to wait for a custom resource of an unknown kind to get its first status.
 //!
-//! Without one it looks ready, but its controller may simply not have seen it yet. Or it may have no controller.
+//! Without a status it looks ready, but its controller may not have seen it yet. Or it may have no controller at all.
 
 use std::time::Duration;
 
@@ -13,25 +13,25 @@ use super::{Subject, Waiter};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StatusSupport {
-    /// Its CRD has no room for a status.
+    /// The CRD has no status subresource, or its schema does not allow a status.
     None,
-    /// Its CRD does not tell.
+    /// The CRD does not show whether to expect a status, or cannot be read.
     Unknown,
-    /// Its CRD declares conditions or `observedGeneration`.
+    /// The CRD declares `conditions` or `observedGeneration` in the status.
     Declared,
-    /// And other objects of the kind have a status.
+    /// The CRD declares a status as for `Declared`, and other objects of the kind have one.
     Proven,
-    /// Another object of the kind has shown none in time, so no more time is spent.
+    /// Another object of the kind got no status in time, so further objects are not waited for.
     Silent,
 }
 
 impl StatusSupport {
-    /// Nothing if there is no limit but the wait's own.
+    /// How long to wait for a first status. `None` if only the wait's own timeout applies.
     pub fn grace(self) -> Option<Duration> {
         match self {
             Self::None | Self::Silent => Some(Duration::ZERO),
             Self::Unknown => Some(Duration::from_secs(5)),
-            // An operator that was just installed takes a while to win its election.
+            // An operator that was just installed takes a while to win its leader election.
             Self::Declared => Some(Duration::from_secs(30)),
             Self::Proven => None,
         }

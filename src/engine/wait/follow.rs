@@ -15,7 +15,7 @@ use super::{Subject, Waiter};
 pub const REREAD_AFTER: Duration = Duration::from_secs(15);
 pub const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 
-/// The last state seen of an object, or nothing if it is gone.
+/// The last state seen of an object, or `None` if it is gone.
 pub type Seen = Option<Rc<Value>>;
 
 pub struct Follower<'a> {
@@ -31,7 +31,8 @@ impl<'a> Follower<'a> {
         Self { waiter, subject, feed: None, read_at: None, seen }
     }
 
-    /// Follows the object until `is_over`, or until the time has come. At the `deadline` it is read a last time.
+    /// Follows the object until `is_over` is true or the time `until` is reached. If the `deadline` is reached, the
+    /// object is read one last time.
     pub async fn advance(
         &mut self,
         until: Instant,
@@ -77,7 +78,7 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    /// The feed, if it can be opened, and since when it has been.
+    /// Opens the object's feed. Returns it with the time when it was opened, or `None` if it cannot be opened.
     async fn watch(&mut self, deadline: Instant) -> Option<(Rc<Feed>, Instant)> {
         loop {
             if self.feed.as_ref().is_none_or(|feed| feed.is_forbidden()) {
@@ -110,7 +111,7 @@ impl<'a> Follower<'a> {
             self.seen = live.map(|live| live.object.clone());
         }
         self.read_at = Some(start);
-        // The watch may have the last state of an object that is gone.
+        // If the object is gone, the watch may still deliver its last state.
         while let Some((feed, since)) = watch.filter(|_| self.seen.is_none())
             && let Ok(Some(change)) = timeout(Duration::from_millis(20), feed.next(id, *since)).await
         {
@@ -121,7 +122,7 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    /// A shared watch or a proxy's cache may still be telling of the time before what we have seen.
+    /// Whether `object` is older than the state already seen. A shared watch or a proxy's cache may lag behind.
     fn is_outdated(&self, object: &Value) -> bool {
         let version = |object: &Value| object.resource_version().parse::<u64>().ok();
         self.seen.as_deref().and_then(version).zip(version(object)).is_some_and(|(known, told)| told < known)
@@ -135,7 +136,7 @@ impl<'a> Follower<'a> {
         let received = |object| Some(self.waiter.cluster.received(object).object.clone());
         self.seen = match change {
             ObjectEvent::Updated(object) => received(object),
-            // Its last state counts if it settles the matter, as that of a finished Job does.
+            // Keep a deleted object's last state if it ends the wait, as that of a finished Job does.
             ObjectEvent::Deleted(object) => Some(received(object)).filter(is_over).flatten(),
         };
     }

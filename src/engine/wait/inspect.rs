@@ -22,7 +22,7 @@ use super::causes::Cause;
 use super::problems::{Class, Problem};
 use super::{Waiter, output, problems, revision};
 
-/// With more waits than this, they share one list of each namespace.
+/// With more waits than this, they share one list for each namespace instead of each listing by its own selector.
 const MOST_OWN_LISTS: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a controller may take to write an event.
@@ -31,8 +31,8 @@ const LOG_LINES: usize = 10;
 
 /// Lists that several waits can use.
 ///
-/// Pods and ReplicaSets are kept as the server sent them, and typed where their status is read. A type would drop
-/// the fields of a newer server, and those may tell two revisions apart or name a Secret that must be masked.
+/// Pods and ReplicaSets are kept as raw JSON, and converted to typed structs only to read their status. A struct would
+/// drop the fields of a newer server, which may tell two revisions apart or name a Secret that must be masked.
 #[derive(Default)]
 pub struct Lists {
     events: Shared<Event>,
@@ -57,14 +57,14 @@ fn typed_pods<'p>(pods: impl IntoIterator<Item = &'p Value>) -> Vec<Pod> {
     pods.into_iter().filter_map(|pod| Pod::deserialize(pod).ok()).collect()
 }
 
-/// One look.
+/// One inspection of the Pods, events and logs behind a resource.
 pub struct Inspection<'a> {
     waiter: &'a Waiter<'a>,
     namespace: &'a str,
-    /// A list that another wait has made since then will do.
+    /// A list that another wait has fetched since this time is recent enough to reuse.
     fresh_since: Instant,
     pods: Vec<Value>,
-    /// What the user may not read.
+    /// What could not be shown, mostly because the user may not read it.
     pub unseen: BTreeSet<&'static str>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Inspection<'a> {
         Self { waiter, namespace, fresh_since, pods: Vec::new(), unseen: BTreeSet::new() }
     }
 
-    /// Warnings from before `since` do not count.
+    /// Finds the problems of the object and its newest Pods. The object's warning events before `since` are ignored.
     pub async fn problems(&mut self, object: &Value, since: Option<Timestamp>) -> Vec<Problem> {
         let Waiter { cluster, lists, .. } = self.waiter;
         let warnings = cluster.list_of(self.namespace, Selectors::fields("type=Warning"));
@@ -98,7 +98,7 @@ impl<'a> Inspection<'a> {
         found
     }
 
-    /// Remembers each Pod that has a trouble, for [`Self::complete`].
+    /// Finds the problems of these Pods, and remembers each Pod that has one for [`Self::complete`].
     fn problems_of_pods(&mut self, pods: &[&Value], events: &[Event]) -> Vec<Problem> {
         let mut found = Vec::new();
         for &pod in pods {
@@ -112,7 +112,8 @@ impl<'a> Inspection<'a> {
         found
     }
 
-    /// The Pods of every revision. A list of the `whole_namespace` can serve many workloads.
+    /// Lists the workload's Pods, of every revision. With `whole_namespace`, they are picked from a list of the whole
+    /// namespace, which many workloads can share.
     pub async fn pods(&mut self, object: &Value, whole_namespace: bool) -> Vec<Pod> {
         if object.is("", "Pod") {
             return typed_pods([object]);
@@ -123,7 +124,8 @@ impl<'a> Inspection<'a> {
         typed_pods(pods.iter().filter(|pod| selector::matches(&selector, pod)))
     }
 
-    /// It is empty where so many waits are going on that they should share one list.
+    /// The label selector for listing the workload's Pods. It is empty if so many waits are active that
+    /// they should share one list.
     fn selector_of(&self, workload: &Value) -> String {
         match selector::of_workload(workload) {
             Some(selector) if self.waiter.active.get() <= MOST_OWN_LISTS => selector.to_string(),
@@ -142,7 +144,7 @@ impl<'a> Inspection<'a> {
         self.list(shared, what, labels, read).await
     }
 
-    /// Awaits `read` only if no other wait has a list that is fresh enough.
+    /// Returns the shared list. It awaits `read` only if no other wait has a list that is fresh enough.
     async fn list<T: Default>(
         &mut self,
         shared: &Shared<T>,
@@ -165,8 +167,8 @@ impl<'a> Inspection<'a> {
         listed.objects.clone()
     }
 
-    /// Adds the last lines of the container's log, or else takes out what it has printed. Every cause that is shown
-    /// must pass through here.
+    /// Adds the last lines of the container's log to the cause. If the container's output cannot be masked, this
+    /// removes that output from the message instead. Every cause must pass through here before it is shown.
     pub async fn complete(&mut self, cause: &mut Cause) {
         let problem = &mut cause.problem;
         if !matches!(problem.class, Class::Exit(_) | Class::Probe) {
@@ -181,7 +183,8 @@ impl<'a> Inspection<'a> {
         }
     }
 
-    /// Reading a Secret is what gets its values masked. The error says what is not shown, and why.
+    /// Reads the Secrets that the Pod uses, which registers their values for masking. The error says
+    /// what cannot be shown, and why.
     async fn read_secrets(&self, problem: &Problem) -> Result<(), &'static str> {
         let pod = self.pods.iter().find(|pod| Some(pod.name()) == problem.pod.as_deref());
         let mut pod = pod.ok_or("Pods")?.clone();
@@ -204,18 +207,18 @@ impl<'a> Inspection<'a> {
             self.waiter.cluster.log(self.namespace, name, container, problem.is_running_again, LOG_LINES);
         let log = timeout(PATIENCE, log).await.ok()?;
         self.unseen.extend(log.as_ref().is_err_and(|error| error.is(403)).then_some("logs"));
-        // The kubelet says so in place of the log of a container that it has just replaced.
+        // The kubelet returns this text instead of the log of a container that it has just replaced.
         log.ok().filter(|log| !log.trim().is_empty() && !log.starts_with("unable to retrieve container logs"))
     }
 }
 
 impl Waiter<'_> {
-    /// Whether this is a Job that succeeded before `ttlSecondsAfterFinished` took it away.
+    /// Whether this is a Job that succeeded before it was deleted because of `ttlSecondsAfterFinished`.
     pub(super) async fn has_completed(&self, job: &Value) -> bool {
         job.is("batch", "Job") && self.gets_event(job, "Completed").await
     }
 
-    /// Controllers write their events a moment after the fact.
+    /// Whether the object has an event with this reason. It retries briefly, because controllers write events late.
     async fn gets_event(&self, object: &Value, reason: &str) -> bool {
         let about_it = format!("involvedObject.uid={},reason={reason}", object.uid());
         let mut backoff = Backoff::within(EVENT_LAG);
@@ -229,7 +232,7 @@ impl Waiter<'_> {
         }
     }
 
-    /// Whether this is a claim that will not be bound before a Pod uses it.
+    /// Whether this is a PersistentVolumeClaim that will not be bound until a Pod uses it.
     pub(super) async fn waits_for_consumer(&self, claim: &Value) -> bool {
         let class = claim.text("/spec/storageClassName");
         if !claim.is("", "PersistentVolumeClaim")
@@ -242,7 +245,7 @@ impl Waiter<'_> {
         let classes = ResourceType::known("storage.k8s.io/v1", "StorageClass", "storageclasses", false);
         match self.cluster.get(classes.within(""), class).await {
             Ok(class) => class.is_some_and(|class| class.body["volumeBindingMode"] == "WaitForFirstConsumer"),
-            // A user with rights in one namespace cannot read the class.
+            // A user who only has permissions in a namespace cannot read the StorageClass.
             Err(_) => self.gets_event(claim, "WaitForFirstConsumer").await,
         }
     }

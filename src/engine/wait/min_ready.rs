@@ -1,4 +1,4 @@
-//! How long a workload must stay ready before we believe it.
+//! Decides how long a workload must stay ready before the wait accepts it as ready.
 //!
 //! A container without a probe counts as ready from its start, so one that crashes at once is ready for a second
 //! each time: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle/#types-of-probe
@@ -13,13 +13,14 @@ use serde_json::Value;
 
 use super::problems::has_probe;
 
-/// The kubelet looks at its containers once a second.
+/// How long a new container must stay ready. The kubelet checks its containers once a second.
 const AFTER_A_START: Duration = Duration::from_secs(3);
 const AFTER_A_RESTART: Duration = Duration::from_secs(5);
-/// With room for clocks that differ.
+/// A container that started less than this long ago counts as new. The value allows for clock skew.
 const YOUNG: SignedDuration = SignedDuration::from_secs(10);
 
-/// Whether nothing in a workload's own spec keeps a container from being ready the moment that it starts.
+/// Whether this is a workload whose containers may be ready as soon as they start: it has no `minReadySeconds`, and at
+/// least one container has no probe.
 pub fn may_be_needed(object: &Value) -> bool {
     let is_workload =
         object.group() == "apps" || object.is("", "Pod") || object.is("", "ReplicationController");
@@ -31,7 +32,7 @@ pub fn may_be_needed(object: &Value) -> bool {
         .is_ok_and(|spec| spec.containers.iter().any(|it| !has_probe(&spec, &it.name)))
 }
 
-/// How long the least proven container of these Pods must still stay ready.
+/// How much longer these Pods must stay ready, which is the longest time that any of their containers needs.
 pub fn of(pods: &[Pod], now: Timestamp) -> Duration {
     let mut longest = Duration::ZERO;
     for pod in pods {

@@ -37,25 +37,26 @@ use crate::engine::manifest::rules::Rules;
 
 /// How long the server gets to serve the kind of a CRD that it has accepted.
 pub const CRD_TIMEOUT: Duration = Duration::from_secs(60);
-/// A wait that is over sooner prints nothing, and looks for no cause.
+/// The time until the first inspection. A wait that ends sooner prints nothing and does not look for causes.
 const FIRST_LOOK: Duration = Duration::from_secs(1);
 const READS_AT_ONCE: usize = 16;
 
-/// Takes a line of progress, with the causes that are new.
+/// A callback that gets a line of progress about an object, and the causes that have not been printed yet.
 pub type ProgressFn<'a> = &'a dyn Fn(&Id, &str, &[Cause]);
 
 pub struct Waiter<'a> {
     cluster: &'a Cluster<'a>,
     options: &'a Options,
     progress: ProgressFn<'a>,
-    /// A moment before the task's first write, as the server's times are in whole seconds.
+    /// A time just before the task's first write. It is a second early, as the server's timestamps are
+    /// in whole seconds.
     began: Timestamp,
     feeds: feed::Feeds,
     lists: inspect::Lists,
     reads: Semaphore,
-    /// How many waits for readiness are going on.
+    /// How many waits for readiness are in progress.
     active: Cell<usize>,
-    /// By the name of the CRD.
+    /// Whether to expect a status for each custom kind, keyed by the name of its CRD.
     status_support: Mutex<HashMap<String, StatusSupport>>,
 }
 
@@ -82,7 +83,7 @@ impl<'a> Waiter<'a> {
             (Ok(()), Some(Readiness::Pending(why) | Readiness::Failed(why))) => {
                 Err(Failure::new(Code::NotServed, why))
             }
-            // Without the right to read it, the documents that need its kind still wait for that.
+            // It is fine if the user may not read the CRD. The documents that need its kind wait for it anyway.
             (Err(error), _) if !error.is(403) => Err(error.into()),
             _ => Ok(()),
         }
@@ -113,7 +114,7 @@ impl<'a> Waiter<'a> {
         if is_over(&follower.seen) { Ok(()) } else { Err(self.timed_out(subject, why)) }
     }
 
-    /// Prints one line, if it takes more than a moment.
+    /// Follows the object, and prints one line of progress if that takes longer than `FIRST_LOOK`.
     async fn follow_and_tell(
         &self,
         follower: &mut Follower<'_>,

@@ -1,4 +1,4 @@
-//! The options that say what a wait is for, in either module.
+//! The options that control waiting. Both `k8s_template` and `k8s_info` have them.
 
 use anyhow::{Context, Result, bail};
 use base::coerce::boolean;
@@ -19,7 +19,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Checks the options, and draws what they imply.
+    /// Validates and normalizes the options. `wait_until` and `wait_fail_if` imply `wait`.
     pub fn settle(&mut self) -> Result<()> {
         if let Some(condition) = &mut self.wait_condition {
             condition.status = match boolean(&condition.status.as_str().into()) {
@@ -47,7 +47,7 @@ impl Options {
         self.expressions().next().is_some()
     }
 
-    /// Each with the name of its option.
+    /// The expressions that are set, each with the name of its option.
     fn expressions(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let options = [("wait_until", &self.wait_until), ("wait_fail_if", &self.wait_fail_if)];
         options.into_iter().filter_map(|(name, expression)| Some((name, expression.as_deref()?)))

@@ -1,5 +1,5 @@
-//! Whether what a container has printed can be masked. It may print any Secret that it has, also one that is no part
-//! of this task, and we can mask only the values that we have read.
+//! Decides whether a container's output can be masked. A container may print any Secret that it uses, even one that is
+//! not part of this task, and we can mask only the values that we have read.
 
 use cluster::object::{Live, Object};
 use jiff::Timestamp;
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::problems::time_at;
 
-/// Whether `secret`, as it is now, holds all that a container of `pod` got from it when it `started`.
+/// Whether `secret` still holds the values that a container of `pod` got from it at the time `started`. A missing
+/// Secret passes only if the Pod refers to it as optional.
 pub fn is_as_it_was(name: &str, secret: Option<&Live>, pod: &Value, started: Option<Timestamp>) -> bool {
     let Some(secret) = secret else { return is_optional(&pod["spec"], name) };
     let writers =

@@ -1,4 +1,4 @@
-//! What keeps a Pod from running, or from being made, by its status and its events.
+//! Finds out from statuses and events what keeps a Pod from running or from being created.
 
 use cluster::object::Object;
 use jiff::Timestamp;
@@ -10,15 +10,15 @@ use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
-    /// With the exit code.
+    /// The container exited with this code.
     Exit(i64),
     Image,
     /// A ConfigMap, Secret or key is missing.
     Config,
-    /// The Pod cannot be created, for a quota or Pod Security, say.
+    /// The Pod cannot be created, for example because of a quota or Pod Security admission.
     Refused,
     Probe,
-    /// It may well pass: no node or volume yet, or a warning of an operator.
+    /// A problem that may well go away, such as having no node or volume yet, or a warning from an operator.
     Other,
 }
 
@@ -27,18 +27,18 @@ pub struct Problem {
     pub class: Class,
     pub pod: Option<String>,
     pub container: Option<String>,
-    /// Kubernetes' own word for it.
+    /// The `reason` that Kubernetes gives, such as `CrashLoopBackOff`.
     pub reason: String,
     pub message: String,
-    /// What to say instead, if the message holds output of the container that cannot be masked.
+    /// The text to show instead of `message` if the container's output, which `message` may quote, cannot be masked.
     pub without_output: Option<String>,
-    /// When that container started.
+    /// When the container that produced that output started.
     pub started: Option<Timestamp>,
-    /// How often the container has ended.
+    /// How many times the container has exited.
     pub exits: i64,
-    /// The container has started again, so the log of its last end is the previous one.
+    /// Whether the container has restarted. If so, the log of its last exit is the `previous` log.
     pub is_running_again: bool,
-    /// When the Pod was made, or the trouble began.
+    /// When the Pod was created or, if the problem is not about a Pod, when it was reported.
     pub since: Option<Timestamp>,
 }
 
@@ -61,7 +61,7 @@ fn last_time(event: &Event) -> Option<Timestamp> {
 }
 
 impl Problem {
-    /// The reason and the message are those of a condition, a container's state or an event.
+    /// Creates a problem from the reason and message of a condition, a container state or an event.
     fn new(class: Class, reason: &Option<String>, message: &Option<String>) -> Self {
         Self {
             class,
@@ -77,7 +77,8 @@ impl Problem {
         }
     }
 
-    /// The same for Pods that are alike, and while one goes back and forth between trying and backing off.
+    /// The key by which problems are grouped. It is the same for Pods with the same problem, and does not change while
+    /// a Pod alternates between retrying and backing off.
     pub fn key(&self) -> (Class, Option<String>, String) {
         (
             self.class,
@@ -100,7 +101,7 @@ fn latest<'e>(events: &[&'e Event], is_wanted: impl Fn(&Event) -> bool) -> Optio
     events.iter().copied().filter(|event| is_wanted(event)).max_by_key(|event| last_time(event))
 }
 
-/// `events` are the warnings of the Pod's namespace.
+/// Finds the problems of a Pod. `events` are the warning events in the Pod's namespace.
 pub fn of_pod(pod: &Pod, events: &[Event]) -> Vec<Problem> {
     let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Vec::new() };
     let events = events_about(events, "Pod", text(&pod.metadata.name), text(&pod.metadata.uid));
@@ -135,7 +136,7 @@ fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option
         }
         return Some(problem);
     }
-    // Events outlast what they tell of, so they count only until the Pod's sandbox and volumes are there.
+    // Events remain after their problem is gone, so they count only until the Pod's sandbox and volumes are ready.
     let has_started = condition("PodReadyToStartContainers", "True").is_some();
     match text(&status.phase) {
         "Failed" if !text(&status.reason).is_empty() => {
@@ -216,7 +217,7 @@ fn of_exit(
         .filter(|message| !message.starts_with("Readiness"));
     let (reason, why) = match text(&end.reason) {
         "OOMKilled" => ("OOMKilled", ": it ran out of memory".to_owned()),
-        // Any other termination message is the container's own output, which may hold anything.
+        // Only these termination messages are shown. Any other is the container's own output, and may hold anything.
         reason @ ("StartError" | "ContainerCannotRun") => (reason, format!(": {}", text(&end.message))),
         reason => {
             let backing_off = state.and_then(|state| state.waiting.as_ref()?.reason.as_deref());
@@ -237,8 +238,8 @@ fn of_exit(
     }
 }
 
-/// What an object's own conditions and warnings say, for example about Pods that it could not make. `pods` are those
-/// that it has made. A warning from before `since` may be about what the task has just mended.
+/// Finds a problem in an object's own conditions and warning events, such as Pods that it could not create. `pods` are
+/// the Pods that it did create. Events before `since` are ignored, because the task may have just fixed their cause.
 pub fn of_owner(owner: &Value, pods: &[Pod], events: &[Event], since: Option<Timestamp>) -> Option<Problem> {
     if matches!(owner.kind(), "ReplicaSet" | "ReplicationController") {
         let conditions = Vec::<ReplicaSetCondition>::deserialize(&owner["status"]["conditions"]).ok()?;
@@ -248,7 +249,7 @@ pub fn of_owner(owner: &Value, pods: &[Pod], events: &[Event], since: Option<Tim
         return Some(Problem { since: time(&failure.last_transition_time), ..problem });
     }
     let newest_pod = pods.iter().filter_map(|pod| time(&pod.metadata.creation_timestamp)).max();
-    // That a Job has given up is the verdict, and no cause of it.
+    // An event saying that a Job has given up reports the failure itself, not its cause.
     let is_verdict = |event: &Event| {
         owner.kind() == "Job" && matches!(text(&event.reason), "BackoffLimitExceeded" | "DeadlineExceeded")
     };

@@ -1,4 +1,4 @@
-//! One wait for readiness: follows the object, and looks now and then for why it takes so long.
+//! Waits for one object to become ready, and inspects it from time to time to find out why it is not.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -21,21 +21,21 @@ use crate::engine::failure::{Code, Failure};
 /// What a wait needs to know of its task.
 #[derive(Clone, Copy)]
 pub struct WaitContext {
-    /// `wait_timeout` counts from here.
+    /// The time from which `wait_timeout` counts.
     pub start: Instant,
     pub is_changed: bool,
-    /// The task has changed anything at all, so what went wrong before it began is no cause.
+    /// Whether the task has changed any object. If so, problems from before the task began may no longer apply.
     pub is_anything_changed: bool,
-    /// A failure that the object shows at first may be one that has just been repaired.
+    /// Whether a failure that the object shows at the start of the wait may have just been fixed.
     pub may_be_repaired: bool,
-    /// The object is a Service, say, in a task that has a workload too.
+    /// Whether the object only accompanies a workload in the same task, as a Service does.
     pub only_accompanies: bool,
 }
 
 #[derive(Default)]
 pub struct Waited {
     pub ready: Option<bool>,
-    /// Nothing was seen that says so.
+    /// Whether readiness is only assumed, because nothing in the object confirms it.
     pub is_assumed: bool,
     pub latest: Seen,
     pub causes: Vec<Cause>,
@@ -126,7 +126,7 @@ impl Wait<'_> {
                     Failure::new(Code::Failed, format!("it is stuck after {seconds} s: {progress}"))
                 }
                 Readiness::Pending(_) => {
-                    // What takes long is looked at less often.
+                    // The longer a wait has lasted, the less often the object is inspected.
                     next_look = Instant::now()
                         + (self.wait_context.start.elapsed() / 10).clamp(FIRST_LOOK, 5 * FIRST_LOOK);
                     continue;
@@ -163,7 +163,7 @@ impl Wait<'_> {
         if !self.criteria.is_the_kinds_own() || !min_ready::may_be_needed(object) {
             return Ok(true);
         }
-        // On a rerun, most workloads are ready at first sight, and should not each cost a request.
+        // On a rerun, most workloads are ready from the start. They share a Pod list, to avoid a request for each.
         let was_ready = self.judge(&self.written) == Readiness::Ready;
         let fresh_since = Instant::now() - if was_ready { 2 * FIRST_LOOK } else { Duration::ZERO };
         let pods = Inspection::new(self.waiter, object, fresh_since).pods(object, was_ready).await;
@@ -181,7 +181,7 @@ impl Wait<'_> {
             && readiness::has_no_status(object)
     }
 
-    /// Returns whether there is a status to judge now.
+    /// Waits for the object's first status. Returns whether there is one to evaluate.
     async fn await_status(
         &mut self,
         follower: &mut Follower<'_>,
@@ -189,7 +189,7 @@ impl Wait<'_> {
     ) -> Result<bool, Failure> {
         let (waiter, deadline) = (self.waiter, self.waiter.deadline(self.subject, self.wait_context.start));
         let support = waiter.status_support(self.subject).await;
-        // One that we have not changed has had time since it was made.
+        // If the task did not change the object, the time since its creation counts towards the grace period.
         let made = problems::time_at(&self.written, "/metadata/creationTimestamp")
             .filter(|_| !self.wait_context.is_changed);
         let age = made
@@ -236,7 +236,7 @@ impl Wait<'_> {
         self.history.note(problems, self.wait_context.start.elapsed())
     }
 
-    /// Prints what has changed, and returns whether `fail_fast` ends the wait.
+    /// Inspects the object and prints any new progress and causes. Returns whether `fail_fast` ends the wait.
     async fn look(&mut self, object: &Value, progress: &str) -> bool {
         let mut inspection = Inspection::new(self.waiter, object, Instant::now() - FIRST_LOOK / 2);
         let (causes, now) = (self.causes(&mut inspection, object).await, self.wait_context.start.elapsed());

@@ -1,4 +1,4 @@
-//! Which Pods are those of a workload's newest revision. The others are never blamed.
+//! Finds the Pods of a workload's newest revision. Problems of older Pods are never reported.
 
 use cluster::object;
 use cluster::object::{Object, readiness};
@@ -8,7 +8,8 @@ fn is_owned_by(object: &Value, owner: &Value) -> bool {
     object.items("/metadata/ownerReferences").iter().any(|reference| reference["uid"] == owner.uid())
 }
 
-/// By its template, as the Deployment's controller finds it. The revision's number lags under `Recreate`.
+/// Finds the Deployment's newest ReplicaSet by comparing Pod templates, as the Deployment controller does. The revision
+/// number is not used, because it lags behind under the `Recreate` strategy.
 pub fn new_replica_set<'r>(deployment: &Value, replica_sets: &'r [Value]) -> Option<&'r Value> {
     let template_of = |workload: &Value| {
         let mut template = workload["spec"]["template"].clone();
@@ -19,7 +20,7 @@ pub fn new_replica_set<'r>(deployment: &Value, replica_sets: &'r [Value]) -> Opt
     replica_sets.iter().find(|set| is_owned_by(set, deployment) && template_of(set) == wanted)
 }
 
-/// `owner` is what makes the Pods: for a Deployment, its new ReplicaSet.
+/// Picks the Pods of the newest revision. `owner` is their direct owner, which for a Deployment is its new ReplicaSet.
 pub fn new_pods<'p>(owner: &Value, pods: &'p [Value]) -> Vec<&'p Value> {
     let is_new = |pod: &Value| match owner.kind() {
         "StatefulSet" => {
@@ -35,7 +36,8 @@ pub fn new_pods<'p>(owner: &Value, pods: &'p [Value]) -> Vec<&'p Value> {
     pods.iter().filter(|pod| is_owned_by(pod, owner) && !pod.is_terminating() && is_new(pod)).collect()
 }
 
-/// For a rollout that has not begun: https://github.com/kubernetes/kubernetes/issues/67250
+/// Advice for a StatefulSet whose rollout cannot begin because an old Pod is not ready:
+/// https://github.com/kubernetes/kubernetes/issues/67250
 pub fn advice(workload: &Value) -> Option<&'static str> {
     let count = |field: &str| workload["status"][field].as_i64().unwrap_or(0);
     let is_blocked = workload.is("apps", "StatefulSet")

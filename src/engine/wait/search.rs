@@ -11,13 +11,13 @@ use super::follow::{REREAD_AFTER, SHORTEST_PAUSE};
 
 pub struct Search<'a> {
     pub collection: Collection<'a>,
-    /// With a name, the selectors do not count.
+    /// The name to look for. If it is set, the selectors are ignored.
     pub name: Option<&'a str>,
     pub selectors: Selectors<'a>,
 }
 
 impl Search<'_> {
-    /// The objects as the server gives them.
+    /// Searches once, and returns the objects as the server sent them.
     pub async fn once(&self, cluster: &Cluster<'_>) -> Result<Vec<Value>, ApiError> {
         match self.name {
             Some(name) => {
@@ -39,7 +39,8 @@ impl Search<'_> {
 }
 
 impl Waiter<'_> {
-    /// Nothing if the `deadline` comes first. Any event of the watch is only a sign to look again.
+    /// Repeats the search until it finds something. Returns an empty list if the `deadline` comes first. A watch event
+    /// only triggers another search, and its content is not used.
     pub async fn until_found(&self, search: &Search<'_>, deadline: Instant) -> Result<Vec<Value>, ApiError> {
         let mut watch: Option<Watch> = None;
         let mut may_watch = true;

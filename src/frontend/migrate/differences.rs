@@ -1,4 +1,4 @@
-//! How a task of `kubernetes.core.k8s` would behave under our name. docs/migrating.md has the reasons.
+//! Finds how a `kubernetes.core.k8s` task would behave differently with our module. docs/migrating.md has the reasons.
 
 use base::coerce::boolean;
 use base::yaml::outline::Node;
@@ -9,13 +9,13 @@ use super::Verdict::{Differs, Stays};
 use crate::engine::plan::resolve::looks_cluster_scoped;
 
 pub struct Task<'a> {
-    /// The module's value, and `args`. Each is a mapping, `key=value` words, or an expression.
+    /// The value of the module's key, and that of `args`. Each is a mapping, `key=value` words, or an expression.
     pub options: [Option<&'a Node>; 2],
     pub register: Option<&'a str>,
 }
 
 impl<'a> Task<'a> {
-    /// Empty for a value that is no text.
+    /// The option's value, or `None` if it is not set. The value is empty if it is a list or a mapping.
     fn option(&self, name: &str) -> Option<&'a str> {
         self.options.into_iter().flatten().find_map(|options| match options.text() {
             Some(words) => {
@@ -29,7 +29,7 @@ impl<'a> Task<'a> {
         self.option(name).is_some()
     }
 
-    /// An expression may turn out true.
+    /// Whether a boolean option may be true. That includes a Jinja expression, whose value is not known here.
     fn may_be_on(&self, name: &str) -> bool {
         self.option(name).is_some_and(|value| boolean(&value.into()) != Some(false))
     }
@@ -41,23 +41,23 @@ impl<'a> Task<'a> {
         self.options.into_iter().flatten().find_map(named)
     }
 
-    /// Nothing where it cannot be seen.
+    /// The kind that the task manages. `None` if the task does not state it literally.
     fn kind(&self) -> Option<&'a str> {
         let declared = self.definition().and_then(|definition| definition.get("kind")?.text());
         declared.or(self.option("kind")).filter(|kind| !kind.contains("{{"))
     }
 
-    /// Nothing where the kind cannot be seen.
+    /// Whether the task manages a Secret. `None` if its kind is not known.
     fn is_secret(&self) -> Option<bool> {
         self.kind().map(|kind| matches!(kind.to_lowercase().as_str(), "secret" | "secrets"))
     }
 
-    /// The variable that holds its result, if that may be a Secret.
+    /// The variable in which the task registers its result, if that result may be a Secret.
     pub fn registered_secret(&self) -> Option<String> {
         self.register.filter(|_| self.is_secret() != Some(false)).map(str::to_owned)
     }
 
-    /// By its options alone, and not by a document.
+    /// Whether the options `kind` and `name`, rather than a document, name a namespaced object.
     fn names_a_namespaced_object(&self) -> bool {
         let is_namespaced = |kind| !looks_cluster_scoped(&json!({"kind": kind}));
         self.has("name") && self.option("kind").is_some_and(is_namespaced)

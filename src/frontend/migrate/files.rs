@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use base::text;
 
-/// What others have installed there is not the user's to change.
+/// Folders of installed third-party code. They are skipped, because the user does not maintain them.
 const INSTALLED: [&str; 3] = ["ansible_collections", "node_modules", "site-packages"];
 
 pub struct File {
     pub path: PathBuf,
-    /// It is text with Jinja in it, and need not be YAML.
+    /// Whether the file is treated as text with Jinja in it, which need not be YAML.
     pub is_template: bool,
 }
 
 #[derive(Default)]
 pub struct Found {
     pub files: Vec<File>,
-    /// With the reason.
+    /// The paths that were skipped, each with the reason.
     pub passed_over: Vec<(PathBuf, String)>,
     pub has_own_k8s_module: bool,
     seen: HashSet<PathBuf>,
@@ -49,7 +49,7 @@ impl Found {
         };
         let above = real.strip_prefix(root.parent().unwrap_or(root))?.parent().unwrap_or(Path::new(""));
         let lies_in = |folder: &str| above.iter().any(|part| part == folder);
-        // A role may have any name, so the innermost of these decides.
+        // A role may itself be called `files` or `templates`, so the innermost of these folder names decides.
         let place = above.iter().rfind(|part| {
             ["templates", "files", "tasks", "handlers", "meta"].iter().any(|known| part == known)
         });
@@ -82,7 +82,7 @@ impl Found {
     }
 }
 
-/// Every byte is kept, so that the file can be written back as it was.
+/// Reads a file without any normalization, so that it can be written back byte for byte.
 pub fn read(path: &Path) -> Result<String> {
     let bytes = text::read_file(path)?;
     if text::is_vault(&bytes) {

@@ -8,10 +8,11 @@ use regex::Regex;
 use super::{Finding, Subject, Verdict};
 
 pub const LOOKUP: &str = "k8s_template.core.k8s";
-/// The keywords that hold Jinja without braces.
+/// The Ansible keywords whose values are Jinja expressions without braces.
 const CONDITIONS: [&str; 7] = ["when", "until", "failed_when", "changed_when", "break_when", "that", "var"];
 
-/// Comments and raw blocks come first, so that what stands inside them is not matched. YAML may escape the quotes.
+/// Matches lookups, the filter and opening Jinja braces. Comments and raw blocks come first in the pattern, so that
+/// nothing inside them is matched. The quotes around a lookup's name may be escaped for YAML.
 static USES: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?xs)
         \{\#.*?\#\} | \{%[-+]?\s*raw\s*[-+]?%\}.*?endraw
@@ -21,7 +22,7 @@ static USES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// `span` is a whole template, or the value of `key`.
+/// Finds the lookups and filters within `span` of `text`. The span is a whole template, or the value of the key `key`.
 pub fn find(text: &str, span: Range<usize>, key: &str) -> Vec<Finding> {
     let (mut findings, mut is_jinja) = (Vec::new(), CONDITIONS.contains(&key));
     for found in USES.captures_iter(text.get(span.clone()).unwrap_or_default()) {

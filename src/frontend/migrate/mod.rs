@@ -1,4 +1,4 @@
-//! Finds what playbooks use of kubernetes.core: which names can change, what must stay, and what would differ.
+//! Finds where playbooks use kubernetes.core: which names can be changed, which must stay, and what would differ.
 
 mod differences;
 mod files;
@@ -16,7 +16,7 @@ use anyhow::Result;
 use base::yaml::outline;
 use reconcile::{Surroundings, reconcile};
 
-/// What becomes of one file.
+/// The result of migrating one file.
 pub struct Migration {
     pub path: PathBuf,
     pub before: String,
@@ -28,9 +28,10 @@ pub struct Migration {
 #[derive(Default)]
 pub struct Survey {
     pub migrations: Vec<Migration>,
-    /// With the reason.
+    /// The files that were not read, each with the reason.
     pub unread: Vec<(PathBuf, String)>,
-    /// No play was read, or a file that may be one was not. So there may be `module_defaults` that were not seen.
+    /// Whether no play was read, or a file that may hold one could not be. If so, `module_defaults` may
+    /// have been missed.
     pub may_lack_plays: bool,
 }
 
@@ -43,21 +44,21 @@ pub struct Note {
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Verdict {
-    /// It keeps its name.
+    /// The name is not changed.
     Stays,
-    /// It is renamed, and then behaves differently.
+    /// The name is changed, and the task then behaves differently.
     Differs,
-    /// It leads to files that were not given.
+    /// The role or include refers to files outside the given paths.
     NotRead,
 }
 
 type Remark = (Verdict, String);
 
-/// A name in a file.
+/// A name that was found in a file, such as that of a module, lookup or role.
 struct Finding {
     span: Range<usize>,
     subject: Subject,
-    /// Nothing if we have no such thing.
+    /// The name to replace it with. `None` if this collection has no equivalent.
     new_name: Option<&'static str>,
     remarks: Vec<Remark>,
     /// The variable that holds a task's result, if that may be a Secret.
@@ -73,12 +74,12 @@ enum Subject {
     /// `group/k8s`, which also covers OpenShift's modules.
     BareGroup,
     OpenShiftTask,
-    /// A `collections` list that puts OpenShift's before kubernetes.core.
+    /// A `collections` list that puts an OpenShift collection before kubernetes.core.
     OpenShiftFirst,
     Play,
-    /// By its name.
+    /// A use of the role with this name.
     Role(String),
-    /// A file of tasks or plays, as it is written.
+    /// An include or import of a file of tasks or plays, with the path as it is written.
     Include(String),
     Other,
 }
@@ -155,7 +156,7 @@ fn scan(text: &str, is_template: bool) -> Result<Vec<Finding>> {
 }
 
 fn migrate(path: &Path, before: String, mut findings: Vec<Finding>) -> Migration {
-    // An alias leads to one name several times. If it stays for one of them, it stays.
+    // YAML aliases can produce several findings for one name. If any of them says that it stays, it stays.
     findings.sort_by_key(|finding| (finding.span.start, !finding.stays()));
     let (mut after, mut notes, mut renames) = (String::new(), Vec::new(), 0);
     let mut copied_until = 0;

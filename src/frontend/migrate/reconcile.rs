@@ -1,5 +1,5 @@
-//! Holds back the renames that are safe one by one, and not together. A task that lost its `module_defaults` might
-//! go to another cluster.
+//! Holds back renames that are safe on their own, but not in combination with the rest of the playbook. For example, a
+//! task that lost its `module_defaults` might run against another cluster.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ pub struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
-    /// Whether a role or an include leads out of the files that were read. Only names are compared.
+    /// Whether a role or an include refers to files that were not read. Only names are compared, not full paths.
     fn lacks(&self, subject: &Subject) -> bool {
         let last_part =
             |name: &str| name.rsplit('/').find(|part| !part.is_empty()).unwrap_or_default().to_owned();

@@ -2,11 +2,11 @@
 
 use regex::Regex;
 
-/// What may follow `NAME.result` without leading to the data.
+/// The keys that may follow `NAME.result` without giving access to a Secret's data.
 const HARMLESS: [&str; 5] = ["metadata", "spec", "status", "kind", "apiVersion"];
 
-/// The result may be passed on, by a loop or a fact, and be read in another file under another name. `texts` are
-/// [`dotted`].
+/// Whether any of `texts` may read Secret data from the registered variable `name`. A loop or a fact may pass the
+/// result on, to be read in another file under another name. `texts` must have gone through [`dotted`].
 pub fn may_need_data(name: &str, texts: &[String]) -> bool {
     let pattern = format!(r"\b{}\.results?\b(?:\.(\w+))?", regex::escape(name));
     let Ok(uses) = Regex::new(&pattern) else { return true };
@@ -15,7 +15,7 @@ pub fn may_need_data(name: &str, texts: &[String]) -> bool {
     is_passed_on && texts.iter().any(|text| text.contains(".data"))
 }
 
-/// `a['b']` as `a.b`.
+/// Rewrites subscripts as attributes, so that `a['b']` becomes `a.b`.
 pub fn dotted(text: &str) -> String {
     text.replace("['", ".").replace("[\"", ".").replace("']", "").replace("\"]", "")
 }

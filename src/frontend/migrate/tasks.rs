@@ -9,18 +9,19 @@ use base::yaml::outline::Node;
 use super::differences::Task;
 use super::{Finding, Module, Subject, Verdict, differences, lookups};
 
-/// It has our modules and kubernetes.core's, so that the tasks that stay keep their defaults: meta/runtime.yml.
+/// The action group, defined in meta/runtime.yml, that has both our modules and kubernetes.core's. With it, tasks that
+/// are not renamed keep their `module_defaults`.
 const GROUP: &str = "group/k8s_template.core.k8s_and_kubernetes_core";
 const NESTED: [&str; 7] = ["tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always"];
 const INCLUDES: &str = "include include_tasks import_tasks import_playbook";
-/// A task has one of these, or takes it from elsewhere.
+/// The options that mark a mapping as a task's arguments. A task has one of them, unless it gets it from elsewhere.
 const SUBJECTS: &str = "kind definition resource_definition inline src template state namespace name";
 const OPENSHIFT: [&str; 2] = ["community.okd", "redhat.openshift"];
 const WITHOUT_COUNTERPART: &str = "k8s_exec k8s_cp k8s_drain k8s_log k8s_scale k8s_service k8s_taint k8s_rollback \
     k8s_json_patch k8s_cluster_info helm helm_info helm_plugin helm_plugin_info helm_pull helm_registry_auth \
     helm_repository helm_template";
 
-/// The short name, unless the name is that of another collection.
+/// Returns the name without its collection, or `None` if it belongs to a collection that cannot mean kubernetes.core.
 pub fn in_kubernetes_core(name: &str) -> Option<&str> {
     match name.rsplit_once('.') {
         None => Some(name),
@@ -51,7 +52,7 @@ fn looks_like_options(node: &Node) -> bool {
 pub fn find(text: &str, documents: &[Rc<Node>]) -> Vec<Finding> {
     let mut walk = Walk { text, findings: Vec::new(), seen: HashSet::new() };
     for document in documents {
-        // A role's meta/main.yml.
+        // A role's meta/main.yml has `collections` and `dependencies` at its top level.
         walk.collections(document);
         walk.roles(document.get("dependencies"));
         let mut waiting: Vec<&Rc<Node>> = document.items().iter().collect();
@@ -69,12 +70,12 @@ pub fn find(text: &str, documents: &[Rc<Node>]) -> Vec<Finding> {
 struct Walk<'a> {
     text: &'a str,
     findings: Vec<Finding>,
-    /// Aliases may lead to one node very many times.
+    /// The nodes that were already visited. YAML aliases may lead to the same node very many times.
     seen: HashSet<*const Node>,
 }
 
 impl Walk<'_> {
-    /// Without the quotes or the anchor that the node may have.
+    /// The span of `name` within `node`, without any quotes or anchor that the node has.
     fn span_of(&self, name: &str, node: &Node) -> Option<Range<usize>> {
         let written = self.text.get(node.span.clone())?;
         let start = if node.text() == Some(name) { written.rfind(name) } else { written.find(name) }?;
@@ -106,7 +107,7 @@ impl Walk<'_> {
         self.all_defaults(statement);
     }
 
-    /// A role's parameters may have any name, so they are no tasks.
+    /// Records the roles in `list`. A role's parameters may have any name, so they are not searched for modules.
     fn roles(&mut self, list: Option<&Node>) {
         for role in list.into_iter().flat_map(Node::items) {
             let name = role.get("role").or(role.get("name")).unwrap_or(role).text().unwrap_or_default();
@@ -133,7 +134,7 @@ impl Walk<'_> {
         }
     }
 
-    /// `action: k8s kind=Pod`, or a mapping with `module`.
+    /// Handles `action` and `local_action`, whose value is a string such as `k8s kind=Pod` or a mapping with `module`.
     fn action(&self, statement: &Node, action: &Node) -> Option<Finding> {
         let named = action.get("module").unwrap_or(action);
         self.module(named.text()?.split_whitespace().next()?, named, statement, action)

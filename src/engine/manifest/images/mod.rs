@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::Document;
 
-/// The options on images.
+/// The task's options that concern container images.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Policy {
     pub images: Vec<Override>,
@@ -29,7 +29,7 @@ pub struct Policy {
     pub allowed_registries: Option<Vec<String>>,
 }
 
-/// Whether the task uses a document, as opposed to passing it over.
+/// A function that says whether the task uses a document, rather than skipping it.
 pub type Counts<'a> = &'a dyn Fn(&Value) -> bool;
 
 fn is_prefix(text: &str) -> bool {
@@ -90,7 +90,7 @@ impl Policy {
         images
     }
 
-    /// Refuses the images that are under none of `allowed_registries`, all at once.
+    /// Fails if any image is outside `allowed_registries`. The error lists all such images.
     pub fn check(
         &self,
         documents: &mut [Document],
@@ -122,7 +122,8 @@ impl Policy {
     }
 }
 
-/// A ConfigMap's text means what its reader makes of it, so it is neither rewritten nor refused.
+/// Returns warnings for images in a ConfigMap that are outside `allowed`. Only the program that reads the ConfigMap
+/// knows what its text means, so these images are neither rewritten nor refused.
 fn suspects_in_config(object: &Value, allowed: &[String]) -> Vec<String> {
     let mut warnings = Vec::new();
     let data = object["data"].as_object().filter(|_| object.is("", "ConfigMap"));

@@ -1,4 +1,4 @@
-//! Where in an object images stand.
+//! Finds the fields of an object that hold images.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ pub enum ImageScope {
     All,
 }
 
-/// The way to a value. It is spelt out only for a message.
+/// The path to a value in an object. It is turned into a string only when a message needs it.
 #[derive(Clone, Copy)]
 pub enum Path<'a> {
     Top(&'a str),
@@ -37,7 +37,7 @@ impl fmt::Display for Path<'_> {
     }
 }
 
-/// Gets an image's path in the object, and may change the image.
+/// A callback that gets the path of an image in the object, and may change the image.
 pub type Visit<'a> = &'a mut dyn FnMut(Path, &mut String);
 
 pub fn each_image(object: &mut Value, scope: ImageScope, visit: Visit) {
@@ -110,7 +110,7 @@ impl Walk<'_> {
             done.extend(split.keys());
         }
         for (child, value) in fields.iter_mut().filter(|(child, _)| !done.contains(&child.as_str())) {
-            // In `images: {web: a/b}`, the hint is the mapping's name.
+            // In `images: {web: a/b}`, the key that suggests an image is `images`, not `web`.
             let name = if key == "images" && !is_in_list && value.is_string() { key } else { child };
             self.value(value, name, Path::Field(&path, child));
         }
@@ -131,7 +131,7 @@ impl Walk<'_> {
 
     fn whole(&mut self, value: Option<&mut Value>, path: Path) {
         match value {
-            // A policy's pattern has the shape of a Pod spec too.
+            // Skip wildcard patterns. A policy may have them in a structure that looks like a Pod spec.
             Some(Value::String(image))
                 if !image.trim().is_empty() && !image.contains(['*', '!', '?', '|']) =>
             {

@@ -46,7 +46,7 @@ impl Reference {
         if let Some(name) = name {
             self.name = name;
         }
-        // An old digest would silently beat a new tag.
+        // Replace both, because a leftover digest would silently take precedence over a new tag.
         if tag.is_some() || digest.is_some() {
             (self.tag, self.digest) = (tag, digest);
         }

@@ -7,7 +7,7 @@ use super::text::{Hint, is_image};
 
 type Fields = Map<String, Value>;
 
-/// Which field holds which part.
+/// The names of the fields that hold each part of the image reference.
 pub struct Split {
     prefix: Option<&'static str>,
     pub name: &'static str,
@@ -15,7 +15,7 @@ pub struct Split {
     digest: Option<&'static str>,
 }
 
-/// YAML makes a number of a tag such as 7.
+/// Reads a field as a non-empty string. Numbers count too, because YAML parses a tag such as 7 as a number.
 fn part(fields: &Fields, key: &str) -> Option<String> {
     match fields.get(key)? {
         Value::String(text) if !text.is_empty() => Some(text.clone()),
@@ -25,7 +25,7 @@ fn part(fields: &Fields, key: &str) -> Option<String> {
 }
 
 impl Split {
-    /// `key` is what the mapping is called.
+    /// Detects an image that is spread over `fields`. `key` is the name of the field that holds this mapping.
     pub fn find(key: &str, fields: &Fields) -> Option<Self> {
         let first = |keys: &[&'static str]| keys.iter().copied().find(|key| part(fields, key).is_some());
         let is_image_block = Hint::of(key) == Hint::Likely;
@@ -38,7 +38,7 @@ impl Split {
                 first(&["repository"]).filter(|_| name == "image" && first(&["version", "tag"]).is_some())
             })
             .filter(|_| !has_registry);
-        // Beside a lone `repository`, it is more likely that of a chart or a package.
+        // Next to a `repository` outside an image block, `version` is more likely a chart's or a package's version.
         let is_version_a_tag = is_image_block || name != "repository";
         let tag = first(&["tag", "imageTag", "newTag"])
             .or_else(|| first(&["version"]).filter(|_| is_version_a_tag));
@@ -64,7 +64,7 @@ impl Split {
         if let Some(prefix) = part(self.prefix) {
             reference.name = format!("{}/{}", prefix.trim_end_matches('/'), reference.name);
         }
-        // A chart with no field for the digest takes it after the tag.
+        // A chart that has no field for the digest accepts it after the tag, as `tag@digest`.
         let pin = part(self.tag).map(|tag| Reference::parse(&format!(":{tag}")));
         let (tag, digest) = pin.map(|pin| (pin.tag, pin.digest)).unwrap_or_default();
         reference.tag = reference.tag.or(tag);
@@ -72,7 +72,7 @@ impl Split {
         reference
     }
 
-    /// Changes only the fields that must change.
+    /// Writes `new` back into the fields, and changes only those that must change.
     pub fn write(&self, fields: &mut Fields, new: Reference) {
         let old = self.read(fields);
         let mut named = Reference::parse(&part(fields, self.name).unwrap_or_default());
@@ -89,7 +89,7 @@ impl Split {
         fields.insert(self.name.into(), named.to_string().into());
     }
 
-    /// Returns what is left for the name's field.
+    /// Writes the start of `full_name` to the prefix field, if there is one. Returns the rest, for the name field.
     fn write_prefix(&self, fields: &mut Fields, full_name: &str, old_rest: String) -> String {
         let Some(key) = self.prefix else { return full_name.to_owned() };
         let full_name = qualified(full_name);

@@ -4,36 +4,37 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// A reference as registries define it. Kubernetes fills in a tag such as `$(VERSION)`.
+/// An image reference as registries define it. The tag may also hold `$(VERSION)` or the like, which
+/// Kubernetes expands.
 const REFERENCE: &str = r"(?x)^
     (?:(?<host>(?:[a-zA-Z0-9-]+\.)+(?:[a-zA-Z]{2,}|\d+)(?::\d+)?|[a-zA-Z0-9-]+:\d+|localhost)/)?
     (?<path>[a-z0-9]+(?:[._-]+[a-z0-9]+)*(?:/[a-z0-9]+(?:[._-]+[a-z0-9]+)*)*)
     (?::(?<tag>(?:\w|\$\(\w+\))(?:[\w.-]|\$\(\w+\))*))?
     (?:@(?<digest>sha\d+:[0-9a-f]+))?$";
-/// A word, with the name that `=` gives it. A URL is one word, with its query.
+/// A word, with an optional `name=` before it. A URL counts as one word, including its query.
 const WORD: &str = r#"(?:(?<name>[\w.-]+)=["']?)?(?<word>\w+://[^\s,"']*|(?:[\w./:@+~%*-]|\$\(\w+\))+)"#;
 
-/// As in `example.com/gpu:NoSchedule`.
+/// A taint such as `example.com/gpu:NoSchedule` looks like an image with one of these as its tag.
 const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 static PATTERNS: LazyLock<[Regex; 2]> =
     LazyLock::new(|| [REFERENCE, WORD].map(|pattern| Regex::new(pattern).expect("the pattern is constant")));
 
-/// How much the place where a text stands says that it is an image.
+/// How strongly the context of a text, such as its field's name, suggests that the text is an image.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hint {
-    /// It needs a registry, and a tag or digest.
+    /// There is no hint. To count as an image, the text needs a registry, and a tag or digest.
     None,
-    /// A name with `image` inside, such as `IMAGE_OF_SHELL`. It needs a folder, and a tag or digest.
+    /// The name contains `image`, as `IMAGE_OF_SHELL` does. The text needs a `/`, and a tag or digest.
     Possible,
-    /// A name such as `sidecarImage`. Its value may be `true`, so it needs a folder, a tag or a digest.
+    /// The name is one like `sidecarImage`. Its value could be `true`, so the text needs a `/`, a tag or a digest.
     Likely,
-    /// The field `image`.
+    /// The field is `image` itself, so any valid reference counts.
     Certain,
 }
 
 impl Hint {
-    /// From the name of a field, flag or variable.
+    /// Derives the hint from the name of a field, flag or environment variable.
     pub fn of(name: &str) -> Self {
         let letters = name.replace(['-', '_', '.'], "").to_lowercase();
         let endings = ["image", "images", "imagename", "imageref", "imagerepository"];
@@ -47,7 +48,7 @@ impl Hint {
     }
 }
 
-/// A picture, a media type, or a machine's disk.
+/// Whether the text names a picture, a media type or a virtual machine's disk, rather than a container image.
 fn is_another_sort_of_image(text: &str) -> bool {
     const EXTENSIONS: &str = "png jpg jpeg gif svg webp ico qcow2 iso img raw vmdk ova";
     let extension = text.rsplit_once('.').map_or("", |(_, extension)| extension);
@@ -73,7 +74,8 @@ pub fn is_image(text: &str, hint: Hint) -> bool {
     }
 }
 
-/// Calls `visit` on each image in an argument or a variable's value. `hint` is for the words with no name.
+/// Calls `visit` on each image in a command-line argument or an environment variable's value. `hint` applies to the
+/// words that have no `name=` with a hint of its own.
 pub fn each_image_in(text: &mut String, hint: Hint, visit: &mut dyn FnMut(&mut String)) {
     let [_, words] = &*PATTERNS;
     let rewritten = words.replace_all(text, |found: &Captures| {

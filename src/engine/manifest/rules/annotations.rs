@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::{Rules, Run};
 
 const NAMES: &str = "keep create-only leave recreate generate run wait wait-timeout wait-until wait-fail-if";
-/// What we store ourselves, and an exported manifest brings along.
+/// The annotations that we write ourselves. They are not rules, but a manifest exported from a cluster has them.
 const STORED: &str = "adopted-from added-to shared-group-kinds passes runs spec-digest config-digest \
     config-salt image-pull-secrets";
 
-/// Also turns their values into text, as the server takes nothing else.
+/// Reads the rules from an object's annotations. Also converts their values to strings, as the API server requires.
 pub fn read(object: &mut Value) -> Result<Rules> {
     let mut rules = Rules { create_only: labels::create_only(object).map(|_| true), ..Rules::default() };
     let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);

@@ -18,7 +18,7 @@ use target::RuleTarget;
 
 use super::{Document, Source};
 
-/// What is not set is up to the task's options.
+/// The rules for one resource. Where a rule is `None`, the task's options decide.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     pub keep: Option<bool>,
@@ -43,7 +43,7 @@ pub enum Run {
     Always,
 }
 
-/// One entry of the option.
+/// One entry of the option `rules`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RuleEntry {
     target: RuleTarget,
@@ -52,7 +52,7 @@ pub struct RuleEntry {
 }
 
 impl Rules {
-    /// These, where `top` does not say otherwise.
+    /// Merges two sets of rules. A rule that `top` sets overrides the one in `self`.
     fn under(self, top: Self) -> Self {
         let implies_wait = top.wait_until.is_some() || top.wait_fail_if.is_some();
         Self {
@@ -70,14 +70,14 @@ impl Rules {
         }
     }
 
-    /// Without those that are for another kind.
+    /// Drops the rules that do not apply to the object's kind.
     fn fitted_to(mut self, object: &Value) -> Self {
         self.run.take_if(|_| !object.is("batch", "Job"));
         self.generate.take_if(|_| !object.is("", "Secret"));
         self
     }
 
-    /// Each rule must be of use to one of the objects that it is given for.
+    /// Validates the rules. A rule for one kind is an error if none of `objects` is of that kind.
     fn check(&self, objects: &[&Value]) -> Result<()> {
         let fits_none =
             |group, kind| !objects.is_empty() && !objects.iter().any(|object| object.is(group, kind));
@@ -109,7 +109,7 @@ impl Rules {
         self.generate.as_deref().unwrap_or_default()
     }
 
-    /// The patterns of `leave`, for the object as it is stored.
+    /// The patterns of `leave`, adjusted to the form in which the API server stores the object.
     pub fn left_fields(&self, object: &Value) -> Vec<Pattern> {
         let patterns = self.leave.iter().flatten().filter_map(|text| Pattern::parse(text).ok());
         patterns
@@ -117,13 +117,14 @@ impl Rules {
             .collect()
     }
 
-    /// Whether a write that met another version than the one it was decided on would break a rule.
+    /// Whether writes must keep their `resourceVersion` precondition. These rules depend on the live object, so writing
+    /// over a version that the plan has not seen could break them.
     pub fn forbid_blind_writes(&self) -> bool {
         self.is_create_only() || self.leave.is_some() || self.generate.is_some()
     }
 }
 
-/// Gives each document its rules. `default_namespace` is that of the documents that have none.
+/// Gives each document its rules. `default_namespace` is the namespace for documents that do not name one.
 pub fn resolve(
     documents: &mut [Document],
     entries: &[RuleEntry],
@@ -157,7 +158,7 @@ pub fn resolve(
     Ok(())
 }
 
-/// Points at the annotation that the error names, if it names one.
+/// Adds the document's source to an error. If the error names an annotation, it points at that annotation's line.
 fn blame(error: &anyhow::Error, source: &Source, object: &Value) -> anyhow::Error {
     let message = format!("{error:#}");
     let keys = object["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys());
@@ -182,7 +183,7 @@ fn check_together(rules: &Rules, object: &Value) -> Result<()> {
     Ok(())
 }
 
-/// These two must be known to a task that has no document for the object.
+/// Stores `keep` and `generate` as annotations, because a later task needs them even without the object's document.
 fn store(rules: &Rules, object: &mut Value) {
     if let Some(keep) = rules.keep.filter(|keep| *keep || object.annotation(labels::KEEP).is_some()) {
         object::set(object, &["metadata", "annotations", labels::KEEP], keep.to_string());
@@ -192,7 +193,7 @@ fn store(rules: &Rules, object: &mut Value) {
     }
 }
 
-/// Whether the option says to keep an object, which need not be among the documents any more.
+/// Whether the option `rules` says to keep an object. The object need not be among the documents any more.
 pub fn keeps(entries: &[RuleEntry], object: &Value) -> bool {
     let applies = |entry: &&RuleEntry| {
         entry.rules.keep.is_some() && entry.target.matcher().is_ok_and(|matcher| matcher.matches(object, ""))
@@ -200,7 +201,7 @@ pub fn keeps(entries: &[RuleEntry], object: &Value) -> bool {
     entries.iter().rfind(applies).is_some_and(|entry| entry.rules.keep == Some(true))
 }
 
-/// The paths of `leave` that name nothing in any of `objects`, as after a typing mistake.
+/// The paths in `leave` that match no field in any of `objects`, for example because of a typo.
 pub fn idle_paths<'r>(rules: &'r Rules, objects: &[&Value]) -> Vec<&'r str> {
     let names_something = |text: &str| {
         let one = Rules { leave: Some(vec![text.to_owned()]), ..Rules::default() };

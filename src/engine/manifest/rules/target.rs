@@ -1,4 +1,4 @@
-//! Which resources an entry of `rules` is for. It reads as the `target` of a kustomize patch does.
+//! Selects the resources that an entry of `rules` applies to. The syntax is that of a kustomize patch's `target`.
 
 use std::fmt;
 
@@ -22,7 +22,7 @@ pub struct RuleTarget {
 }
 
 pub struct Matcher {
-    /// For the group, version, kind, name and namespace.
+    /// The patterns for the group, version, kind, name and namespace, in that order. `None` matches anything.
     patterns: Vec<Option<Regex>>,
     labels: Selector,
     annotations: Selector,

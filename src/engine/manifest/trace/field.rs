@@ -1,4 +1,4 @@
-//! Finds in a document's text the field that the server names, in any of the ways in which it spells one.
+//! Finds the field that an API server error names in a document's text. The server spells paths in several ways.
 
 use base::yaml::outline::Node;
 use cluster::object::Live;
@@ -7,9 +7,9 @@ use cluster::object::ownership::walk::{Place, node_at};
 use serde_json::Value;
 
 pub struct Found {
-    /// Of the key, or of the list item.
+    /// The byte offset of the key or list item.
     pub offset: usize,
-    /// Otherwise it is what holds the field.
+    /// Whether the field itself was found. If not, `offset` is that of the nearest parent that was found.
     pub is_exact: bool,
 }
 
@@ -25,7 +25,7 @@ pub fn objects(node: &Node) -> Vec<&Node> {
     }
 }
 
-/// Nothing if not even the first key is there.
+/// Follows the path `field` into `object` as far as it exists. `None` if not even its first key is there.
 pub fn find(object: &Node, field: &str, met: Option<(&Live, &str)>) -> Option<Found> {
     let managers = met.map(|(live, _)| live.managers()).unwrap_or_default();
     let is_ours = |entry: &&ManagerEntry| {
@@ -59,7 +59,8 @@ struct Step<'n, 'p> {
     after: &'p str,
 }
 
-/// A key may hold dots, and stands in brackets or not as the server pleases. The longest that fits wins.
+/// Follows the next key of `path`. A key may contain dots, and the server may or may not put it in brackets, so the
+/// longest key that matches wins.
 fn by_key<'n, 'p>(node: &'n Node, path: &'p str) -> Option<Step<'n, 'p>> {
     let steps = node.entries().filter_map(|(key, written, child)| {
         let bracketed = || path.strip_prefix('[')?.strip_prefix(key)?.strip_prefix(']');
@@ -78,7 +79,7 @@ fn by_item<'n, 'p>(
 ) -> Option<Step<'n, 'p>> {
     let items = list.items();
     let (child, after) = match path.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-        // Go's decoder leaves the position out.
+        // Errors from Go's JSON decoder have no index, so the item is known only if the list has just one.
         None => (items.first().filter(|_| items.len() == 1)?, path),
         Some((inside, after)) => match inside.parse::<usize>() {
             Ok(index) => {
@@ -95,7 +96,8 @@ fn by_item<'n, 'p>(
     Some(Step { key: None, offset: child.span.start, child, after })
 }
 
-/// From `name="app"` or `port=80,protocol="TCP"`. A key that the item lacks has its default.
+/// Whether `item` matches `pairs`, such as `name="app"` or `port=80,protocol="TCP"`. A key that the item lacks is
+/// assumed to match by its default value.
 fn has_keys(item: &Node, pairs: &str) -> bool {
     let known: Vec<bool> = (pairs.split(','))
         .filter_map(|pair| pair.split_once('='))

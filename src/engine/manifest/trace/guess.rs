@@ -1,8 +1,9 @@
-//! Where a document starts in a template that Ansible has rendered, if its literal lines leave no doubt.
+//! Infers where a document starts in a template that Ansible rendered, if the template's literal lines leave no doubt.
 
 use super::is_separator;
 
-/// `start` is the line of `output` at which `document` starts.
+/// Returns the line of `template` at which `document` starts, or `None` if that is not certain. `start` is the line at
+/// which it starts in `output`.
 pub fn start_in_template(template: &str, output: &str, start: usize, document: &str) -> Option<usize> {
     let tags: Vec<&str> = template
         .split("{%")

@@ -1,6 +1,6 @@
-//! Leads from a field of a document, or a line of rendered text, back to the template's line.
+//! Traces a field of a document, or a line of rendered text, back to the line of the template that produced it.
 //!
-//! Rendering notes where each line of its output came from. All else is worked out only after a failure.
+//! Rendering records where each line of its output came from. Everything else is computed only after a failure.
 
 mod field;
 mod guess;
@@ -16,31 +16,31 @@ use cluster::object::Live;
 use jinja::{File, Origins};
 use serde::{Deserialize, Serialize};
 
-/// A text that documents were read from. It may hold Secrets.
+/// A text that documents were read from, with the origin of its lines. It may hold Secret values.
 #[derive(Serialize, Deserialize)]
 pub struct Trace {
     label: String,
     pub text: String,
     origins: Origins,
-    /// It was encrypted, so none of it may be shown.
+    /// Whether the text came from a Vault file. If so, none of its values may be shown.
     is_vault: bool,
     #[serde(skip)]
     line_starts: OnceLock<Vec<usize>>,
 }
 
-/// Where something was written. Its text may quote a Secret, until it has passed through `report`.
+/// The place where something was written. Its `text` may quote a Secret value until `report` has masked it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spot {
     pub file: String,
     pub line: Option<usize>,
     pub text: String,
     pub variables: Vec<String>,
-    /// Set where this is not the very line that was asked for.
+    /// A remark that is set if this is not exactly the line that was asked for.
     pub caveat: Option<String>,
 }
 
 impl Spot {
-    /// Its text with only the key and the code.
+    /// The line's text with its values masked, so that only the key and the Jinja code remain.
     pub fn blanked(&self) -> String {
         shown::line(&self.text, true)
     }
@@ -57,12 +57,13 @@ impl fmt::Display for Spot {
     }
 }
 
-/// What is asked about a document.
+/// What to locate in a document.
 #[derive(Clone, Copy, Default)]
 pub struct Question<'a> {
-    /// As the server spells it.
+    /// The path of the field, as the API server spells it.
     pub field: Option<&'a str>,
-    /// What the write met, and our manager. The server counts the items of others too.
+    /// The live object that the write went to, and the name of our field manager. They are needed because the server's
+    /// list indexes also count the items of other managers.
     pub met: Option<(&'a Live, &'a str)>,
 }
 
@@ -70,7 +71,7 @@ const START: &str = "the start of the document";
 
 impl Trace {
     pub fn new(label: &str, text: String, origins: Origins, is_vault: bool) -> Self {
-        // The parser takes these for line breaks too, so its lines would not be ours.
+        // The YAML parser counts these characters as line breaks too, so its line numbers would not match ours.
         let has_odd_breaks =
             text.contains(ODD_BREAKS) || text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'));
         let origins =
@@ -82,7 +83,7 @@ impl Trace {
         !matches!(self.origins, Origins::Verbatim)
     }
 
-    /// The text from a line on, counted from 1.
+    /// The text from the start of `line` to the end. Lines are counted from 1.
     fn rest_from(&self, line: usize) -> &str {
         let breaks = || self.text.match_indices('\n').map(|(offset, _)| offset + 1);
         let starts = self.line_starts.get_or_init(|| [0].into_iter().chain(breaks()).collect());
@@ -96,7 +97,8 @@ impl Trace {
         &rest[..ends.find(|end| is_separator(&rest[*end..])).unwrap_or(rest.len())]
     }
 
-    /// The line in the template itself, unless an include has written it. This is all that a success pays for.
+    /// Maps a line of the text to its line in the template. `None` if that is unknown or an included file wrote it.
+    /// This is the only tracing that is done for a task that succeeds.
     pub fn own_line(&self, line: usize) -> Option<usize> {
         match &self.origins {
             Origins::Verbatim => Some(line),
@@ -108,7 +110,7 @@ impl Trace {
         }
     }
 
-    /// For a line of the text, in the document that starts at `start`.
+    /// Finds where `line` of the text was written. The line belongs to the document that starts at `start`.
     fn spot(&self, line: usize, start: usize) -> Option<Spot> {
         let is_secret = self.is_vault || shown::may_be_secret(self.document_at(start));
         let (file, number, written, variables) = match &self.origins {
@@ -150,7 +152,7 @@ impl Trace {
         }
     }
 
-    /// For a fault that the parser has found at this line.
+    /// Finds where `line` of the text was written, for a problem that the parser found there.
     pub fn locate_line(&self, line: usize) -> Spot {
         let before = (1..=line).rev().find(|line| is_separator(self.rest_from(*line))).unwrap_or(0);
         let has_content =
@@ -159,7 +161,8 @@ impl Trace {
         self.spot(line, start).unwrap_or_else(|| self.start_of_document(start, ""))
     }
 
-    /// For the object number `item` of the document at `start`, which has several if it is a list.
+    /// Finds where a field was written in the document that starts at line `start`. If the document is a list of
+    /// objects, `item` is the index of the object.
     pub fn locate(&self, start: usize, item: usize, is_patched: bool, question: Question) -> Spot {
         let text = self.document_at(start);
         let line_at = |offset: usize| start + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();

@@ -1,14 +1,16 @@
-//! A template's line as a message may show it.
+//! Masks a line of a template so that a message can show it.
 
 use std::sync::LazyLock;
 
 use base::masking::MASK;
 use regex::{Captures, Regex};
 
-/// A longer line is left out, as a part of it may end in half a Secret, which would not be found and masked.
+/// The longest line that is shown. A longer one is left out rather than shortened, because the cut could split a Secret
+/// value, and masking would not recognize the half.
 const LONGEST: usize = 400;
 
-/// By the look of a document that may not even parse. One without a kind may be the rest of a Secret.
+/// Whether a document may be a Secret, judging by its text, since it may not even parse. A document without a kind may
+/// be the rest of a Secret.
 pub fn may_be_secret(document: &str) -> bool {
     let [kind, ..] = &*PATTERNS;
     kind.is_match(document) || !document.contains("kind")
@@ -24,7 +26,8 @@ static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     .map(|pattern| Regex::new(pattern).expect("the pattern is constant"))
 });
 
-/// In a Secret, a value may be written out, also inside of an expression. Then only the key and the code stay.
+/// Returns the line as it may be shown. A Secret's line may hold a literal value, even inside a Jinja expression, so
+/// only its key and its Jinja code are kept.
 pub fn line(written: &str, is_secret: bool) -> String {
     let ([_, key, parts, literal], line) = (&*PATTERNS, written.trim());
     if line.len() > LONGEST {

@@ -1,4 +1,4 @@
-//! Generates templates in which each line says where it stands, and checks that tracing agrees.
+//! Generates templates in which each line states its own file and number, and checks that tracing agrees.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,10 +15,10 @@ enum Part {
     PrintedLines,
     Comment,
     Raw,
-    /// With whether its tags trim white space.
+    /// A loop's body, and whether its tags trim white space.
     Loop(Vec<Part>, bool),
     If(Vec<Part>, bool),
-    /// With the filter that its output goes through.
+    /// A macro's body, and the filter that its output goes through.
     Macro(Vec<Part>, &'static str),
     Imported(Vec<Part>),
     Filtered(Vec<Part>),
@@ -39,7 +39,7 @@ fn parts() -> impl Strategy<Value = Vec<Part>> {
             Just(Literal),
         ]
     };
-    // An include inside a macro is left to Ansible, so templates nest only on the outside.
+    // An include inside a macro is left for Ansible to render, so includes wrap the other parts and never the reverse.
     let local = leaves.prop_recursive(3, 12, 3, move |inner| {
         prop::collection::vec(nest(inner, vec!["", "|indent(4)", "|trim"]), 1..3)
     });
@@ -65,7 +65,7 @@ impl Files {
         name
     }
 
-    /// `HERE` becomes the file's name and the line's number.
+    /// Appends `lines` to `file`, replacing `HERE` with the file's name and the line's number.
     fn add(&mut self, file: &str, lines: &str) {
         let text = self.0.get_mut(file).unwrap();
         for line in lines.split('\n') {

@@ -1,4 +1,4 @@
-//! A copy of a kustomization that mirrors absolute paths and links, so that kustomize sees the same tree.
+//! Copies a kustomization. The copy mirrors absolute paths and symlinks, so that kustomize sees the same tree.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use base::shutdown::Scratch;
 
-/// Where an absolute path lies in the copy.
+/// The location of an absolute path in the copy, relative to the copy's root.
 pub fn inside(path: &Path) -> PathBuf {
     path.components().skip(1).collect()
 }
 
-/// `replaced` holds the content of the files that are not copied as they are.
+/// Copies the `mentioned` files into `scratch`. The files in `replaced` get the given content instead of their own.
 pub fn make(
     scratch: &Scratch,
     mentioned: &BTreeSet<PathBuf>,
@@ -19,7 +19,7 @@ pub fn make(
 ) -> io::Result<()> {
     for path in mentioned {
         let real = copy_links(scratch, path)?;
-        // What cannot be read is left for kustomize to miss, if it needs it at all.
+        // Skip a file that cannot be read. If kustomize needs it, kustomize reports it as missing.
         if real.is_file()
             && let Ok(content) = std::fs::read(&real)
         {
@@ -32,7 +32,8 @@ pub fn make(
     Ok(())
 }
 
-/// Makes each link on the way to `path` lead to its target's place in the copy. Returns the path without links.
+/// Recreates each symlink along `path` in the copy, pointing at the copy of its target. Returns `path`
+/// with all symlinks resolved.
 fn copy_links(scratch: &Scratch, path: &Path) -> io::Result<PathBuf> {
     let mut real = PathBuf::new();
     for component in path.components() {

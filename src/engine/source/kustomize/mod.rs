@@ -1,7 +1,7 @@
 //! Builds a kustomization with the real kustomize.
 //!
-//! It is built where it stands, so kustomize alone decides what is read. Only one that uses a template or a
-//! Vault file is built in a private copy, which has those files rendered or decrypted.
+//! A kustomization is normally built in place, so kustomize alone decides what is read. If it uses a template or a
+//! Vault file, it is built in a private copy in which those files are rendered or decrypted.
 
 mod copy;
 mod survey;
@@ -29,7 +29,7 @@ impl Loader<'_> {
                 .context("the copy for kustomize cannot be written")?;
             place = scratch.path().join(copy::inside(&root.path));
         }
-        // Our own words are preferred, since kustomize's errors quote what it cannot read.
+        // Prefer the survey's error to kustomize's, which quotes the content that it cannot read.
         let built = self.build(&scratch, &place);
         let built = built.map_err(|error| problem.unwrap_or_else(|| error.context(root.label.clone())))?;
         self.add(&built, &root.label, root.file_name())
@@ -38,7 +38,7 @@ impl Loader<'_> {
     pub(super) fn build(&mut self, scratch: &Scratch, directory: &Path) -> Result<String> {
         for (program, verb) in [("kustomize", "build"), ("kubectl", "kustomize")] {
             let mut command = self.programs.command(program);
-            // Its clones of remote resources then go when the scratch folder goes.
+            // kustomize clones remote resources into `TMPDIR`, so the clones are deleted with the scratch folder.
             command.arg(verb).arg(directory).env("TMPDIR", scratch.path());
             let output = match shutdown::run(&mut command) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -61,7 +61,8 @@ impl Loader<'_> {
     }
 }
 
-/// kustomize prints whole objects in some errors, and may have fetched Secrets that we never saw.
+/// Cuts an error off where kustomize starts to print an object. The object may be a Secret that kustomize fetched and
+/// we never saw, so masking would miss its values.
 fn without_dumps(error: &str) -> String {
     const OPENINGS: [&str; 7] = ["map[", "{\"", "apiVersion:", "{{", "[patch: ", "[- ", "unknown anchor"];
     let dump = OPENINGS.iter().filter_map(|opening| error.find(opening)).min();

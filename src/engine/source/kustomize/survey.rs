@@ -1,8 +1,8 @@
 //! Finds the templates, Vault files and Secret values of a kustomization.
 //!
-//! It keeps no list of kustomize's fields: any text in a kustomization, or in the configuration of a built-in
-//! plugin, that names a file or another kustomization counts. That may be more than kustomize reads, so a
-//! trouble with such a file matters only if the build fails.
+//! The survey has no list of kustomize's fields. It follows any string that names a file or another kustomization, both
+//! in a kustomization and in the configuration of a built-in plugin. That may be more than kustomize reads, so a
+//! problem with such a file is reported only if the build fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -31,16 +31,16 @@ pub fn is_kustomization(directory: &Path) -> bool {
     kustomization_in(directory).is_some()
 }
 
-/// What a text stands for, by the field that holds it. kustomize reads the names of fields in any case.
+/// What a string means, judging by the field that holds it. kustomize matches field names case-insensitively.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
-    /// A manifest or a patch, by its path or inline.
+    /// A manifest or a patch, given as a path or inline.
     Manifest,
     /// A generator's `KEY=value`.
     Literal,
-    /// A file of those.
+    /// A file of `KEY=value` lines.
     Pairs,
-    /// A file that a generator takes whole.
+    /// A file whose whole content a generator uses as one value.
     Data,
 }
 
@@ -68,9 +68,9 @@ fn mentions(value: &Value, role: Role, is_secret: bool) -> Vec<Mention> {
 
 #[derive(Default)]
 pub struct Survey {
-    /// Files and folders, as kustomize names them before it follows links.
+    /// The files and folders that the kustomizations name, with symlinks not yet resolved.
     pub mentioned: BTreeSet<PathBuf>,
-    /// What was rendered or decrypted.
+    /// The content of each file that was rendered or decrypted.
     pub replaced: BTreeMap<PathBuf, Vec<u8>>,
     pub needs_copy: bool,
     pub problem: Option<anyhow::Error>,
@@ -80,7 +80,7 @@ struct Surveyor<'a, 'b> {
     survey: Survey,
     loader: &'a mut Loader<'b>,
     settings: Option<&'a Settings>,
-    /// The kustomizations that led here. A plugin's paths start at the one that lists the plugin.
+    /// The kustomizations that led to the current file. A plugin's paths are relative to the one that lists it.
     chain: Vec<FoundFile>,
     /// Each kustomization that was visited, with the one that listed it.
     visited: BTreeSet<(PathBuf, Option<PathBuf>)>,
@@ -144,7 +144,8 @@ impl Surveyor<'_, '_> {
 
     fn manifest(&mut self, text: &str, label: &str) -> Result<()> {
         let stream = yaml::read(text).map_err(|error| anyhow!("{label}, {error}"));
-        // kustomize would take a password that starts with `!` for a tag, and store nothing.
+        // A manifest must parse. Otherwise kustomize would read a password that starts with `!` as a YAML tag, and
+        // store an empty value.
         let stream = if text.contains("apiVersion:") { Some(stream?) } else { self.tolerate(stream) };
         for document in stream.into_iter().flat_map(|stream| stream.documents) {
             secret_values::learn_patch(self.loader.secrets, &document);
@@ -167,7 +168,7 @@ impl Surveyor<'_, '_> {
         if is_known && mention.role == Role::Manifest { Ok(()) } else { self.follow(directory, mention) }
     }
 
-    /// The text of `wanted`, or of the template that serves for it.
+    /// Reads the text of `wanted`, or renders `wanted.j2` in its place. `None` if there is no usable text.
     fn read(&mut self, wanted: &FoundFile, role: Role) -> Result<Option<String>> {
         let template = FoundFile { label: format!("{}.j2", wanted.label), path: with_j2(&wanted.path) };
         let source = match (wanted.path.is_file(), template.path.is_file()) {
@@ -193,7 +194,7 @@ impl Surveyor<'_, '_> {
         let is_template = stands_in || role != Role::Data && source.label.ends_with(".j2");
         let content = match self.settings {
             Some(_) if is_template => {
-                // If the template fails, kustomize must miss it rather than read it as it stands.
+                // Set this first: if rendering fails, kustomize must find the file missing, not read it unrendered.
                 self.survey.needs_copy = true;
                 self.loader.text(source, self.settings)?.into_bytes()
             }
@@ -211,7 +212,7 @@ impl Surveyor<'_, '_> {
     }
 }
 
-/// A path with `.` and `..` worked out by its letters alone.
+/// Resolves `.` and `..` in a path without looking at the file system.
 fn lexical(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for component in path.components() {
