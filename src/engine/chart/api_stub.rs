@@ -46,7 +46,7 @@ pub fn serve<T>(
         });
         let done = work(&url);
         drop(stop);
-        Ok((done, server.join().map_err(|_| anyhow!("the stand-in for helm has crashed"))??))
+        Ok((done, server.join().map_err(|_| anyhow!("the API stub for helm has crashed"))??))
     })
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use base::text;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-const LABEL: &str = "# k8s-template parcel ";
+const LABEL: &str = "# k8s-template wrapped ";
 
 /// Encodes the manifests as one YAML comment, which the post-renderer prints. That is all the post-renderer does.
 pub fn wrap(mut manifests: impl Read) -> std::io::Result<String> {
@@ -34,7 +34,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_parcel_is_one_comment_and_opens_to_what_went_in() {
+    fn wrapped_output_is_one_comment_and_unwraps_to_what_went_in() {
         let hook = "---\n# Source: a/templates/hook.yaml\nkind: Job\n";
         for manifests in
             ["", "---\n# Source: a/templates/a.yaml\nkind: A\ntext: \"é\u{2028}\r.\n\"", LABEL.trim()]
@@ -46,7 +46,7 @@ mod tests {
     }
 
     #[test]
-    fn output_without_a_parcel_is_not_taken_for_an_empty_chart() {
+    fn output_that_is_not_wrapped_is_not_taken_for_an_empty_chart() {
         assert!(unwrap("").is_err());
     }
 }

@@ -103,12 +103,7 @@ fn a_mistake_is_named_with_its_place() {
         (JOB, "k8s-template/leave: metadata", "[]", "use create_only"),
         (JOB, "k8s-template/generate: a", "[]", "only for a Secret"),
         (SECRET, "k8s-template/generate: 'a b'", "[]", "names of keys"),
-        (
-            SECRET,
-            "",
-            "[{target: {}, run: always}]",
-            "RuleEntry 1 of the option 'rules': run is only for a Job",
-        ),
+        (SECRET, "", "[{target: {}, run: always}]", "Entry 1 of the option 'rules': run is only for a Job"),
         (JOB, "", "[{target: {name: other}, leave: [/spec/x]}]", "not a field path"),
         (JOB, "", "[{target: {name: '*('}, keep: true}]", "not a regular expression"),
         (JOB, "k8s-template/create-only: 'true'", "[{target: {}, run: always}]", "Keep one"),

@@ -79,8 +79,8 @@ pub fn of(object: &Value) -> Readiness {
         return Pending("no status yet".into());
     }
     conditions.retain(|condition| !is_among(&row.ignores, condition.text("/type")));
-    let by_habit = heuristics::judge(object, &conditions, row.ready.is_empty());
-    match (row.failure(object), row.shortfall(object, &conditions), by_habit) {
+    let by_heuristics = heuristics::judge(object, &conditions, row.ready.is_empty());
+    match (row.failure(object), row.shortfall(object, &conditions), by_heuristics) {
         (Some(why), ..) | (.., Failed(why)) => Failed(why),
         (.., Pending(why)) | (_, Some(why), _) => Pending(why),
         (.., Assumed)

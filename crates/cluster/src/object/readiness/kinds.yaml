@@ -1,14 +1,14 @@
 # What "ready" means for the custom resources that we know. The first row that matches counts.
 #
-# The habits of habits.rs apply to every kind. A row adds that the kind gets a status, so that none means "not yet",
-# and what those habits cannot know:
+# The rules in heuristics.rs apply to every kind. A row adds that the kind gets a status, so that none means "not yet",
+# and what those rules cannot know:
 #
 #   groups, kinds   Names, separated by spaces. A leading * matches any start. Without kinds, the whole group.
 #   when            The row is only for objects with one of these values at that path, or with any if none is listed.
 #   silent          It may never get a status.
 #   needs           Conditions that must be there, and true.
 #   ignores         Conditions that say nothing about readiness.
-#   ready           Every value at that path must be one of these. It takes the place of reading phases by habit.
+#   ready           Every value at that path must be one of these. It takes the place of reading phases by those rules.
 #   failed          Values that it never comes back from.
 #   equal           Pairs of paths with the same value. A missing count is 0.
 #

@@ -105,7 +105,7 @@ fn verdict(object: &Value) -> &'static str {
 }
 
 #[test]
-fn an_unknown_kind_is_judged_by_the_habits_of_operators() {
+fn an_unknown_kind_is_judged_by_the_conventions_of_operators() {
     for (conditions, rest, expected) in [
         ("", "", "assumed"),
         ("", "status: {url: x}", "assumed"),
