@@ -155,10 +155,9 @@ class Bench:
             print(f"| {shape} |{cells}", flush=True)
 
     def scale(self):
-        print(
-            "| Resources | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory |\n|---|---|---|---|---|---|"
-        )
-        for apps in (100, 1000):
+        print("| Resources | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory | Requests |")
+        print("|---|---|---|---|---|---|---|")
+        for apps in (100, 3334):
             namespace = self.namespace()
             task = self.task(MODULE, namespace, apps)
             created = self.play([task])[0]["seconds"]
@@ -167,7 +166,9 @@ class Bench:
                 *(self.footprint(apps, where) for where in (self.namespace(), namespace)), strict=True
             )
             times = " | ".join(f"{seconds:.2f} s" for seconds in (created, processor_times[0], unchanged, checked))
-            print(f"| {3 * apps} | {times} | {max(peaks):.0f} MB |", flush=True)
+            log = self.folder / f"{namespace}.log"
+            self.play([{**task, "environment": {"K8S_TEMPLATE_LOG": str(log)}}])
+            print(f"| {3 * apps} | {times} | {max(peaks):.0f} MB | {len(log.read_text().splitlines())} |", flush=True)
 
     def footprint(self, apps, namespace):
         """The binary's peak memory in MB, and its processor time."""
