@@ -1,4 +1,4 @@
-//! Reads that are asked for in one process and may be made in another, on the task's host.
+//! Batches of API reads. The Ansible controller asks for them, and they may be made on the task's host.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::discovery::{aggregated, api_path, group_versions, segment};
 use crate::transport::Network;
 use crate::{ApiError, CacheEntry, Connection, SessionCache, sealed, transport};
 
-/// In a path, it stands for the task's namespace, which only the host's kubeconfig may know.
+/// A placeholder in a path for the task's namespace, which may be known only from the host's kubeconfig.
 pub const OWN_NAMESPACE: &str = "{namespace}";
 const GROUPS: &str = "/apis";
 const READS_AT_ONCE: usize = 16;
@@ -31,7 +31,7 @@ pub struct Batch {
     pub environment: Environment,
     pub cache: Option<SessionCache>,
     pub namespace: Option<String>,
-    /// `/apis` brings the kinds of each group version along.
+    /// The API paths to read. Asking for `/apis` also fetches the discovery document of each group version in it.
     pub paths: Vec<String>,
 }
 
@@ -42,7 +42,7 @@ pub struct Readings {
     pub cache_entry: Option<CacheEntry>,
 }
 
-/// The API server's own answer, also a refusal.
+/// The API server's answer for one path, which may be an error `Status`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PathAnswer {
     pub code: u16,
@@ -83,7 +83,8 @@ impl Batch {
 }
 
 impl Cluster<'_> {
-    /// The answers for the list of groups and for each version in it.
+    /// Turns the answer to `/apis` into answers by path: the list of groups, and the discovery document of each group
+    /// version. Documents that the answer did not include are fetched.
     async fn discovery_from(&self, groups: PathAnswer) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
         let Unfolded { groups: body, resources } = aggregated::unfold(groups.body);
         let known =
@@ -105,7 +106,7 @@ impl Cluster<'_> {
         let read = async |path: &String| {
             let mut request = Request::get(path.replace(OWN_NAMESPACE, &segment(namespace)));
             if path == GROUPS {
-                // A server that cannot aggregate gives the plain list of groups.
+                // A server without aggregated discovery answers with the plain list of groups.
                 request = request.header(header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
             }
             let answer = match self.call(request.body(Vec::new()).map_err(ApiError::malformed)?, retry).await
@@ -126,7 +127,7 @@ impl Cluster<'_> {
     }
 }
 
-/// A batch on its way to the task's host, with the key for the way back.
+/// A batch to send to the task's host, with the key that the host uses to encrypt its answer.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RemoteReads {
     batch: Batch,
@@ -138,7 +139,7 @@ impl RemoteReads {
         Ok(Self { batch, key: openssl::sha::sha256(base::random::text()?.as_bytes()) })
     }
 
-    /// On the task's host.
+    /// Makes the reads, and returns the result or the error in encrypted form. This runs on the task's host.
     pub fn run(&self) -> Option<String> {
         let secrets = Secrets::new(false);
         let network: Arc<dyn Network> = Arc::new(transport::Tcp);
@@ -148,7 +149,7 @@ impl RemoteReads {
         )
     }
 
-    /// On the controller.
+    /// Decrypts what [`Self::run`] returned. This runs on the Ansible controller.
     pub fn open(&self, sealed: &str) -> Result<Readings> {
         let opened: Option<Result<Readings, String>> = sealed::unseal(sealed, &self.key);
         opened

@@ -1,7 +1,8 @@
-//! What one process leaves for the next item of a loop, so that discovery and a credential plugin run once.
+//! A cache that one item of an Ansible loop passes to the next, so that discovery and a credential plugin run only
+//! once.
 //!
-//! Ansible's worker holds it, and it never touches a disk. It is encrypted, since it may hold a token, and
-//! Ansible prints what a remote command answers at `-vvv`.
+//! Ansible's worker process holds it, and it is never written to disk. It is encrypted, because it may hold a token and
+//! Ansible prints the output of a remote command at `-vvv`.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -13,16 +14,16 @@ use serde_json::Value;
 use crate::ResourceType;
 use crate::sealed::{Key, seal, unseal};
 
-/// What the plugin hands in.
+/// The whole cache, as the action plugin passes it in.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SessionCache {
-    /// Random text.
+    /// Random text from which the encryption key of each entry is derived.
     key: String,
-    /// By their `id`.
+    /// The encrypted content of each [`CacheEntry`], by its `id`.
     entries: BTreeMap<String, String>,
 }
 
-/// What it is handed back.
+/// A new or updated entry, which is returned to the action plugin to keep.
 #[derive(Serialize, Deserialize)]
 pub struct CacheEntry {
     id: String,
@@ -32,19 +33,19 @@ pub struct CacheEntry {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cached {
     pub kinds: Kinds,
-    /// The `status` of a credential plugin's answer.
+    /// The `status` of an exec plugin's answer, or the tokens from an OIDC provider.
     pub issued: Option<Value>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kinds {
-    /// By API version.
+    /// The kinds that the server serves, by API version.
     pub served: BTreeMap<String, Vec<Rc<ResourceType>>>,
-    /// Every API version was asked for.
+    /// Whether discovery has covered every API version of the server.
     pub is_complete: bool,
 }
 
-/// The place in the memory for one server and one user.
+/// The place in the cache for one server and one user.
 pub struct Slot {
     id: String,
     key: Key,
@@ -60,7 +61,7 @@ impl SessionCache {
         self.entries.insert(cache_entry.id, cache_entry.sealed);
     }
 
-    /// `identity` spells out all that the knowledge depends on.
+    /// Finds and decrypts the entry for `identity`, which must include everything that the cached data depends on.
     pub fn slot(&self, identity: &str) -> Slot {
         let key = sha256(format!("{}{identity}", self.key).as_bytes());
         let id = hex::encode(&sha256(&key)[..8]);
@@ -70,7 +71,7 @@ impl SessionCache {
 }
 
 impl Slot {
-    /// Nothing if the plugin has this already.
+    /// Encrypts `cached` as an entry for this slot. Returns `None` if the cache already has the same content.
     pub fn seal(&self, cached: &Cached) -> Option<CacheEntry> {
         if *cached == self.known {
             return None;

@@ -14,10 +14,11 @@ pub struct Collection<'a> {
 }
 
 impl Collection<'_> {
-    /// kube's builder of requests for this collection. It refuses a name that would lead to another path.
+    /// Returns kube's request builder for this collection. The builder refuses an object name that would lead to
+    /// another path.
     pub(crate) fn requests(&self) -> Result<Request, ApiError> {
         let Self { resource, namespace } = *self;
-        // kube does not check the namespace. Without a proper one, a request would reach far more than was meant.
+        // kube does not check the namespace. With an invalid one, a request could reach far more than was meant.
         if resource.is_namespaced && (matches!(namespace, "" | "." | "..") || namespace.contains('/')) {
             let message = format!("'{namespace}' cannot be the name of a namespace");
             return Err(ApiError::new(ErrorKind::BadRequest, message));

@@ -1,6 +1,14 @@
-//! All Kubernetes I/O: connection settings, credentials, discovery, requests and their retries.
+//! Everything that talks to a Kubernetes cluster, and what we know about Kubernetes objects.
 //!
-//! It knows nothing of requests, plans or reports.
+//! - `object/` is pure logic about objects, such as identity, field ownership, comparison and readiness.
+//! - `transport/` is HTTP, TLS and proxies.
+//! - `client/` is a `kube::Client` over our own tower service, with retries.
+//! - `credentials/` works out where to connect, and as whom.
+//! - `discovery/` finds out which kinds the server serves.
+//! - `read.rs`, `watch.rs`, `write.rs` and `subresources.rs` are the operations on [`Cluster`] and [`Writer`].
+//! - `fake/` is an in-memory API server for tests.
+//!
+//! This crate knows nothing about a module's plans or reports.
 
 pub mod batch;
 mod cache;

@@ -1,5 +1,6 @@
-//! Works through the proxy of operator-sdk's Ansible operator, which adds an owner to each POST, and answers reads
-//! from a cache that can lag: https://github.com/operator-framework/ansible-operator-plugins/tree/main/internal/ansible/proxy
+//! Support for running behind the proxy of operator-sdk's Ansible operator. The proxy adds an owner to the object in
+//! each POST, and answers reads from a cache that can lag:
+//! https://github.com/operator-framework/ansible-operator-plugins/tree/main/internal/ansible/proxy
 
 use std::rc::Rc;
 
@@ -16,14 +17,16 @@ use crate::object::ownership::{fields, managers};
 use crate::object::{Live, Object};
 use crate::{ApiError, Collection, Selectors, Stored, Verb, WriteRequest, object};
 
-/// A label requirement that every object meets. The cache knows only equality, so the server answers.
+/// A label requirement that every object meets. The proxy's cache supports only equality, so it passes a list request
+/// with this requirement on to the API server.
 pub const PAST_THE_CACHE: &str = "!k8s-template/no-such-label";
 /// An owner in another namespace is named by annotations whose keys start with this.
 const PRIMARY_RESOURCE: &str = "operator-sdk/primary-resource";
-/// How often managers are assigned while controllers keep changing the new object.
+/// How many times we try to set a new object's field managers while controllers keep changing the object.
 const ATTEMPTS: usize = 8;
 
-/// The operator passes the custom resource that it reconciles as the user's name. This is its uid.
+/// Returns the uid of the custom resource that the operator is reconciling. The operator passes a reference to that
+/// resource, as base64-encoded JSON, in the kubeconfig's user name.
 pub fn owner_in(user_name: &str) -> Option<String> {
     let reference = BASE64_URL_SAFE_NO_PAD.decode(user_name.trim_end_matches('=')).ok()?;
     Some(serde_json::from_slice::<Value>(&reference).ok()?["uid"].as_str()?.to_owned())
@@ -40,8 +43,8 @@ fn is_owners_mark(path: &Path) -> bool {
             && path[2].starts_with(&format!("f:{PRIMARY_RESOURCE}"))
 }
 
-/// The managers of an object that was created by a POST, as if it had been `applied`. The owner is left out of that,
-/// so that no later apply removes it.
+/// Rewrites the managers of an object that a POST created, so that it looks as if an apply had created it. The owner
+/// reference and annotations stay with the POST's entry, so that no later apply removes them.
 fn as_if_applied(created: Vec<ManagerEntry>, applied: &ManagerEntry) -> Vec<ManagerEntry> {
     let narrow = |entry: ManagerEntry| match entry.name() == applied.name() {
         true => managers::narrowed(entry, is_owners_mark),
@@ -53,7 +56,8 @@ fn as_if_applied(created: Vec<ManagerEntry>, applied: &ManagerEntry) -> Vec<Mana
 }
 
 impl Cluster<'_> {
-    /// The proxy would add the owner again where the manifest has it.
+    /// Whether we run in an operator and the manifest lacks that operator's owner reference. If the manifest has it
+    /// already, the proxy would add it a second time.
     pub(crate) fn needs_an_owner(&self, manifest: &Value) -> bool {
         self.owner.as_ref().is_some_and(|uid| !has_owner(manifest, uid))
     }
@@ -62,15 +66,16 @@ impl Cluster<'_> {
         self.owner.is_some()
     }
 
-    /// Whether the proxy would take this object for one of its operator's.
-    /// See `recoverDependentWatches` in the proxy's cache_response.go.
+    /// Whether the proxy would treat this object as belonging to its operator. See `recoverDependentWatches` in the
+    /// proxy's cache_response.go.
     pub fn is_operators(&self, object: &Value) -> bool {
         self.owner
             .as_ref()
             .is_some_and(|uid| has_owner(object, uid) || object.annotation(PRIMARY_RESOURCE).is_some())
     }
 
-    /// Does by a POST what an apply that creates would do. Its dry run tells which fields it would own.
+    /// Creates an object with a POST instead of an apply, so that the proxy adds the owner. It then sets the field
+    /// managers to what the apply would have left, which a dry run of the apply tells us.
     pub(crate) async fn create_with_owner(&self, apply: WriteRequest<'_>) -> Result<Stored, ApiError> {
         let predicted = self.write(apply, true).await?.live.managers();
         let mut body = apply.body.clone();
@@ -112,7 +117,8 @@ impl Cluster<'_> {
                 .await
             {
                 Ok(stored) if Rc::ptr_eq(&live, &created) => return Ok(stored.live),
-                // As we wrote it, so that a rollback can tell what others have added since.
+                // The object has changed since we created it. Return it as we wrote it, so that a rollback can tell
+                // what others have added.
                 Ok(_) => {
                     let managers = as_if_applied(created.managers(), applied);
                     return Ok(Rc::new(Live::with_managers(Value::clone(&created.object), &managers)));
@@ -125,7 +131,8 @@ impl Cluster<'_> {
         }
     }
 
-    /// No read of one object gets past the cache, but the dry run of an empty patch does.
+    /// Checks a reply from the proxy's cache against the API server, and returns the current object. A GET of one
+    /// object cannot bypass the cache, but the dry run of an empty patch does.
     pub(crate) async fn confirm(
         &self,
         collection: Collection<'_>,
@@ -139,7 +146,7 @@ impl Cluster<'_> {
             Err(error) if error.is_not_found() => Ok(None),
             Ok(_) => Ok(Some(cached)),
             Err(error) if error.is_outage() => Err(error),
-            // A right is missing, or a webhook objects. A list gets past the cache too, at a higher price.
+            // We may not patch, or a webhook refused. A list also bypasses the cache, but costs more.
             Err(_) => {
                 let now = self
                     .list(collection, Selectors::NONE)

@@ -16,19 +16,19 @@ use crate::object::{Live, Object};
 use crate::operator::PAST_THE_CACHE;
 use crate::{Collection, ResourceType, Selectors};
 
-/// How many objects a list asks for at a time, as in kubectl.
+/// How many objects a list asks for at a time. kubectl uses the same number.
 pub const PAGE_SIZE: usize = 500;
-/// No object is much larger than 3 MiB, so a page of this many always fits into an answer.
+/// The page size after a response was too large. No object is much larger than 3 MiB, so this many always fit.
 const SMALL_PAGE_SIZE: usize = 50;
 
 pub struct Page {
     pub items: Vec<Value>,
-    /// Empty on the last page.
+    /// The continue token for the next page. It is empty on the last page.
     pub next: String,
-    /// Of the whole collection.
+    /// The `resourceVersion` of the whole collection.
     pub version: String,
     pub warnings: Vec<String>,
-    /// It may be out of date.
+    /// Whether a proxy's cache answered, in which case the page may be out of date.
     pub is_cached: bool,
 }
 
@@ -45,13 +45,15 @@ impl Cluster<'_> {
         Ok(self.get(collection, name).await?.map(|reply| self.received(reply.body)))
     }
 
-    /// After a write whose answer was lost: the object or its absence, if the server answers soon.
+    /// Like [`Self::fetch`], but gives up after at most five seconds, as when checking on a write whose answer was
+    /// lost. Returns `None` if the read failed, and `Some(None)` if the object does not exist.
     pub async fn fetch_quickly(&self, collection: Collection<'_>, name: &str) -> Option<Option<Rc<Live>>> {
         let patience = self.timeout().min(Duration::from_secs(5));
         tokio::time::timeout(patience, self.fetch(collection, name)).await.ok()?.ok()
     }
 
-    /// What tells this cluster from any other, however it is reached. Without the right to read that, its address.
+    /// Identifies the cluster, however it is reached, by the uid of the `kube-system` Namespace. If that cannot be
+    /// read, it returns the server's address.
     pub async fn identity(&self) -> String {
         let namespaces = ResourceType::known("v1", "Namespace", "namespaces", false);
         let system = self.fetch_quickly(namespaces.within(""), "kube-system").await.flatten();
@@ -87,7 +89,7 @@ impl Cluster<'_> {
                 ));
             }
         };
-        // Items of built-in kinds come without their type.
+        // In a list of a built-in kind, the items have no `kind` or `apiVersion`, so add them.
         let typed = |item: Value| {
             let resource = collection.resource;
             let header = [("kind", &resource.kind), ("apiVersion", &resource.api_version)]
@@ -106,7 +108,7 @@ impl Cluster<'_> {
         })
     }
 
-    /// The matching objects of a built-in kind, in their typed form.
+    /// Lists the matching objects of a built-in kind as `k8s_openapi` structs.
     pub async fn list_of<K>(&self, namespace: &str, selectors: Selectors<'_>) -> Result<Vec<K>, ApiError>
     where
         K: Resource<Scope = NamespaceResourceScope> + DeserializeOwned,
@@ -118,7 +120,7 @@ impl Cluster<'_> {
         })
     }
 
-    /// Every object that matches.
+    /// Lists every object that matches, page by page.
     pub async fn list(
         &self,
         collection: Collection<'_>,
@@ -140,7 +142,7 @@ impl Cluster<'_> {
                 Err(error) if error.kind == ErrorKind::TooLarge && page_size == PAGE_SIZE => {
                     page_size = SMALL_PAGE_SIZE
                 }
-                // The server has forgotten the version that the earlier pages were of.
+                // The continue token has expired, so start again from the first page.
                 Err(error) if error.is(410) && restarts.next().is_some() => {
                     items.clear();
                     from.clear();

@@ -1,4 +1,4 @@
-//! Encrypts what a remote command answers, since Ansible prints that at `-vvv`.
+//! Encrypts the output of a remote command, because Ansible prints that output at `-vvv`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};

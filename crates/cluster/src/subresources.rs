@@ -30,7 +30,7 @@ impl Cluster<'_> {
         let request = ResourceType::of::<Pod>().within(namespace).requests()?.logs(pod, &params)?;
         let body = transport::read_body(self.client.stream(request).await?).await;
         let mut bytes = body.map_err(|error| ApiError::new(ErrorKind::ConnectionLost, error.to_string()))?;
-        // Half a line may end in half a Secret, which would not be found and masked.
+        // A line that was cut off may end in part of a Secret value, which masking would not recognise.
         if bytes.len() >= MOST_LOG_BYTES {
             bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').unwrap_or_default());
         }
@@ -47,7 +47,7 @@ impl Writer<'_> {
         command: &[String],
         params: &AttachParams,
     ) -> Result<AttachedProcess, ApiError> {
-        // `Api` would take any text for a namespace.
+        // This call only validates the namespace, which kube's `Api` does not do.
         ResourceType::of::<Pod>().within(namespace).requests()?;
         let session = self.cluster().client.sessions.unexpired().await?;
         let pods: Api<Pod> = Api::namespaced(session.client.clone(), namespace);

@@ -1,4 +1,4 @@
-//! Short spellings of objects and refusals, for tests.
+//! Test helpers that build objects, field managers and API errors from short strings.
 
 pub use base::testing::*;
 use serde_json::{Value, json};
@@ -8,8 +8,8 @@ use crate::object::Live;
 use crate::object::ownership::fields::{self, Path};
 use crate::object::ownership::managers::{self, ManagerEntry};
 
-/// A path from `spec.containers[app].image`, where `[app]` is the item of that name. A key with dots goes last,
-/// after a colon: `metadata.labels:example.com/key`.
+/// Parses a path such as `spec.containers[app].image`, where `[app]` is the list item of that name. A key that contains
+/// dots goes last, after a colon: `metadata.labels:example.com/key`.
 pub fn field(text: &str) -> Path {
     let (text, last) = text.split_once(':').map_or((text, None), |(text, last)| (text, Some(last)));
     let mut path = Path::new();
@@ -36,7 +36,7 @@ pub fn live(object: &str, managers: &[&str]) -> Live {
     Live::with_managers(yaml(object), &managers.iter().map(parse).collect::<Vec<_>>())
 }
 
-/// The reverse of [`live`], for managers.
+/// Formats each manager as `NAME FIELD FIELD ...`, for comparison in assertions.
 pub fn spelt(managers: &[ManagerEntry]) -> Vec<String> {
     let spell = |entry: &ManagerEntry| {
         let paths: Vec<String> = entry.fields().iter().map(|path| fields::spell(path)).collect();
@@ -45,7 +45,7 @@ pub fn spelt(managers: &[ManagerEntry]) -> Vec<String> {
     managers.iter().map(spell).collect()
 }
 
-/// The server's refusal, with a cause for each `FIELD: COMPLAINT` that `message` lists.
+/// Builds an error from the API server, with a cause for each `FIELD: COMPLAINT` that `message` lists.
 pub fn refusal(code: u16, reason: &str, message: &str) -> ApiError {
     let causes = message.split("; ").filter_map(|cause| cause.split_once(": "));
     let causes: Vec<Value> = causes.map(|(field, text)| json!({"field": field, "message": text})).collect();

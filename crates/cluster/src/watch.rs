@@ -21,10 +21,12 @@ pub struct Watch {
 }
 
 impl Cluster<'_> {
-    /// The object as it is now, then its changes. Starting from its own version would fail for an old object,
-    /// whose version has left the server's window.
+    /// Watches one object: first its current state, then its changes. The watch does not start from the object's own
+    /// `resourceVersion`, because for an old object the server no longer has that version.
+    ///
+    /// Behind an operator's proxy this is [`Self::watch_all`], which reports only changes, and those of every object.
     pub async fn watch(&self, collection: Collection<'_>, name: &str) -> Result<Watch, ApiError> {
-        // An operator's cache takes a watch on one name for a read.
+        // An operator's proxy mistakes a watch on one name for a read, and answers from its cache.
         if self.owner.is_some() || self.is_behind_a_cache.get() {
             return self.watch_all(collection).await;
         }
@@ -32,13 +34,13 @@ impl Cluster<'_> {
         self.watch_with(collection, Selectors::fields(&format!("metadata.name={escaped}"))).await
     }
 
-    /// Changes from now on, without the objects that are there already, which may be very many.
+    /// Watches for future changes only. It skips the existing objects, of which there may be very many.
     pub async fn watch_all(&self, collection: Collection<'_>) -> Result<Watch, ApiError> {
         let now = self.page(collection, Selectors::NONE, 1, "").await?.version;
         self.watch_since(collection, Selectors::NONE, &now).await
     }
 
-    /// The objects that match now, then their changes.
+    /// Watches the objects that match: first their current state, then their changes.
     pub async fn watch_with(
         &self,
         collection: Collection<'_>,
@@ -60,7 +62,7 @@ impl Cluster<'_> {
 }
 
 impl Watch {
-    /// Nothing once the watch has ended, broken or expired.
+    /// Returns the next event, or `None` once the watch has ended, broken or expired.
     pub async fn next(&mut self) -> Option<ObjectEvent> {
         loop {
             let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') else {

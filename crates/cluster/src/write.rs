@@ -1,4 +1,5 @@
-//! Writes and deletions, and their dry runs. Objects go as raw JSON, so that the server sees every typo.
+//! Writes and deletions, and their dry runs. Objects are sent as raw JSON rather than as typed structs, so that a
+//! misspelt field reaches the server's validation.
 
 use std::rc::Rc;
 
@@ -14,8 +15,9 @@ use crate::object::kinds::project;
 use crate::object::{Live, Object};
 use crate::{ApiError, Collection, DeleteOptions, ResourceType};
 
-/// No stored object has this version. The server ignores it when an apply creates the object, and otherwise
-/// answers with a conflict: https://github.com/kubernetes/kubernetes/issues/106745
+/// A `resourceVersion` that no stored object has, which makes an apply create-only. The server ignores it when the
+/// apply creates the object, and otherwise answers with a conflict:
+/// https://github.com/kubernetes/kubernetes/issues/106745
 pub const NO_VERSION: &str = "1";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +47,7 @@ pub enum Validation {
 #[derive(Clone, Copy)]
 pub struct WriteRequest<'a> {
     pub collection: Collection<'a>,
-    /// Empty where the server chooses it.
+    /// The object's name. It is empty if the server chooses the name, as with `generateName`.
     pub name: &'a str,
     pub verb: Verb,
     pub body: &'a Value,
@@ -97,7 +99,7 @@ impl<'a> Writer<'a> {
 
 impl Cluster<'_> {
     pub async fn dry_run(&self, request: WriteRequest<'_>) -> Result<Stored, ApiError> {
-        // OpenShift would carry it out.
+        // OpenShift ignores `dryRun` on a ProjectRequest and would really create the Project.
         if project::is_request(request.body) {
             return Ok(Stored {
                 live: self.received(project::requested_by(request.body)),
@@ -147,7 +149,7 @@ impl Cluster<'_> {
         let mut request = collection.requests()?.delete(name, &DeleteParams::default())?;
         if is_dry_run {
             options.dry_run = Some(vec!["All".into()]);
-            // With a body, the server ignores the query. This is for whoever reads the audit log.
+            // The server ignores the query when the request has a body. We add this for readers of the audit log.
             add_parameter(&mut request, "dryRun=All")?;
         }
         *request.body_mut() = serde_json::to_vec(&options).map_err(ApiError::malformed)?;
@@ -157,7 +159,8 @@ impl Cluster<'_> {
 }
 
 impl WriteRequest<'_> {
-    /// kube builds the path and the query. The body is ours, as kube would not escape it for a YAML reader.
+    /// Builds the HTTP request. kube builds the path and the query. We serialize the body ourselves, because kube would
+    /// not escape it for the server's YAML parser.
     fn to_http(self, dry_run: bool) -> Result<Request<Vec<u8>>, ApiError> {
         let Self { collection, name, verb, .. } = self;
         let requests = if project::is_request(self.body) {
@@ -179,15 +182,15 @@ impl WriteRequest<'_> {
             Verb::StrategicPatch => requests.patch(name, &patch, &Patch::Strategic(()))?,
             Verb::MergePatch | Verb::JsonPatch => requests.patch(name, &patch, &Patch::Merge(()))?,
         };
-        // kube's own variant for a JSON patch takes only a parsed patch.
+        // kube's `Patch::Json` takes only a parsed patch, so we build a merge patch and change its content type.
         if verb == Verb::JsonPatch {
             request
                 .headers_mut()
                 .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
         }
-        // kube has this parameter for a patch, but not for a creation or a replacement.
+        // kube supports `fieldValidation` for a patch, but not for a create or a replace.
         add_parameter(&mut request, self.validation.parameter())?;
-        // The server reads an apply as YAML, which forbids or folds some characters that JSON leaves bare.
+        // The server parses an apply as YAML, which forbids or folds some characters that JSON leaves unescaped.
         let body = json::escape(&self.body.to_string(), |c| {
             matches!(c, '\x7f'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
         });
@@ -206,7 +209,7 @@ impl Validation {
     }
 }
 
-/// kube's paths for writes always end in a query, which may be empty.
+/// Appends a query parameter. kube's URIs for writes always have a `?`, even when the query is empty.
 fn add_parameter(request: &mut Request<Vec<u8>>, parameter: &str) -> Result<(), ApiError> {
     *request.uri_mut() = format!("{}&{parameter}", request.uri()).parse().map_err(ApiError::malformed)?;
     Ok(())

@@ -1,4 +1,4 @@
-//! What one attempt at a request came to: a reply, or an error with what is known about repeating it.
+//! The outcome of one attempt at a request: a reply, or an error that says whether a retry may help.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub struct Reply {
     pub code: u16,
     pub body: Value,
     pub warnings: Vec<String>,
-    /// An operator's proxy has answered from its cache.
+    /// Whether an operator's proxy answered from its cache.
     pub is_cached: bool,
 }
 
@@ -26,7 +26,7 @@ pub struct Reply {
 #[error("{error}")]
 pub struct AttemptError {
     pub error: ApiError,
-    /// Another attempt may succeed.
+    /// Whether another attempt may succeed.
     pub is_transient: bool,
     pub retry_after: Option<Duration>,
 }
@@ -72,7 +72,8 @@ impl From<kube::Error> for AttemptError {
                 Ok(ours) => *ours,
                 Err(other) => Self::permanent(ApiError::new(ErrorKind::ConnectionLost, other.to_string())),
             },
-            // kube puts an error page into a `Status` of its own making. That page may echo the request.
+            // kube wraps a non-JSON error page in a `Status` whose reason is a sentence. We leave the page's text out,
+            // because it may echo the request.
             kube::Error::Api(status) if status.reason.contains(' ') => Self::permanent(ApiError::new(
                 ErrorKind::BadGateway(Some(status.code)),
                 format!("the answer was {}, with something other than Kubernetes' JSON", status.code),
@@ -133,19 +134,20 @@ fn refusal(server: &str, status: StatusCode, json: Option<Value>, bytes: &[u8]) 
     error
 }
 
-/// Decides whether a refusal may pass, and whether a write may have been stored in spite of it.
+/// Decides whether an error is transient, and whether a write may have been stored in spite of it.
 fn classified(mut error: ApiError, status: StatusCode) -> AttemptError {
     let code = status.as_u16();
     let is_servers_fault = code == 500 && !error.message.contains("webhook");
     let is_from_etcd = ["etcdserver:", "rpc error:"].iter().any(|words| error.message.contains(words));
-    // Any other 500 is the answer to a bad field or comes from a webhook, and would come again.
+    // After a timeout or an etcd error, the write may still complete. Any other 500 is caused by a bad field or a
+    // webhook, and a retry would get it again.
     if code == 504 || is_servers_fault && (is_from_etcd || error.has_reason("ServerTimeout")) {
         error.write = WriteState::InFlight;
     }
     let is_transient = matches!(code, 429 | 502 | 503)
         || error.is_from_starting_server()
         || error.may_be_stored() && !status.is_success();
-    // Something in front of the API server may say this after the write went through.
+    // A proxy in front of the API server may give these answers after the write has been stored.
     if !error.may_be_stored() && (code == 503 || is_servers_fault && error.has_reason("InternalError")) {
         error.write = WriteState::AnswerLost;
     }
@@ -157,7 +159,7 @@ fn seconds(header: &HeaderValue) -> Option<Duration> {
     Some(Duration::from_secs(seconds.into()))
 }
 
-/// The text of a header such as `299 - "text"`.
+/// Extracts the text from a `Warning` header, which has the form `299 - "text"`.
 fn warning_text(header: &HeaderValue) -> Option<String> {
     let header = String::from_utf8_lossy(header.as_bytes());
     let quoted = header.strip_prefix("299 ")?.split_once('"')?.1.strip_suffix('"')?;

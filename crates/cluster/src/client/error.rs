@@ -1,36 +1,37 @@
-//! A failed request, and the server's complaint put into a sentence.
+//! The error of a failed request, and the code that turns the API server's message into a readable one.
 
 use std::sync::LazyLock;
 
 use kube::core::Status;
 use regex::Regex;
 
-/// What became of a write that did not succeed, from the most certain to the least.
+/// What is known about a write that failed. The variants are ordered from the most certain to the least.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum WriteState {
     NotStored,
-    /// The exchange is over, but its answer was lost. Reading the object settles it.
+    /// The request is over, but its answer was lost. Reading the object shows whether the write was stored.
     AnswerLost,
-    /// The server may be working on it still.
+    /// The server may still be working on the write.
     InFlight,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ErrorKind {
-    /// The API server's own answer. `resource` is the plural that it is about, which need not be the request's.
+    /// A `Status` from the API server itself. `resource` is the plural name of the resource that the error is about,
+    /// which may differ from the one in the request.
     Status {
         code: u16,
         reason: String,
         resource: String,
     },
-    /// An answer that is not Kubernetes', with its HTTP status.
+    /// An answer that is not valid for the Kubernetes API, such as a proxy's error page, with its HTTP status if known.
     BadGateway(Option<u16>),
     Timeout,
     Unreachable,
     ConnectionLost,
-    /// The answer is larger than we read.
+    /// The answer exceeds our size limit.
     TooLarge,
-    /// New credentials could not be had.
+    /// The credentials could not be renewed.
     Unauthorized,
     /// The request could not be formed.
     BadRequest,
@@ -61,7 +62,7 @@ impl FieldCause {
 #[error("{message}")]
 pub struct ApiError {
     pub kind: ErrorKind,
-    /// May quote Secret values, until it has passed through `report`.
+    /// The message may quote Secret values, so it must be masked before it is shown.
     pub message: String,
     pub causes: Vec<FieldCause>,
     pub write: WriteState,
@@ -76,7 +77,7 @@ impl ApiError {
         Self::new(ErrorKind::BadRequest, format!("the request cannot be formed: {cause}"))
     }
 
-    /// For an answer that is no `Status`.
+    /// Builds the error for an answer that has no `Status` body.
     pub fn from_code(code: u16, message: &str) -> Self {
         Self::from_status(code, &Status::failure(message, ""))
     }
@@ -100,7 +101,7 @@ impl ApiError {
             causes.iter().map(spell).collect::<Vec<_>>().join("; ")
         };
         let reason = match status.reason.as_str() {
-            // The server calls a field that breaks the schema its own internal error.
+            // The server reports a field that breaks the schema as a 500 without a reason.
             "" if code == 500 && !causes.is_empty() => "Invalid",
             "" => http::StatusCode::from_u16(code)
                 .ok()
@@ -122,7 +123,7 @@ impl ApiError {
         }
     }
 
-    /// As results spell it.
+    /// The reason in the form that a module's result reports, such as `NotFound` or `Timeout`.
     pub fn reason(&self) -> &str {
         match &self.kind {
             ErrorKind::Status { reason, .. } => reason,
@@ -153,7 +154,7 @@ impl ApiError {
         self.is(404) && self.has_reason("NotFound")
     }
 
-    /// Whether the request makes no sense, by our own check or by the server's.
+    /// Whether the request is malformed, according to our own check or to the server.
     pub fn is_bad_request(&self) -> bool {
         self.is(400) || self.kind == ErrorKind::BadRequest
     }
@@ -162,17 +163,17 @@ impl ApiError {
         self.write > WriteState::NotStored
     }
 
-    /// The fields that were complained of.
+    /// The fields that the server complained about.
     pub fn fields(&self) -> Vec<&str> {
         self.causes.iter().map(|cause| cause.field.as_str()).collect()
     }
 
-    /// Whether the user lacks a right, as opposed to an admission rule saying no.
+    /// Whether the user lacks the RBAC permission for `verb`, as opposed to an admission rule denying the request.
     pub fn lacks_right(&self, verb: &str) -> bool {
         self.is(403) && self.message.contains(&format!("cannot {verb} resource"))
     }
 
-    /// Whether the request never got the API server's judgement.
+    /// Whether the API server was unreachable, overloaded or too slow, and so neither accepted nor refused the request.
     pub fn is_outage(&self) -> bool {
         match self.kind {
             ErrorKind::Status { code, .. } => matches!(code, 429 | 503 | 504),
@@ -181,7 +182,7 @@ impl ApiError {
         }
     }
 
-    /// For a moment after its start, the server refuses what it has not read in yet.
+    /// Whether the server has only just started. For a moment it refuses requests that need data it has not loaded yet.
     pub fn is_from_starting_server(&self) -> bool {
         self.is(500) && self.message.contains("failed to allocate a serviceIP")
             || self.is(403) && self.message.contains("not yet ready to handle request")
@@ -191,7 +192,7 @@ impl ApiError {
         self.is_not_found() && self.is_about("namespaces")
     }
 
-    /// Whether another schema or set of versions might have led to another answer.
+    /// Whether the request might have succeeded with a different schema or different served versions of its kind.
     pub fn breaks_schema(&self) -> bool {
         !self.may_be_stored() && (!self.causes.is_empty() && !self.is(409) || self.is(422) || self.is(404))
     }
@@ -217,7 +218,7 @@ static WRONG_TYPE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// Complaints that the server gives only as prose: those of server-side apply and of decoding.
+/// Parses the field errors that the server gives only as message text: those from server-side apply and from decoding.
 fn schema_causes(message: &str) -> Vec<FieldCause> {
     if let Some((_, list)) = message.rsplit_once("strict decoding error: ") {
         let fields = list.split("unknown field \"").skip(1).filter_map(|rest| rest.split_once('"'));
@@ -244,7 +245,7 @@ fn schema_causes(message: &str) -> Vec<FieldCause> {
         let complaint = match (complaint.split_once(", got "), complaint) {
             (_, "field not declared in schema") => return Some(FieldCause::unknown_field(field)),
             (Some(("expected string", _)), _) => MUST_BE_STRING.into(),
-            // What it got is a Go dump of the value.
+            // The part after "got" is a Go dump of the value, so leave it out.
             (Some((expected, _)), _) => format!("has the wrong type: {expected}"),
             _ if complaint.starts_with("duplicate entries") => {
                 format!("{complaint}. Remove the repeated entry, or set apply: false to patch instead")
@@ -256,7 +257,8 @@ fn schema_causes(message: &str) -> Vec<FieldCause> {
     list.lines().filter_map(cause).collect()
 }
 
-/// Drops a dump of a whole structure from a complaint.
+/// Shortens a message from the server: removes the dump of a whole structure after "Invalid value:", or keeps only the
+/// first line of any other message.
 fn shortened(message: &str) -> String {
     static DUMP: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?s)Invalid value: (?:"?(?:\{|\[|map\[)|[\w.*\[\] ]+[{(]).*[}\])]"?: "#)

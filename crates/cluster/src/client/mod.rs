@@ -1,4 +1,4 @@
-//! The handle through which one task reads one cluster.
+//! [`Cluster`], the handle through which one task reads one cluster, and the retrying client behind it.
 
 pub mod attempt;
 pub mod error;
@@ -31,18 +31,18 @@ use crate::object::kinds::secret_values;
 use crate::transport::Network;
 use crate::{Connection, operator};
 
-/// Reads, watches and dry-runs. Writing takes the [`super::Writer`] that it came from.
+/// A handle for reads, watches and dry runs. It cannot change the cluster: that takes a [`super::Writer`].
 pub struct Cluster<'a> {
     pub(crate) client: RetryingClient<'a>,
     pub(crate) catalog: Catalog,
     slot: Option<Slot>,
-    /// Inside an operator, the uid of the custom resource that is to own what we create.
+    /// When we run in an operator, the uid of the custom resource that should own the objects we create.
     pub(crate) owner: Option<String>,
-    /// A read has been answered by a proxy's cache.
+    /// Whether a proxy has answered any read from its cache.
     pub(crate) is_behind_a_cache: Cell<bool>,
 }
 
-/// What it takes to reach a cluster.
+/// Everything that is needed to connect to a cluster.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
     pub connection: &'a Connection,
@@ -80,20 +80,22 @@ impl<'a> Cluster<'a> {
         &self.client.sessions.login
     }
 
-    /// What this call has learnt that the task's next item can use.
+    /// The discovered kinds and issued credentials, for the next item of the task's loop. Returns `None` if there is no
+    /// cache or nothing new.
     pub fn cache_entry(&self) -> Option<CacheEntry> {
         let issued = self.client.sessions.latest().issued.clone();
         self.slot.as_ref()?.seal(&Cached { kinds: self.catalog.to_remember(), issued })
     }
 
-    /// Every object from the server passes through here, so that its Secret values are known before any message.
+    /// Wraps an object from the server in a [`Live`], and registers its Secret values for masking before any message
+    /// can quote them.
     pub fn received(&self, object: Value) -> Rc<Live> {
         let live = Live::new(object);
         self.learn_secrets(&live.object);
         Rc::new(live)
     }
 
-    /// Has the values of a Secret masked from now on.
+    /// Registers the Secret values in `object`, so that later output masks them.
     pub fn learn_secrets(&self, object: &Value) {
         secret_values::learn(self.login().secrets, object);
     }

@@ -1,6 +1,6 @@
 //! The request log for bug reports. `K8S_TEMPLATE_LOG` names a file, which gets one line for each attempt.
 //!
-//! A line never has a body, a header or the server's address. Of the query it has only a few harmless parameters,
+//! A line never contains a body, a header or the server's address. It shows only a few harmless query parameters,
 //! because others hold selectors or the arguments of a command.
 
 use std::fs::File;
@@ -20,7 +20,7 @@ const SHOWN_PARAMETERS: [&str; 3] = ["dryRun=", "limit=", "watch="];
 #[derive(Clone, Default)]
 pub struct RequestLog(Option<Arc<File>>);
 
-/// A line that is written when it is dropped, so that a request which is given up gets one too.
+/// One line of the log. It is written on drop, so that a cancelled request is logged too.
 pub struct Line {
     log: RequestLog,
     request: String,
@@ -56,7 +56,8 @@ impl Drop for Line {
         let Self { request, sent: (time, start), outcome, .. } = self;
         let process = std::process::id();
         let line = format!("{time:.3} [{process}] {request} {outcome} {} ms\n", start.elapsed().as_millis());
-        // A single write keeps the lines of several processes whole. A full disk must not stop a rollout halfway.
+        // One write call keeps lines from several processes from mixing. Errors are ignored, because a full disk must
+        // not stop a rollout halfway.
         let _ = file.write_all(line.as_bytes());
     }
 }

@@ -15,7 +15,7 @@ use super::error::{ApiError, WriteState};
 use super::session::{Session, Sessions};
 use crate::transport;
 
-/// How long a server that has never answered gets, so that a wrong address fails soon.
+/// How long we retry a server that has never answered. It is short, so that a wrong address fails quickly.
 const FIRST_CONTACT: Duration = Duration::from_secs(1);
 
 /// When a request may be repeated.
@@ -23,11 +23,12 @@ const FIRST_CONTACT: Duration = Duration::from_secs(1);
 pub enum Retry {
     /// A read or a dry run, which has no effect.
     Freely,
-    /// A write that does the same however often it is sent.
+    /// A write that has the same effect however often it is sent.
     Idempotent,
     /// A write that must not happen twice.
     OnlyIfNotDone,
-    /// A read to which 503 is a useful answer, such as the discovery of an aggregated API.
+    /// A read for which 503 is a useful answer, such as the discovery of an aggregated API. A 503 without `Retry-After`
+    /// is retried only briefly.
     Briefly,
 }
 
@@ -51,7 +52,8 @@ impl<'a> RetryingClient<'a> {
         transport::printable(&self.sessions.login.settings.server)
     }
 
-    /// The error's `write` sums up all attempts: it says whether any of them may have been stored.
+    /// Sends the request, and retries it as `retry` allows. On failure, the error's `write` covers all attempts: it
+    /// says whether any of them may have been stored.
     pub async fn call(&self, request: Request<Vec<u8>>, retry: Retry) -> Result<Reply, ApiError> {
         let mut write = WriteState::NotStored;
         let result = self.repeat(&self.with_headers(request), retry, &mut write).await;
@@ -88,7 +90,8 @@ impl<'a> RetryingClient<'a> {
         let deadline = start + timeout;
         let mut backoff = Backoff::until(deadline);
         let mut may_renew = self.sessions.can_renew();
-        // A stalled read gets a second attempt. A write gets all the time at once, as webhooks can be slow.
+        // A read's first attempt gets a third of the time, so that a stalled one can be retried. A write gets all of
+        // the time at once, because webhooks can be slow.
         let mut attempt_time = if retry.is_write() { timeout } else { timeout / 3 };
         loop {
             let session = self.sessions.unexpired().await?;

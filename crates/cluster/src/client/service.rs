@@ -16,7 +16,7 @@ use crate::transport::{ResponseBody, Transport};
 
 const MOST_REDIRECTS: usize = 10;
 
-/// One API server, as one user reaches it.
+/// The address of one API server, with one user's credentials and the transport that reaches it.
 pub struct Endpoint {
     pub server: Url,
     /// The headers that authenticate and impersonate.
@@ -26,7 +26,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// The client's errors are `kube::Error::Service`, with an [`AttemptError`] inside.
+    /// Wraps the endpoint in a `kube::Client`. Errors from this service come out of the client as
+    /// `kube::Error::Service`, with an [`AttemptError`] inside.
     pub fn into_client(self, default_namespace: &str) -> kube::Client {
         let endpoint = Arc::new(self);
         let service = tower::service_fn(move |request| endpoint.clone().serve(request));
@@ -45,7 +46,8 @@ impl Endpoint {
         response
     }
 
-    /// A redirect to another origin is refused, since that would get the credentials.
+    /// Sends the request and follows redirects. It refuses a redirect to another origin, because that origin would
+    /// receive the credentials.
     async fn follow_redirects(
         &self,
         mut request: Request<Bytes>,
@@ -71,7 +73,8 @@ impl Endpoint {
     }
 }
 
-/// `None` also for a redirect that would turn a write into a GET.
+/// The URL that the response redirects to. Returns `None` if it is not a redirect, or if following it would turn a
+/// write into a GET.
 fn redirect_target(url: &str, method: &Method, response: &Response<ResponseBody>) -> Option<Url> {
     let code = response.status().as_u16();
     let keeps_method = matches!(code, 307 | 308) || matches!(code, 301..=303) && method == Method::GET;

@@ -21,13 +21,14 @@ use crate::transport::{Network, Tls};
 
 pub struct Session {
     pub client: kube::Client,
-    /// What an exec plugin or OIDC provider gave.
+    /// The credentials that an exec plugin or OIDC provider issued, if any.
     pub issued: Option<Value>,
-    /// `None` also if it had passed when it was issued. A wrong clock must not run the plugin for every request.
+    /// When the credentials expire. It is `None` if they had already expired when they were issued, so that a wrong
+    /// clock does not make us run the plugin for every request.
     expiry: Option<Timestamp>,
 }
 
-/// What it takes to open a session.
+/// Everything that is needed to open a session.
 pub struct Login<'a> {
     pub settings: ConnectionSettings,
     pub secrets: &'a Secrets,
@@ -64,7 +65,7 @@ impl Login<'_> {
 pub struct Sessions<'a> {
     pub login: Login<'a>,
     current: RefCell<Rc<Session>>,
-    /// Held during a renewal, so that many refusals at once run the plugin only once.
+    /// This lock is held during a renewal, so that many concurrent 401s run the credential plugin only once.
     renewal: tokio::sync::Mutex<()>,
 }
 
@@ -74,7 +75,7 @@ impl<'a> Sessions<'a> {
         Ok(Self { login, current, renewal: Default::default() })
     }
 
-    /// The session as it is, even if it has expired.
+    /// Returns the current session, even if it has expired.
     pub fn latest(&self) -> Rc<Session> {
         self.current.borrow().clone()
     }
@@ -91,7 +92,7 @@ impl<'a> Sessions<'a> {
         credentials::can_refresh(&self.login.settings)
     }
 
-    /// Does nothing if another request has replaced `refused` already.
+    /// Opens a session with new credentials, unless another request has already replaced `refused`.
     pub async fn renew(&self, refused: &Rc<Session>) -> Result<(), ApiError> {
         let _one_at_a_time = self.renewal.lock().await;
         if Rc::ptr_eq(refused, &self.latest()) {

@@ -23,7 +23,8 @@ pub struct Connection {
     pub impersonate_user: Option<String>,
     pub impersonate_groups: Option<Vec<String>>,
     pub request_timeout: u64,
-    /// Then, as in kubectl, any kubeconfig beats the account of the Pod that it runs in.
+    /// Whether we run as a command-line tool. If so, as in kubectl, any kubeconfig takes precedence over the service
+    /// account of the Pod that we run in.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_command_line: bool,
 }

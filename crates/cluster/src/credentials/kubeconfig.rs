@@ -25,24 +25,24 @@ const FILE_REFERENCES: [&str; 6] = [
 
 pub const DEFAULT: &str = "~/.kube/config";
 
-/// What one context selects.
+/// The cluster, user and namespace that one kubeconfig context selects.
 #[derive(Default)]
 pub struct Selection {
     pub cluster: Cluster,
     pub user: AuthInfo,
     pub user_name: String,
     pub namespace: Option<String>,
-    /// The files that it came from.
+    /// The kubeconfig files that were read.
     pub files: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
-/// Whether this is a kubeconfig's text, and so must never be shown as a path.
+/// Whether `text` is the content of a kubeconfig rather than a path. Content must never be shown in a message.
 pub fn is_content(text: &str) -> bool {
     text.contains('\n') || text.starts_with('{')
 }
 
-/// The `kubeconfig` option as a list of single paths and mappings.
+/// Splits the `kubeconfig` option into single kubeconfigs: paths, inline text and mappings.
 pub fn parts(option: &Value) -> Vec<Value> {
     match option {
         Value::Array(items) => items.iter().flat_map(parts).collect(),
@@ -53,7 +53,7 @@ pub fn parts(option: &Value) -> Vec<Value> {
     }
 }
 
-/// Parses one kubeconfig, anchoring its relative paths at the folder of `path`.
+/// Parses one kubeconfig, and resolves its relative paths against the folder of `path`.
 pub fn parse(text: &str, path: &Path) -> Result<Value> {
     let stream = yaml::read(text)
         .map_err(|error| anyhow!("the kubeconfig {} is not YAML: {error}", path.display()))?;
@@ -69,7 +69,7 @@ pub fn parse(text: &str, path: &Path) -> Result<Value> {
     Ok(config)
 }
 
-/// Kubeconfigs, each with its name for messages. The first to define something wins, as in kubectl.
+/// Several kubeconfigs, each with its name for messages. The first to define an entry wins, as in kubectl.
 struct Merged(Vec<(String, Value)>);
 
 impl Merged {
@@ -80,7 +80,8 @@ impl Merged {
             .flat_map(move |(file, config)| config.items(&list).iter().map(move |entry| (file, entry)))
     }
 
-    /// Only what is selected is checked, so that an odd entry for another cluster does no harm.
+    /// Deserializes the context, cluster or user with this name. Other entries are not checked, so that an invalid
+    /// entry for another cluster does no harm.
     fn entry<T: DeserializeOwned>(&self, what: &str, name: &str) -> Result<T> {
         let Some((file, entry)) = self.entries(what).find(|(_, entry)| entry["name"] == name) else {
             let names: Vec<&str> = self.entries(what).map(|(_, entry)| entry.text("/name")).collect();
@@ -100,7 +101,7 @@ impl Merged {
     }
 }
 
-/// To kubectl, null and the empty string mean "not set".
+/// Removes nulls and empty strings, which kubectl treats as "not set".
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Object(map) => {
@@ -115,7 +116,7 @@ fn drop_unset(value: &mut Value) {
     }
 }
 
-/// Also returns the files that were read, and those that do not exist.
+/// Loads the kubeconfigs in `option`. It also returns the files that were read, and those that do not exist.
 fn load(option: &Value, environment: &Environment) -> Result<(Merged, Vec<PathBuf>, Vec<String>)> {
     let (mut configs, mut files, mut missing) = (Vec::new(), Vec::new(), Vec::new());
     for part in parts(option) {
@@ -167,7 +168,7 @@ pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Envir
     let missing = missing.iter().filter(|_| option.is_some());
     let missing = missing.map(|file| format!("The kubeconfig {file} does not exist, and is passed over."));
     let context: Value = merged.entry("context", name)?;
-    // The options may bring the credentials.
+    // A missing user is only a warning, because the module's options may supply the credentials.
     let user_name = context.text("/user");
     let user = Some(user_name).filter(|name| merged.entries("user").any(|(_, entry)| entry["name"] == *name));
     let no_user = (user.is_none() && !user_name.is_empty())

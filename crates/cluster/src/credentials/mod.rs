@@ -31,12 +31,12 @@ pub struct Credentials {
     pub issued: Option<Value>,
 }
 
-/// What is known of the credentials before these.
+/// The credentials that we had before, if any.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Earlier<'a> {
     None,
     Issued(&'a Value),
-    /// The server has just refused them, or they have run out.
+    /// The server has just refused the credentials, or they have expired.
     Spent(Option<&'a Value>),
 }
 
@@ -44,20 +44,21 @@ pub fn expiry(issued: &Value) -> Option<Timestamp> {
     issued.text("/expirationTimestamp").parse().ok()
 }
 
-/// A certificate that runs out fails the handshake, and no refusal would make us renew it. Hence the margin.
+/// Whether issued credentials are valid for at least ten more seconds. The margin is needed because an expired
+/// certificate fails the TLS handshake, so no 401 would trigger a renewal.
 fn is_still_good(issued: &Value, now: Timestamp) -> bool {
     const MARGIN: Duration = Duration::from_secs(10);
     let expiry = issued.text("/expirationTimestamp");
     expiry.is_empty() || expiry.parse::<Timestamp>().is_ok_and(|expiry| expiry > now + MARGIN)
 }
 
-/// Whether asking again can give other credentials.
+/// Whether the credentials come from a source that may give new ones when asked again.
 pub fn can_refresh(settings: &ConnectionSettings) -> bool {
     let user = &settings.selection.user;
     user.exec.is_some() || user.token_file.is_some() || user.auth_provider.is_some()
 }
 
-/// The chain and key that the kubeconfig or the options give.
+/// The client certificate chain and key from the kubeconfig or the options, as opposed to those from a plugin.
 fn own_certificate(user: &AuthInfo) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
     let chain = pem(
         "client certificate",
@@ -87,7 +88,7 @@ pub async fn obtain(
             Some(read.or_else(|error| given.ok_or(error))?)
         }
         _ if given.is_some() => given,
-        // As in client-go, any other credential beats a plugin.
+        // As in client-go, any other credential takes precedence over an exec plugin.
         (_, Some(_), _) if identity.is_some() || user.password.is_some() => None,
         (_, Some(exec), _) => {
             let status: &Value = issued.insert(match earlier {
@@ -177,7 +178,8 @@ async fn run_plugin(exec: &ExecConfig, settings: &ConnectionSettings, timeout: D
     let mut command = settings.environment.command(&program);
     command.args(exec.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", info.to_string());
     command.envs(variables(exec));
-    // So that what it starts can be ended with it. On a terminal it may have to ask for a code, which takes ours.
+    // In its own process group, the plugin can be killed together with its children. On a terminal it stays in our
+    // group, because it may need to prompt for a code.
     if !std::io::stdin().is_terminal() {
         command.process_group(0);
     }
@@ -191,7 +193,7 @@ async fn run_plugin(exec: &ExecConfig, settings: &ConnectionSettings, timeout: D
     let output = output?.with_context(|| format!("the credential plugin {program} cannot be run{hint}"))?;
     if !output.status.success() {
         let mut said = String::from_utf8_lossy(&output.stderr).trim().chars().take(600).collect::<String>();
-        // Its variables are often keys, and it may have echoed them.
+        // The plugin's environment variables often hold keys, and it may have printed them.
         for value in variables(exec).map(|(_, value)| value).filter(|value| value.len() > 7) {
             said = said.replace(value, "***");
         }

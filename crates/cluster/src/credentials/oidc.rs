@@ -1,6 +1,7 @@
-//! kubectl's `oidc` auth provider: an ID token, refreshed when it has run out.
+//! kubectl's `oidc` auth provider: an ID token that is refreshed when it has expired.
 //!
-//! A provider may take each refresh token only once. So new tokens are saved, and forks take turns.
+//! A provider may accept each refresh token only once. So new tokens are saved to the kubeconfig, and Ansible's forks
+//! take a lock to refresh one at a time.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -21,7 +22,7 @@ use crate::transport::{Client, Proxy, Tls, Transport};
 
 type Config = HashMap<String, String>;
 
-/// As a kubeconfig has them, and as a provider does.
+/// The name of each token in a kubeconfig, and its name in the provider's response.
 const TOKENS: [(&str, &str); 2] = [("id-token", "id_token"), ("refresh-token", "refresh_token")];
 
 fn is_current(token: &str) -> bool {
@@ -33,7 +34,7 @@ fn is_current(token: &str) -> bool {
     !token.is_empty() && expiry().is_none_or(|expiry| expiry > now + 10)
 }
 
-/// Has at least an `id-token`.
+/// Returns current tokens, refreshing them if necessary. The result always has an `id-token`.
 pub async fn tokens(config: &Config, settings: &ConnectionSettings, earlier: Earlier<'_>) -> Result<Value> {
     let configured = json!(config);
     let mut known = match earlier {
@@ -61,19 +62,20 @@ pub async fn tokens(config: &Config, settings: &ConnectionSettings, earlier: Ear
     }
     match (home.zip(saved), settings.persists_tokens) {
         (Some((file, old)), Some(true)) => save(file, &old, &known)?,
-        // A mounted file cannot be written, and this task can do without.
+        // Unless `persist_config` is set, a failure to save is ignored. A mounted file may be read-only, and this task
+        // already has its token.
         (Some((file, old)), None) => drop(save(file, &old, &known)),
         _ => {}
     }
     Ok(known)
 }
 
-/// Of the folder, since saving replaces the file.
+/// Locks the kubeconfig's folder. A lock on the file would not work, because saving replaces the file.
 fn lock(folder: &Path) -> Option<File> {
     File::open(folder).ok().filter(|folder| folder.lock().is_ok())
 }
 
-/// The provider's settings as the file has them now.
+/// Reads the user's auth provider settings from the file again, since another fork may have changed them.
 fn saved_in(file: &Path, settings: &ConnectionSettings) -> Option<Value> {
     let config = kubeconfig::parse(&text::read_text(file).ok()?, &std::path::absolute(file).ok()?).ok()?;
     let user = config.items("/users").iter().find(|user| user["name"] == *settings.selection.user_name)?;
@@ -82,7 +84,7 @@ fn saved_in(file: &Path, settings: &ConnectionSettings) -> Option<Value> {
     Some(saved.into())
 }
 
-/// Swaps the tokens in the kubeconfig's text, so that all else stays as its owner wrote it.
+/// Replaces the tokens in the kubeconfig's text, so that everything else stays as its owner wrote it.
 fn save(file: &Path, old: &Value, new: &Value) -> Result<()> {
     let swaps = TOKENS.iter().filter_map(|(key, _)| old[key].as_str().zip(new[key].as_str()));
     let text = swaps.fold(text::read_text(file)?, |text, (old, new)| text.replace(old, new));
@@ -125,7 +127,7 @@ async fn refresh(config: &Config, refresh_token: &str, settings: &ConnectionSett
         let grant = [("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
         Serializer::new(String::new()).extend_pairs(grant).extend_pairs(client).finish()
     };
-    // As Go's oauth2 does: a provider may take the secret in only one of the two places.
+    // A provider may accept the client secret only in the header or only in the form. Like Go's oauth2, we try both.
     let answer = match setting("client-secret") {
         None => ask(post(), form(&[("client_id", id)])).await?,
         Some(secret) => {

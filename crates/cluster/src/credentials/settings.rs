@@ -21,12 +21,12 @@ const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 pub struct ConnectionSettings {
     pub server: Url,
     pub selection: Selection,
-    /// Without the client certificate, which is a credential.
+    /// The TLS settings without the client certificate, which is added with the other credentials.
     pub tls: Tls,
     pub proxy: Option<Proxy>,
     pub headers: HeaderMap,
     pub wants_compression: bool,
-    /// Unless it is set, tokens are saved where that is possible.
+    /// The option `persist_config`. If it is `None`, refreshed OIDC tokens are saved where that is possible.
     pub persists_tokens: Option<bool>,
     pub environment: Environment,
 }
@@ -112,7 +112,7 @@ fn base(options: &Connection, environment: &Environment) -> Result<Selection> {
     Ok(own)
 }
 
-/// Single options beat what the kubeconfig says.
+/// Overrides the kubeconfig's settings with the individual options that are set.
 fn override_with(selection: &mut Selection, options: &Connection, environment: &Environment) {
     let Selection { cluster, user, .. } = selection;
     let path = |option: &Option<String>| {
@@ -135,7 +135,7 @@ fn override_with(selection: &mut Selection, options: &Connection, environment: &
         (user.token, user.token_file, user.exec, user.auth_provider) =
             (Some(token.as_str().into()), None, None, None);
     }
-    // A token beats them, wherever it comes from.
+    // A token still takes precedence over the user name and password, wherever the token comes from.
     if let Some((name, password)) = options.username.clone().zip(options.password.clone()) {
         (user.username, user.password) = (Some(name), Some(password.into()));
     }
@@ -145,7 +145,7 @@ fn override_with(selection: &mut Selection, options: &Connection, environment: &
     }
 }
 
-/// PEM that a kubeconfig holds in base64, or names as a file.
+/// Loads PEM that a kubeconfig gives either as base64 `data` or as a `file`. `what` names it in errors.
 pub fn pem(what: &str, data: Option<&str>, file: Option<&str>) -> Result<Option<Vec<u8>>> {
     match (data.filter(|data| !data.is_empty()), file.filter(|file| !file.is_empty())) {
         (Some(data), _) => {
@@ -165,7 +165,8 @@ pub fn pem(what: &str, data: Option<&str>, file: Option<&str>) -> Result<Option<
 impl ConnectionSettings {
     pub fn new(options: &Connection, environment: &Environment, secrets: &Secrets) -> Result<Self> {
         let options = with_variables(options.clone(), environment);
-        // Whatever happens to them later, such as a key that is taken for a path, they must not show.
+        // Register the credentials for masking first, so that no later error shows them. That includes a client key
+        // whose content was given in place of its path.
         let given = [&options.api_key, &options.password].into_iter().flatten();
         let misplaced = options.client_key.iter().filter(|path| text::is_content(path));
         given.chain(misplaced).for_each(|credential| secrets.learn_credential(credential));
@@ -180,7 +181,7 @@ impl ConnectionSettings {
         let server = Url::parse(&format!("{scheme}{server}")).context("the server's address is not a URL")?;
         let mut proxy = match cluster.proxy_url.as_deref().filter(|proxy| !proxy.is_empty()) {
             Some(proxy) => {
-                // kubectl applies no NO_PROXY to a kubeconfig's own proxy.
+                // kubectl does not apply NO_PROXY to a kubeconfig's `proxy-url`, so we apply it only to the option.
                 let inherited = options.proxy.as_ref().and_then(|_| environment.in_either_case("no_proxy"));
                 Proxy::unless_excluded(proxy, &server, options.no_proxy.clone().or(inherited).as_deref())?
             }
@@ -227,7 +228,8 @@ impl ConnectionSettings {
         })
     }
 
-    /// Where two are equal, they lead to the same server, and their credential plugin gives the same user.
+    /// The key for the session cache. Settings with the same identity lead to the same server, and their credential
+    /// plugin returns the same user.
     pub fn identity(&self) -> String {
         let Selection { cluster, user, .. } = &self.selection;
         let mut parts = serde_json::json!([cluster, user.exec, user.auth_provider, self.environment]);

@@ -1,4 +1,4 @@
-//! The whole discovery in one answer, turned into the documents that each path would give.
+//! Converts an aggregated discovery response into the documents that `/apis` and each group version would return.
 //!
 //! https://kubernetes.io/docs/concepts/overview/kubernetes-api/#aggregated-discovery
 
@@ -12,13 +12,14 @@ use serde_json::{Value, json};
 use crate::object::Object;
 
 pub struct Unfolded {
-    /// What `/apis` gives.
+    /// The `APIGroupList` that a plain request for `/apis` returns.
     pub groups: Value,
-    /// By API version. One whose own server has not answered lately is left out, and has to be asked.
+    /// The `APIResourceList` of each API version. A version that the server marks as stale is left out, and must be
+    /// requested separately.
     pub resources: Vec<(String, Value)>,
 }
 
-/// `answer` is to `/apis`, in either form.
+/// Splits up the response to `/apis`. If it is a plain list of groups, it is returned unchanged with no resources.
 pub fn unfold(answer: Value) -> Unfolded {
     let aggregated = match APIGroupDiscoveryList::deserialize(&answer) {
         Ok(aggregated) if answer.kind() == "APIGroupDiscoveryList" => aggregated,
@@ -51,7 +52,7 @@ pub fn unfold(answer: Value) -> Unfolded {
     Unfolded { groups: json!(APIGroupList { groups }), resources }
 }
 
-/// The entries that a group version's own document has for one resource.
+/// Converts one resource into `APIResourceList` entries: one for itself, and one for each subresource.
 fn with_subresources(resource: APIResourceDiscovery) -> Vec<APIResource> {
     let kind_in = |response: Option<GroupVersionKind>| response.and_then(|it| it.kind).unwrap_or_default();
     let plural = resource.resource.unwrap_or_default();

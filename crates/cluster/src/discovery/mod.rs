@@ -1,7 +1,7 @@
 //! Finds out how the server serves a kind.
 //!
-//! Only the group versions that the task names are asked for. That is one round trip, works on every server,
-//! and a dead aggregated API affects nothing but its own kinds.
+//! We normally request only the group versions that the task names. That takes one round trip and works on every
+//! server, and an aggregated API that is down affects only its own kinds.
 
 pub mod aggregated;
 pub mod resource_type;
@@ -30,7 +30,7 @@ use crate::object::identity::{group_of, is_built_in};
 pub enum Lookup {
     Found(Rc<ResourceType>),
     Unknown,
-    /// The server knows the API, but what serves it does not answer.
+    /// The API is registered, but the aggregated API server behind it does not answer.
     Unavailable(ApiError),
 }
 
@@ -41,7 +41,8 @@ pub struct Catalog {
     served: RefCell<BTreeMap<String, Served>>,
     /// Every group version but the core one, each group's preferred version first.
     versions: tokio::sync::OnceCell<Vec<String>>,
-    /// What an earlier item of the task has found. That an extension's kind is missing there proves nothing.
+    /// The kinds that an earlier item of the task's loop discovered. If a kind outside the built-in groups is missing
+    /// here, it may have been installed since.
     remembered: RefCell<Kinds>,
     has_seen_everything: Cell<bool>,
     has_changed_extensions: Cell<bool>,
@@ -52,7 +53,7 @@ impl Catalog {
         Self { remembered: RefCell::new(kinds), ..Self::default() }
     }
 
-    /// For when an API turns out to be gone.
+    /// Drops the kinds from the session cache. It is called when an API turns out to be gone.
     pub fn distrust_cache(&self) {
         self.remembered.take();
     }
@@ -72,7 +73,8 @@ impl Catalog {
         }
     }
 
-    /// What a later process may rely on.
+    /// The kinds to store in the session cache. If we have written a CRD or an APIService, only built-in kinds are
+    /// kept.
     pub fn to_remember(&self) -> Kinds {
         let mut kinds = self.remembered.borrow().clone();
         for (api_version, served) in self.served.borrow().iter() {
@@ -134,7 +136,7 @@ impl Cluster<'_> {
         served
     }
 
-    /// Asks for several group versions at once, so that later lookups cost nothing.
+    /// Fetches the discovery documents of several group versions concurrently, so that later lookups need no request.
     pub async fn discover(&self, api_versions: impl IntoIterator<Item = &str>) {
         let is_new = |api_version: &&str| !self.catalog.remembered.borrow().served.contains_key(*api_version);
         join_all(api_versions.into_iter().filter(is_new).map(|api_version| self.served(api_version))).await;
@@ -145,7 +147,7 @@ impl Cluster<'_> {
         self.catalog.remembered.borrow_mut().served.remove(api_version);
     }
 
-    /// `name` is a kind, or its plural, singular or short name.
+    /// Finds a kind in one API version. `name` is the kind, or its plural, singular or short name.
     pub async fn lookup(&self, api_version: &str, name: &str) -> Result<Lookup, ApiError> {
         if let Some(recalled) = self.catalog.recall(api_version, name) {
             return Ok(recalled);
@@ -167,7 +169,7 @@ impl Cluster<'_> {
         self.catalog.versions.get_or_try_init(fetch).await
     }
 
-    /// A kind in whichever version of its group the server prefers.
+    /// Finds a kind in the most preferred version of its group that serves it.
     pub async fn lookup_in_group(&self, group: &str, kind: &str) -> Result<Lookup, ApiError> {
         if group.is_empty() {
             return self.lookup("v1", kind).await;
@@ -182,7 +184,7 @@ impl Cluster<'_> {
         Ok(Lookup::Unknown)
     }
 
-    /// Every kind of every group version that answers soon.
+    /// Lists the kinds of every group version that answers within three seconds.
     pub async fn everything(&self) -> Vec<Rc<ResourceType>> {
         let others = self.versions().await.into_iter().flatten().map(String::as_str);
         let ask =
@@ -193,7 +195,7 @@ impl Cluster<'_> {
         answers.into_iter().flatten().flatten().flatten().collect()
     }
 
-    /// The kind of that name in whichever group has it in this version, unless several do.
+    /// Finds a kind in whichever group serves it in this version. Returns `None` if no group does, or if several do.
     pub async fn lookup_in_version(
         &self,
         version: &str,
@@ -213,7 +215,7 @@ impl Cluster<'_> {
         if quickly.is_some() {
             return Ok(quickly);
         }
-        // That there is none is true only once each group has had its time, and has not failed.
+        // The quick search skips groups that are slow or fail. Before we report no match, each must answer.
         let mut found = Vec::new();
         for api_version in
             self.versions().await?.iter().filter(|other| other.rsplit('/').next() == Some(version))
@@ -225,7 +227,7 @@ impl Cluster<'_> {
         Ok(the_only_one(found))
     }
 
-    /// The names of all groups, the core group's empty one first.
+    /// The names of all API groups. The first is the core group, whose name is empty.
     pub async fn groups(&self) -> Result<Vec<&str>, ApiError> {
         let others = self.versions().await?.iter().map(|api_version| group_of(api_version));
         let mut groups: Vec<&str> = [""].into_iter().chain(others).collect();
@@ -237,7 +239,7 @@ impl Cluster<'_> {
         Ok(self.get_path("/version", Retry::Freely).await?.body)
     }
 
-    /// A sentence on what the user may have meant by an unknown kind, or nothing.
+    /// A sentence that suggests what the user may have meant by an unknown kind. It is empty if there is no suggestion.
     pub async fn advice(&self, kind: &str) -> String {
         let all = self.everything().await;
         let meant = match all.iter().find(|resource| resource.answers_to(kind)) {

@@ -1,4 +1,4 @@
-//! How the server serves one kind, and which of several a name means.
+//! Describes how the server serves one kind, and picks the resource that a name refers to.
 
 use std::rc::Rc;
 
@@ -18,13 +18,13 @@ pub struct ResourceType {
     pub plural: String,
     pub is_namespaced: bool,
     pub has_status: bool,
-    /// Reviews, for example, can be created but never read.
+    /// Whether the resource supports `get`. A TokenReview, for example, can be created but never read.
     pub is_readable: bool,
     other_names: Vec<String>,
 }
 
 impl ResourceType {
-    /// For the well-known kinds that we consult ourselves.
+    /// Describes a well-known kind without asking discovery.
     pub fn known(api_version: &str, kind: &str, plural: &str, is_namespaced: bool) -> Self {
         let (api_version, kind, plural) = (api_version.into(), kind.into(), plural.into());
         Self {
@@ -38,7 +38,7 @@ impl ResourceType {
         }
     }
 
-    /// A built-in kind that has namespaces.
+    /// Describes a namespaced built-in kind from its `k8s_openapi` type.
     pub fn of<K: Resource<Scope = NamespaceResourceScope>>() -> Self {
         Self::known(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT, true)
     }
@@ -47,7 +47,7 @@ impl ResourceType {
         Collection { resource: self, namespace }
     }
 
-    /// For listing the objects of all namespaces at once.
+    /// Returns this kind as if it were cluster-scoped, so that a list covers all namespaces.
     pub fn across_namespaces(&self) -> Self {
         Self::known(&self.api_version, &self.kind, &self.plural, false)
     }
@@ -67,7 +67,7 @@ impl ResourceType {
 
 /// The kinds in the discovery document of one group version.
 pub fn listed_in(api_version: &str, document: &Value) -> Result<Vec<Rc<ResourceType>>, ApiError> {
-    // Only the list is read, because aggregated APIs differ in what they write around it.
+    // Only `resources` is parsed, because aggregated APIs differ in the other fields that they write.
     let entries: Option<Vec<APIResource>> =
         Deserialize::deserialize(&document["resources"]).map_err(|_| {
             ApiError::new(
@@ -89,8 +89,9 @@ pub fn listed_in(api_version: &str, document: &Value) -> Result<Vec<Rc<ResourceT
     Ok(entries.iter().filter(|entry| !entry.name.contains('/')).map(describe).collect())
 }
 
-/// Several resources may serve one kind, as OpenShift's `processedtemplates` and `templates` do. kubectl takes the
-/// last. One that cannot be read stores nothing, so that comes after all others.
+/// Picks the resource that `name` refers to. Several resources may serve one kind, as OpenShift's `processedtemplates`
+/// and `templates` do. Like kubectl we take the last, but we prefer one that can be read, because the others store
+/// nothing.
 pub fn choose<'r>(
     candidates: impl IntoIterator<Item = &'r Rc<ResourceType>>,
     name: &str,

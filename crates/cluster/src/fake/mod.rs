@@ -1,7 +1,7 @@
 //! An API server in memory, for tests of our own decisions: what is sent, in which order, and what a fault leads to.
 //!
-//! It stands in for the network, so everything above that is the real code. It knows only the basics of the API.
-//! What Kubernetes itself does is tested against a real kube-apiserver.
+//! It replaces only the network, so everything above the transport is the real code. It implements only the basics of
+//! the API. Kubernetes' own behaviour is tested against a real kube-apiserver.
 
 mod ownership;
 mod store;
@@ -24,7 +24,7 @@ use crate::{Access, Connection, Writer};
 
 pub const SERVER: &str = "https://fake.test";
 
-/// Clones share one state.
+/// An in-memory API server. Its clones share the same state.
 #[derive(Clone, Default)]
 pub struct FakeCluster(Arc<Mutex<State>>);
 
@@ -40,16 +40,16 @@ struct State {
 pub enum Fault {
     /// The server refuses it with this code and reason.
     Refuse(u16, &'static str),
-    /// The answer has this code and header, and no `Status`.
+    /// The response has this status code, header name and header value, and no `Status` body.
     Header(u16, &'static str, &'static str),
     NoConnection,
     /// The connection breaks before the server has read the request.
     LoseRequest,
-    /// The server carries it out, and then the connection breaks.
+    /// The server carries out the request, and then the connection breaks.
     LoseAnswer,
     /// No answer ever comes.
     Stall,
-    /// Somebody else gets in just before it.
+    /// The function runs first and the request is served after it, as if another client had acted just before.
     After(Arc<dyn Fn(&FakeCluster) + Send + Sync>),
 }
 
@@ -60,7 +60,7 @@ struct Injection {
 }
 
 impl FakeCluster {
-    /// The options that lead here.
+    /// The connection options for the fake cluster.
     pub fn connection() -> Value {
         json!({"host": SERVER, "api_key": "fake-token", "request_timeout": 30})
     }
@@ -84,7 +84,7 @@ impl FakeCluster {
         Writer::connect(access, secrets).await
     }
 
-    /// The next `times` requests whose `METHOD PATH?QUERY` matches meet the fault.
+    /// Applies `fault` to the next `times` requests whose `METHOD PATH?QUERY` matches the regular expression.
     pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
         let pattern = Regex::new(pattern).expect("a valid pattern");
         self.0.lock().faults.push(Injection { pattern, times, fault });
@@ -104,7 +104,7 @@ impl FakeCluster {
         self.0.lock().store.all(kind).map(name).collect()
     }
 
-    /// The requests since the last call of this.
+    /// Returns the requests received since the last call, and forgets them.
     pub fn take_requests(&self) -> Vec<Request<Bytes>> {
         std::mem::take(&mut self.0.lock().received)
     }

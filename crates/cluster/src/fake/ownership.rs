@@ -8,7 +8,7 @@ use crate::object::ownership::managers::ManagerEntry;
 use crate::object::ownership::{fields, managers, simulate};
 use crate::object::{Live, Object};
 
-/// Identity and bookkeeping, which have no owner.
+/// The metadata fields that no manager owns: the object's identity and the server's bookkeeping.
 const UNOWNED: [&str; 8] = [
     "name",
     "namespace",
@@ -42,7 +42,7 @@ fn fields_in(object: &Value) -> Fields {
     found
 }
 
-/// The managers without the fields that have changed or gone.
+/// Removes from each manager the fields that have been changed or removed.
 fn keeping_the_unchanged(managers: Vec<ManagerEntry>, old: &Value, new: &Value) -> Vec<ManagerEntry> {
     let stays =
         |path: &Path| fields::value_at(new, path).is_some_and(|now| Some(now) == fields::value_at(old, path));
@@ -65,7 +65,7 @@ pub fn apply(old: &Value, manifest: &Value, manager: &str) -> Value {
     with_managers(new, all)
 }
 
-/// Any other write. The writer gets what it has changed.
+/// Any write other than an apply. `manager` becomes the owner of the fields that it changed.
 pub fn update(old: &Value, new: Value, manager: &str) -> Value {
     let (old, new) = (Live::new(old.clone()), Live::new(new));
     let given = if new.managers().is_empty() { old.managers() } else { new.managers() };

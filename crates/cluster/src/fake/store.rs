@@ -12,7 +12,7 @@ use crate::object::identity::group_of;
 use crate::object::{Object, selector};
 use crate::{ResourceType, object};
 
-/// The API version, kind and plural of all that is served. Only a Namespace is cluster-scoped.
+/// The API version, kind and plural of each kind that the fake serves. Only Namespace is cluster-scoped.
 const KINDS: [[&str; 3]; 8] = [
     ["v1", "Namespace", "namespaces"],
     ["v1", "ConfigMap", "configmaps"],
@@ -73,7 +73,7 @@ fn discovery(path: &str) -> Option<Value> {
     (!resources.is_empty()).then(|| json!({"kind": "APIResourceList", "resources": resources}))
 }
 
-/// The name is empty for a collection, and the namespace for all namespaces.
+/// Parses a request path. The key's name is empty for a collection, and its namespace is empty if the path has none.
 fn route(path: &str) -> Option<(ResourceType, Key)> {
     served().find_map(|resource| {
         let rest: Vec<&str> =
@@ -164,7 +164,7 @@ impl Store {
         self.write(key, &old, new, is_dry_run)
     }
 
-    /// A page's token is the name of its last object.
+    /// Returns one page of a list. The continue token is the name of the page's last object.
     fn list(&self, collection: &Key, query: &HashMap<String, String>) -> Answer {
         let labels =
             selector::parse(&Vec::from_iter(query.get("labelSelector").cloned())).unwrap_or_default();
@@ -203,7 +203,7 @@ impl Store {
 
     fn stamped(&mut self, old: &Value, mut new: Value) -> Value {
         self.writes += 1;
-        // An apply that must create its object names the version 1, which no object has.
+        // Versions start at 2, because a create-only apply relies on no object having version 1 (`NO_VERSION`).
         let version = (self.writes + 1).to_string();
         let uid = if old.is_null() { format!("uid-{version}") } else { old.uid().to_owned() };
         object::set(&mut new, &["metadata", "uid"], uid);

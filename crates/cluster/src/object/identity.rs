@@ -1,4 +1,4 @@
-//! What makes a resource the same resource.
+//! The identity of an object: its group, kind, namespace and name.
 
 use std::fmt;
 
@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::Object;
 
-/// `Kind.group/namespace/name`. Version, position and content are no part of it.
+/// Identifies an object, whatever its API version or content. It is displayed as `Kind.group/namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Id {
     pub group: String,
     pub kind: String,
-    /// Empty for a cluster-scoped resource.
+    /// The namespace, which is empty for a cluster-scoped resource.
     pub namespace: String,
-    /// Empty where the server will choose it.
+    /// The name, which is empty if the server will choose it.
     pub name: String,
 }
 
@@ -24,7 +24,7 @@ impl Id {
         Self { group, kind, namespace, name }
     }
 
-    /// `Deployment.apps`, or `Service` for a core kind.
+    /// The kind with its group, such as `Deployment.apps`. A core kind has no suffix: `Service`.
     pub fn group_kind(&self) -> String {
         if self.group.is_empty() { self.kind.clone() } else { format!("{}.{}", self.kind, self.group) }
     }

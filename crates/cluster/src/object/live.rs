@@ -10,9 +10,9 @@ use super::{Object, remove, set};
 
 #[derive(Debug)]
 pub struct Live {
-    /// Without `managedFields`.
+    /// The object without its `managedFields`.
     pub object: Rc<Value>,
-    /// Kept as text: parsed, it is several times the size of the object.
+    /// The `managedFields` as JSON text. Parsed, they would take several times as much memory as the object.
     managed_fields: String,
 }
 
@@ -27,19 +27,21 @@ impl Live {
         Self { object: Rc::new(object), managed_fields: json!(managers).to_string() }
     }
 
-    /// Much cheaper than [`Self::managers`], and never wrong where it says no.
+    /// Whether a manager's name may contain this text. It is much cheaper than [`Self::managers`]. It can give a false
+    /// positive, but never a false negative.
     pub fn may_have_manager(&self, part_of_name: &str) -> bool {
         self.managed_fields.contains(part_of_name)
     }
 
     pub fn managers(&self) -> Vec<ManagerEntry> {
         let mut parser = serde_json::Deserializer::from_str(&self.managed_fields);
-        // It has passed our own limit on the way in.
+        // The nesting depth was already checked against our own limit when the response was parsed.
         parser.disable_recursion_limit();
         Vec::deserialize(&mut parser).unwrap_or_default()
     }
 
-    /// The JSON patch that turns this very version into `wanted`. Any other version refuses it with a conflict.
+    /// Builds the JSON patch that turns this object into `wanted`. The patch carries this `resourceVersion`, so the
+    /// server answers with a conflict if the object has changed.
     pub fn patch_to(&self, wanted: &Self) -> Value {
         let mut target = Value::clone(&wanted.object);
         set(&mut target, &["metadata", "resourceVersion"], self.object.resource_version());

@@ -1,5 +1,5 @@
-//! What is known about Kubernetes objects: identity, field ownership, equality, references, readiness and the
-//! marks of other tools. It is pure, and imports no other stage.
+//! What we know about Kubernetes objects: identity, field ownership, equality, references, readiness, and the labels
+//! and annotations of other tools. This module is pure: it does no I/O and does not use the client.
 
 pub mod compare;
 pub mod conventions;
@@ -17,7 +17,7 @@ pub use live::Live;
 pub use prerequisite::Prerequisite;
 use serde_json::Value;
 
-/// Read access to the fields that every Kubernetes object has. What is missing reads as empty.
+/// Read access to the fields that every Kubernetes object has. A missing field reads as empty.
 pub trait Object {
     fn text(&self, pointer: &str) -> &str;
     fn items(&self, pointer: &str) -> &[Value];
@@ -56,11 +56,11 @@ pub trait Object {
 
 /// Follows a JSON pointer without escapes. Unlike `Value::pointer`, it does not allocate.
 fn follow<'a>(value: &'a Value, pointer: &str) -> &'a Value {
-    // A plain '/' would set up a `memchr` for each of these short keys.
+    // Splitting on the char '/' rather than an array would set up a `memchr` search for each of these short keys.
     pointer.split(['/']).skip(1).fold(value, member)
 }
 
-/// `value[key]`. Most of an object's mappings are so small that comparing their keys is faster than hashing this one.
+/// The same as `value[key]`, but faster: most mappings are so small that comparing their keys beats hashing.
 fn member<'a>(value: &'a Value, key: &str) -> &'a Value {
     const SMALL: usize = 16;
     match value.as_object() {
@@ -89,7 +89,7 @@ impl Object for Value {
     }
 }
 
-/// Sets the value at a path of keys, putting a mapping in place of whatever else is on the way.
+/// Sets the value at a path of keys. Anything along the path that is not a mapping is replaced by one.
 pub fn set(object: &mut Value, path: &[&str], value: impl Into<Value>) {
     let mut place = object;
     for key in path {

@@ -1,4 +1,4 @@
-//! Namespaces and CRDs: the objects that others need, and that take others along when they go.
+//! Namespaces and CRDs: other objects need them to exist, and are deleted together with them.
 
 use serde_json::Value;
 

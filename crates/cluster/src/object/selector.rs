@@ -22,7 +22,7 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// The option `label_selectors`.
+/// Parses the option `label_selectors`.
 pub fn parse(selectors: &[String]) -> Result<Selector> {
     let mut requirements = Vec::new();
     // Ansible splits a selector that is given as a string at every comma, also inside parentheses.
@@ -51,10 +51,10 @@ pub fn parse(selectors: &[String]) -> Result<Selector> {
     Ok(Selector::from_iter(requirements))
 }
 
-/// What a workload selects its Pods by. Nothing if that would be every Pod.
+/// The selector by which a workload finds its Pods. Returns `None` if it is missing, invalid or selects every Pod.
 pub fn of_workload(object: &Value) -> Option<Selector> {
     let written = &object["spec"]["selector"];
-    // A Service or a ReplicationController has its labels right there.
+    // The selector of a Service or a ReplicationController is a plain map of labels, without `matchLabels`.
     let is_plain = written.as_object()?.values().all(Value::is_string);
     let selector = if is_plain {
         Selector::from_iter(BTreeMap::<String, String>::deserialize(written).ok()?)

@@ -20,7 +20,7 @@ fn kubeconfig(names: &[&str], domain: &str) -> Value {
     })
 }
 
-/// The host, the `Authorization` header and the default namespace, or the error.
+/// Connects, and returns the host, `Authorization` header and default namespace in use, or the error message.
 async fn outcome(options: &str, variables: &str) -> String {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join(".kube")).unwrap();

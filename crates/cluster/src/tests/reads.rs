@@ -1,4 +1,4 @@
-//! Paths and pages.
+//! Tests of request paths and of paginated lists.
 
 use base::masking::Secrets;
 

@@ -1,4 +1,4 @@
-//! What is repeated, for how long, and what is then known of a write.
+//! Tests of which requests are retried, for how long, and what is known about a write that failed.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{ApiError, Stored, Validation, Verb, WriteRequest, WriteState, Writer
 
 const ALWAYS: usize = usize::MAX;
 
-/// Has the server answer once, so that later faults are not taken for a wrong address.
+/// Connects and makes one successful request, so that later faults are not mistaken for a wrong address.
 async fn in_contact<'a>(fake: &FakeCluster, secrets: &'a Secrets) -> Writer<'a> {
     let writer = fake.connect(secrets).await;
     writer.cluster().discover(["v1"]).await;
@@ -25,7 +25,7 @@ async fn read(writer: &Writer<'_>) -> Result<bool, ApiError> {
     Ok(writer.cluster().get(config_maps().within("shop"), "a").await?.is_some())
 }
 
-/// Without a name, it is a creation with `generateName`.
+/// Applies a ConfigMap. If `name` is empty, it creates one with `generateName` instead.
 async fn write(writer: &Writer<'_>, name: &str) -> Result<Stored, ApiError> {
     let mut body = config_map(name);
     body["metadata"]["generateName"] = "made-".into();

@@ -32,7 +32,7 @@ pub struct Stream {
 pub struct Connector {
     context: SslContext,
     server_name: Option<String>,
-    /// The proxy, and the way to reach it.
+    /// The proxy, and the connector that connects to the proxy itself.
     proxy: Option<(Proxy, Box<Connector>)>,
 }
 

@@ -24,17 +24,18 @@ use url::Url;
 
 pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));
 
-/// The API server sends one for each warning, until their texts come to 4,096 characters.
+/// The limit on response headers. It is high because the API server sends a header for each warning, until their texts
+/// add up to 4,096 characters.
 const MOST_HEADERS: usize = 1024;
-/// A load balancer may silently drop a connection that has been idle for longer.
+/// How long an idle connection is kept. A load balancer may silently drop one that has been idle for longer.
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
-/// Runs `work` to its end, and then closes every connection that it opened. So a write that was given up cannot
-/// reach the server later.
+/// Runs `work` to completion on a new runtime, and then closes every connection that it opened, so that a cancelled
+/// write cannot reach the server later.
 pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
-    // A credential plugin or name lookup that hangs must not hold the result back.
+    // Do not wait for blocking tasks: a credential plugin or DNS lookup that hangs must not delay the result.
     runtime.shutdown_background();
     result
 }
@@ -62,7 +63,7 @@ impl Transport for Client {
         mut request: Request<Bytes>,
     ) -> BoxFuture<'static, Result<Response<ResponseBody>, SendError>> {
         request.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT));
-        // Plain HTTP goes to a proxy as it is, with no tunnel to carry the proxy's password.
+        // Plain HTTP is forwarded without a CONNECT tunnel, so the request itself must carry the proxy's credentials.
         let proxy = self.proxy.as_ref().filter(|proxy| proxy.forwards(request.uri()));
         if let Some(authorization) = proxy.and_then(|proxy| proxy.headers.get(header::PROXY_AUTHORIZATION)) {
             request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());

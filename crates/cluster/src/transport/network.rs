@@ -22,7 +22,7 @@ pub trait Transport: Send + Sync {
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct SendError {
-    /// `false` if no connection was made, so that the server has certainly not seen the request.
+    /// This is `false` if no connection was made, in which case the server has certainly not seen the request.
     pub may_have_arrived: bool,
     pub cause: String,
 }
@@ -35,7 +35,8 @@ impl SendError {
     }
 }
 
-/// Makes a transport. That happens again whenever credentials are renewed, since they may include a certificate.
+/// A factory of transports. A new transport is made whenever credentials are renewed, because they may include a client
+/// certificate.
 pub trait Network: Send + Sync {
     fn transport(&self, tls: &Tls, proxy: Option<Proxy>) -> Result<Arc<dyn Transport>>;
 }

@@ -1,4 +1,4 @@
-//! Which proxy, if any, leads to a server.
+//! Decides which proxy, if any, to use for a server.
 
 use std::net::IpAddr;
 
@@ -12,20 +12,20 @@ use url::Url;
 
 #[derive(Clone)]
 pub struct Proxy {
-    /// Without credentials.
+    /// The proxy's address, without credentials.
     pub uri: Uri,
-    /// `user:password`.
+    /// The credentials from the proxy's URL, as `user:password`.
     pub credentials: Option<String>,
     pub headers: HeaderMap,
 }
 
 impl Proxy {
-    /// Nothing if `no_proxy` names the server.
+    /// Parses the proxy's URL. Returns `None` if `no_proxy` matches the server.
     pub fn unless_excluded(proxy: &str, server: &Url, no_proxy: Option<&str>) -> Result<Option<Self>> {
         let url = parse(proxy)?;
         let port = url.port_or_known_default().unwrap_or(1080);
         let uri: Uri = format!("{}://{}:{port}", url.scheme(), url.host_str().unwrap_or_default()).parse()?;
-        // The matcher knows no ports, and its `*` leaves out addresses.
+        // hyper's matcher does not support ports, and its `*` does not match IP addresses, so we handle both here.
         let server_port = format!(":{}", server.port_or_known_default().unwrap_or_default());
         let entries = no_proxy.unwrap_or_default().split(',').map(str::trim);
         let entries: Vec<&str> =
@@ -49,7 +49,7 @@ impl Proxy {
         no_proxy: Option<&str>,
     ) -> Result<Option<Self>> {
         match environment.in_either_case(&format!("{}_proxy", server.scheme())) {
-            // Even a proxy on this machine may lead to another one's loopback.
+            // Never use it for a loopback address: even a local proxy may forward to another machine's loopback.
             Some(proxy) if !is_loopback(server) => Self::unless_excluded(
                 &proxy,
                 server,

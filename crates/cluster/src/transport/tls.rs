@@ -1,4 +1,5 @@
-//! TLS with OpenSSL, which takes what kubectl takes: X.509 v1 certificates, and any certificate as trust anchor.
+//! TLS with OpenSSL, set up to accept what kubectl accepts: X.509 v1 certificates, and any certificate as a trust
+//! anchor.
 
 use std::path::PathBuf;
 
@@ -14,9 +15,9 @@ pub struct Tls {
     /// PEM certificates to trust in place of the system's.
     pub roots: Option<Vec<u8>>,
     pub system_roots: Option<PathBuf>,
-    /// Folders with more of them, joined by `:`.
+    /// Folders with more trusted certificates, separated by `:` as in `SSL_CERT_DIR`.
     pub root_folders: Option<String>,
-    /// A PEM certificate chain and its key.
+    /// The client's certificate chain and private key, both in PEM.
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
     /// The name to expect in the server's certificate, if it is not the URL's host.
     pub server_name: Option<String>,
@@ -36,20 +37,20 @@ impl Tls {
         self.system_roots.clone().or_else(|| openssl_probe::probe().cert_file)
     }
 
-    /// Like Go, and unlike OpenSSL, this takes files of any name.
+    /// Lists the files in `root_folders`. Like Go, we accept any file name, whereas OpenSSL reads only hashed names.
     fn loose_roots(&self) -> impl Iterator<Item = PathBuf> {
         let folders = self.root_folders.iter().flat_map(std::env::split_paths);
         folders.flat_map(std::fs::read_dir).flatten().flatten().map(|file| file.path())
     }
 
     pub fn context(&self) -> Result<SslContext> {
-        // `SslConnector` would always parse the system's roots first, which takes longer than most tasks.
+        // We avoid `SslConnector`, which always parses the system's roots. That takes longer than most tasks do.
         let mut context = SslContext::builder(SslMethod::tls_client())?;
         context.set_min_proto_version(Some(SslVersion::TLS1_2))?;
         context.set_mode(
             SslMode::AUTO_RETRY | SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE,
         );
-        // Go takes 1024-bit RSA keys too.
+        // Level 1 allows 1024-bit RSA keys, which Go accepts too.
         context.set_security_level(1);
         context.set_verify(if self.is_unverified { SslVerifyMode::NONE } else { SslVerifyMode::PEER });
         context.verify_param_mut().set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;

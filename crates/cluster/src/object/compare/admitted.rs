@@ -1,4 +1,4 @@
-//! Tells what admission made of a manifest from what the user has changed in it.
+//! Separates the changes that admission makes to a manifest from the changes that the user has made.
 
 use serde_json::Value;
 
@@ -6,8 +6,8 @@ use super::content::is_within;
 use crate::object::ownership::fields;
 use crate::object::ownership::fields::Fields;
 
-/// Puts the live value in place of each declared one that admission would turn into it. `fresh` is what the
-/// manifest would become if it were created now.
+/// Replaces each declared value with the live one if admission would turn it into that anyway. `fresh` is the object
+/// that the server would store if the manifest were created anew.
 pub fn accept(declared: &mut Value, fresh: &Value, live: &Value) {
     match declared {
         _ if is_within(declared, live) => {}
@@ -16,7 +16,7 @@ pub fn accept(declared: &mut Value, fresh: &Value, live: &Value) {
             accept(value, &fresh[key], &live[key]);
             !is_removed
         }),
-        // Item by item, so that an injected container does not become ours.
+        // Containers are matched one by one, so that we do not come to own an injected container.
         Value::Array(items) if !items.is_empty() && items.iter().all(|item| item["image"].is_string()) => {
             for item in items {
                 let twin = |list: &'_ Value| -> Option<Value> {
@@ -32,7 +32,8 @@ pub fn accept(declared: &mut Value, fresh: &Value, live: &Value) {
     }
 }
 
-/// A list that is `owned` as one value would also lose what admission has added inside its items.
+/// Does the same as [`accept`] for each list that is `owned` as a single value. Applying such a list as declared would
+/// also remove what admission has added inside its items.
 pub fn accept_whole_lists(declared: &mut Value, owned: &Fields, fresh: &Value, live: &Value) {
     for path in fields::leaves(owned) {
         let stored = fields::value_at(live, path).filter(|stored| stored.is_array());

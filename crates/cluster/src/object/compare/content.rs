@@ -19,7 +19,7 @@ pub fn bare(object: &Value, keeps_status: bool) -> Value {
     bare
 }
 
-/// The status counts only where the manifest `desired` sets it.
+/// Whether two objects are equal apart from bookkeeping. The status counts only if the manifest `desired` sets it.
 pub fn is_same(before: &Value, after: &Value, desired: &Value) -> bool {
     let keeps_status = desired.get("status").is_some();
     bare(before, keeps_status) == bare(after, keeps_status)
@@ -29,7 +29,8 @@ pub fn agree_on(fields: &Fields, a: &Value, b: &Value) -> bool {
     fields.iter().filter(|path| !has_below(fields, path)).all(|path| value_at(a, path) == value_at(b, path))
 }
 
-/// The content that somebody chose: no defaults, and no names that only tell list items apart.
+/// The `owned` fields that somebody set on purpose. That leaves out metadata, status, defaults, and the keys that only
+/// identify list items.
 pub fn chosen<'f>(object: &Value, owned: &'f Fields) -> Vec<&'f Path> {
     let is_chosen = |path: &&Path| {
         // `kubectl rollout restart` leaves this behind.
@@ -57,7 +58,7 @@ pub fn is_within(part: &Value, whole: &Value) -> bool {
     }
 }
 
-/// Lays `top` over `base`. What `base` already has in full stays, with its defaults.
+/// Merges `top` into `base`. A list in `base` that already contains all that `top` declares is kept, with its defaults.
 pub fn merge(base: &mut Value, top: &Value) {
     match (base, top) {
         (Value::Object(base), Value::Object(top)) => {

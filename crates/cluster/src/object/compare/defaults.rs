@@ -1,13 +1,13 @@
-//! The values that the server fills in.
+//! The default values that the API server fills in.
 //!
-//! This is for where a dry run will not show them: to a user who may only patch, for a partial manifest, or
-//! for an object that has no manifest any more.
+//! We use these tables when a dry run cannot show the defaults: for a user who may only patch, for a partial manifest,
+//! or for an object that no longer has a manifest.
 
 use serde_json::{Value, json};
 
 use crate::object::ownership::fields::{Path, value_at};
 
-/// In a Pod's probes, containers and volumes.
+/// Whether the field at `path` has a default value of a Pod's probes, containers or volumes.
 pub fn is_usual_in_pod(object: &Value, path: &Path) -> bool {
     let Some((key, value)) = path.last().and_then(|step| step.strip_prefix("f:")).zip(value_at(object, path))
     else {
@@ -32,7 +32,8 @@ pub fn is_usual_in_pod(object: &Value, path: &Path) -> bool {
     }
 }
 
-/// Anywhere in a built-in kind. To take a default for somebody's choice is the safe mistake, so the list is short.
+/// Whether the field at `path` has a default value of any built-in kind. The list is short on purpose: mistaking a
+/// default for somebody's choice is the safe error.
 pub fn is_usual(object: &Value, path: &Path) -> bool {
     let (Some((last, parent)), Some(value)) = (path.split_last(), value_at(object, path)) else {
         return false;

@@ -1,4 +1,4 @@
-//! What a change does to an object, in a form that controllers' work on the rest of it does not alter.
+//! Describes a change to an object in a way that does not depend on what controllers do to the rest of the object.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::object::ownership::managers::ManagerEntry;
 use crate::object::ownership::walk::Place;
 use crate::object::{Object, remove};
 
-/// The places at which two forms of an object differ. A list whose items have no names is one place.
+/// The paths at which two versions of an object differ. A list whose items have no names is compared as a whole.
 pub fn changed_paths(before: &Value, after: &Value) -> Vec<Path> {
     let mut paths = Vec::new();
     compare(Some(Place::top(before, &[])), Some(Place::top(after, &[])), &mut paths);
@@ -35,7 +35,7 @@ fn compare(before: Option<Place>, after: Option<Place>, paths: &mut Vec<Path>) {
         let children = side.iter().flat_map(|place| place.children(|_, _| true));
         children.map(|child| (child.path.clone(), child)).collect::<indexmap::IndexMap<_, _>>()
     });
-    // New items at the end leave the order as it is.
+    // Appending items does not count as reordering.
     let positions = new.keys().map(|item| old.get_index_of(item).unwrap_or(usize::MAX));
     let is_reordered = sides().any(|place| place.value.is_array()) && !positions.is_sorted();
     new.into_iter().for_each(|(path, child)| compare(old.swap_remove(&path), Some(child), paths));
@@ -45,7 +45,8 @@ fn compare(before: Option<Place>, after: Option<Place>, paths: &mut Vec<Path>) {
     }
 }
 
-/// What is lost with an object: neither its annotations nor an autoscaler's count, which come and go.
+/// The content that would be lost if the object were deleted. It leaves out what changes by itself: annotations,
+/// finalizers, and fields that Kubernetes or an autoscaler manages.
 pub fn substance(object: &Value, managers: &[ManagerEntry]) -> Value {
     let mut substance = content::bare(object, false);
     for key in ["annotations", "finalizers"] {
@@ -57,7 +58,7 @@ pub fn substance(object: &Value, managers: &[ManagerEntry]) -> Value {
     substance
 }
 
-/// Whether going from one form to the other replaces Pods.
+/// Whether changing a workload from `before` to `after` replaces its Pods.
 pub fn restarts_pods(before: &Value, after: &Value, is_recreated: bool) -> bool {
     let spec = &after["spec"];
     let has_new_template = before["spec"]["template"] != spec["template"];
@@ -67,7 +68,7 @@ pub fn restarts_pods(before: &Value, after: &Value, is_recreated: bool) -> bool 
         ("apps", "Deployment" | "DaemonSet") => {
             is_recreated || rolls && (has_new_template || resumes && is_behind(before))
         }
-        // Its Pods outlive a recreation.
+        // The Pods of these kinds survive when the object is recreated.
         ("apps", "StatefulSet") | ("apps.openshift.io", "DeploymentConfig") | ("argoproj.io", "Rollout") => {
             rolls && has_new_template
         }

@@ -6,14 +6,14 @@ use super::quantity;
 use crate::object::{Object, identity};
 
 pub fn changes_nothing(patch: &Value, live: &Value, is_strategic: bool) -> bool {
-    // Below a CRD's own fields lies a schema, whose keys can be anything.
+    // A CRD contains a schema whose keys can be anything, so what we know about built-in keys does not apply.
     let is_known = identity::is_built_in(live.group()) && !live.is_crd();
     Proof { kind: live.kind(), is_known, is_strategic }.holds(ExecutionTarget::default(), patch, live)
 }
 
 struct Proof<'a> {
     kind: &'a str,
-    /// How the server merges, defaults and spells this kind is known.
+    /// Whether we know how the server merges, defaults and normalizes this kind.
     is_known: bool,
     is_strategic: bool,
 }
@@ -23,13 +23,13 @@ struct Proof<'a> {
 struct ExecutionTarget<'a> {
     parent: &'a str,
     key: &'a str,
-    /// It lies in something that the patch replaces whole.
+    /// Whether the value is inside a list or mapping that the patch replaces as a whole.
     is_replaced: bool,
 }
 
 impl Proof<'_> {
     fn holds(&self, target: ExecutionTarget, patch: &Value, live: &Value) -> bool {
-        // The one mapping that a strategic patch replaces.
+        // A PodDisruptionBudget's selector is the only mapping that a strategic patch replaces instead of merging.
         let is_replaced =
             target.is_replaced || self.kind == "PodDisruptionBudget" && target.key == "selector";
         let target = ExecutionTarget { is_replaced, ..target };
@@ -71,7 +71,8 @@ impl Proof<'_> {
         has_each && (!target.is_replaced || live.iter().all(would_come_back))
     }
 
-    /// A patch also puts its items into its own order.
+    /// Whether merging a list by `key` changes nothing. The patch's items must already be in the live order, because a
+    /// patch also reorders them.
     fn merged_list_holds(&self, target: ExecutionTarget, key: &str, patch: &[Value], live: &[Value]) -> bool {
         let is_repeated = |item: &Value| live.iter().filter(|other| other[key] == item[key]).count() > 1;
         let mut rest = live.iter();
@@ -94,7 +95,8 @@ impl Proof<'_> {
         })
     }
 
-    /// Whether the server leaves this empty value out. Only keys that exist are listed, so that a typo still fails.
+    /// Whether the server omits this empty value when it stores the object. Only real keys are listed, so that a
+    /// misspelt one still reaches the server and fails.
     fn is_not_stored(&self, ExecutionTarget { parent, key, .. }: ExecutionTarget, value: &Value) -> bool {
         let is_one_of = |keys: &str| self.is_known && keys.split(' ').any(|known| known == key);
         match (parent, value) {
@@ -123,7 +125,7 @@ impl Proof<'_> {
     }
 }
 
-/// The server's defaults inside the lists that even a strategic patch replaces.
+/// Whether this is a default that the server fills in inside a list that even a strategic patch replaces.
 fn is_default(ExecutionTarget { parent, key, .. }: ExecutionTarget, value: &Value) -> bool {
     match (parent, key) {
         ("ports", "protocol") => value == "TCP",

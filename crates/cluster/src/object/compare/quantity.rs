@@ -1,4 +1,4 @@
-//! Amounts such as `500m` or `1Gi`, which the server stores in a spelling of its own.
+//! Compares resource quantities such as `500m` or `1Gi`, which the server rewrites into a canonical form.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ pub fn is_same(a: &Value, b: &Value) -> bool {
     thousandths(a).is_some_and(|a| thousandths(b) == Some(a))
 }
 
-/// Nothing for what is finer than that, or is written with a sign or an exponent.
+/// Parses a quantity into thousandths of a unit. Returns `None` if it is finer than that, or has a sign or an exponent.
 fn thousandths(value: &Value) -> Option<u128> {
     let text = value.as_str().map(str::to_owned).or(value.as_number().map(ToString::to_string))?;
     let (number, suffix) =

@@ -1,7 +1,7 @@
 //! Proves, without the server, that applying a manifest would change nothing.
 //!
-//! That is so if the fields we own are exactly those it declares, and each has the declared value. Anything
-//! short of that, such as a value that the server rewrites, is a doubt, and the server is asked.
+//! The proof holds if we own exactly the fields that the manifest declares, and each has the declared value. In any
+//! other case, such as a value that the server rewrites, the caller has to ask the server.
 
 use serde_json::{Map, Value};
 
@@ -19,7 +19,7 @@ pub fn is_proven(desired: &Value, live: &Value, managers: &[ManagerEntry], manag
         [entry] if entry.api_version.as_deref() == Some(desired.api_version()) => entry.tree(),
         _ => return false,
     };
-    // What identifies an object is owned by nobody.
+    // No manager owns `apiVersion`, `kind`, the name or the namespace, so they are left out.
     let Some(fields) = desired.as_object() else { return false };
     let mut metadata = desired["metadata"].clone();
     if let Value::Object(metadata) = &mut metadata {
@@ -61,12 +61,13 @@ fn mapping_holds<'a>(
 
 fn holds(declared: &Value, live: &Value, owned: &Value, others: &[&Value]) -> bool {
     match (declared, live) {
-        // We own it whole. If another manager owns a part of it, it is a mapping that we applied empty.
+        // We own this as a single value. If another manager owns a part of it, it is really a mapping that we applied
+        // empty, and nothing is proven.
         _ if steps(owned).next().is_none() => {
             declared == live && others.iter().all(|node| steps(node).next().is_none())
         }
         (Value::Object(declared), _) => mapping_holds(declared.iter(), live, owned, others),
-        // Items that others added might be reordered by an apply, so they are a doubt too.
+        // An apply might reorder items that others have added, so the proof needs a list with only our items.
         (Value::Array(declared), Value::Array(live))
             if declared.len() == live.len() && declared.len() == steps(owned).count() =>
         {

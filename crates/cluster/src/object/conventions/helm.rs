@@ -1,4 +1,4 @@
-//! What Helm writes on objects: hooks, and the marks of a release.
+//! The labels and annotations that Helm uses for hooks and for the objects of a release.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ pub const HOOK: &str = "helm.sh/hook";
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-/// What Helm adds to each object after rendering: where, and the key.
+/// The labels and annotations that Helm adds to each object after rendering, as a `metadata` field and a key.
 pub const MARKS: [[&str; 2]; 3] = [
     ["annotations", RELEASE_NAME],
     ["annotations", RELEASE_NAMESPACE],
@@ -51,7 +51,7 @@ impl fmt::Display for Event {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
-    /// Empty for a test or rollback hook, which never runs.
+    /// The events at which the hook runs. It is empty for a test or rollback hook, which we never run.
     pub events: Vec<Event>,
     pub weight: i64,
     pub goes_before_creation: bool,
@@ -86,12 +86,12 @@ impl Hook {
     }
 }
 
-/// Whether it is a hook for tests or rollbacks alone.
+/// Whether the object is a hook only for events that we never run, such as tests and rollbacks.
 pub fn never_runs(object: &Value) -> bool {
     Hook::of(object).is_some_and(|hook| hook.events.is_empty())
 }
 
-/// Only these are waited for, as hooks.
+/// Whether the object runs to completion. These are the only hooks that we wait for.
 pub fn runs_to_an_end(object: &Value) -> bool {
     object.is("batch", "Job") || object.is("", "Pod")
 }

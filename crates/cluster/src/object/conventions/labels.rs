@@ -1,27 +1,29 @@
-//! The labels and annotations by which tools say what is theirs, and what must never be deleted.
+//! The labels and annotations by which tools claim an object, or protect it from deletion.
 
 use serde_json::Value;
 
 use crate::object::Object;
 use crate::object::input::normalize::LAST_APPLIED;
 
-/// How all of our own annotations start.
+/// The prefix of all our own annotations.
 pub const PREFIX: &str = "k8s-template/";
 pub const KEEP: &str = "k8s-template/keep";
-/// On a Secret: the keys whose values are generated.
+/// The annotation on a Secret that lists the keys whose values are generated.
 pub const GENERATE: &str = "k8s-template/generate";
-/// On a Job with the rule `run`: a digest of the spec that it was made from.
+/// The annotation on a Job with the rule `run` that holds a digest of the spec that the Job was created from.
 pub const SPEC_DIGEST: &str = "k8s-template/spec-digest";
-/// On a Pod template: a digest of the config that its Pods were started with.
+/// The annotation on a Pod template that holds a digest of the ConfigMaps and Secrets that its Pods started with.
 pub const CONFIG_DIGEST: &str = "k8s-template/config-digest";
-/// On that config: random text that goes into the digest, so that only its readers can test a guess.
+/// The annotation on such a ConfigMap or Secret that holds a random salt for the digest. Only someone who can read the
+/// object can then test a guess of its content against the digest.
 pub const CONFIG_SALT: &str = "k8s-template/config-salt";
-/// On a ServiceAccount: which of its `imagePullSecrets` the template declared.
+/// The annotation on a ServiceAccount that lists which of its `imagePullSecrets` the template declared.
 pub const PULL_SECRETS: &str = "k8s-template/image-pull-secrets";
-/// Our notes to ourselves. No result shows them, and writing them is no change.
+/// Our bookkeeping annotations. Results do not show them, and writing them does not count as a change.
 pub const NOTES: [&str; 2] = [SPEC_DIGEST, CONFIG_SALT];
 
-/// What other deployment tools leave on what they manage: where, the key, and the tool.
+/// The labels and annotations that other deployment tools put on their objects: the `metadata` field, the key, and the
+/// name of the tool.
 const TOOLS: [(&str, &str, &str); 6] = [
     ("annotations", "meta.helm.sh/release-name", "Helm"),
     ("annotations", "argocd.argoproj.io/tracking-id", "Argo CD"),
@@ -32,7 +34,8 @@ const TOOLS: [(&str, &str, &str); 6] = [
 ];
 pub const KUBECTL_APPLY: &str = "kubectl apply";
 
-/// Each key, with the values that forbid a deletion. Case and spaces do not count, and a value may be in a list.
+/// Other tools' labels and annotations that forbid a deletion, each with the values that do so. Case and spaces are
+/// ignored, and a value may be an item of a comma-separated list.
 const KEEP_MARKS: [(&str, &[&str]); 9] = [
     (crate::object::conventions::helm::RESOURCE_POLICY, &["keep"]),
     ("argocd.argoproj.io/sync-options", &["prune=false", "delete=false", "prune=confirm", "delete=confirm"]),
@@ -45,7 +48,8 @@ const KEEP_MARKS: [(&str, &[&str]); 9] = [
     ("kapp.k14s.io/exists", &[""]),
 ];
 
-/// The tool whose mark an object carries. `is_ours` says whether we set the label or annotation ourselves.
+/// The other tool that manages an object, according to its labels and annotations. `is_ours` says whether we set a
+/// label or annotation ourselves.
 pub fn other_tool(object: &Value, is_ours: impl Fn(&str, &str) -> bool) -> Option<&'static str> {
     let is_marked = |place, key| object["metadata"][place][key].is_string() && !is_ours(place, key);
     TOOLS.into_iter().find(|(place, key, _)| is_marked(*place, *key)).map(|(.., tool)| tool)
@@ -55,7 +59,7 @@ pub fn may_say_keep(key: &str) -> bool {
     KEEP_MARKS.iter().any(|(known, _)| *known == key)
 }
 
-/// The key of the mark that says to keep an object.
+/// The key of the label or annotation that protects the object from deletion, if it has one.
 pub fn keep(object: &Value) -> Option<&'static str> {
     let written = |key| [object.annotation(key), object.label(key)].into_iter().flatten();
     // A misspelt value is still somebody's attempt to protect the object.
@@ -69,7 +73,7 @@ pub fn keep(object: &Value) -> Option<&'static str> {
     KEEP_MARKS.into_iter().find(|(key, words)| says(*key, words)).map(|(key, _)| key)
 }
 
-/// The key of another tool's mark that says to create an object and never to update it.
+/// The key of another tool's label or annotation that says to create the object but never to update it.
 pub fn create_only(object: &Value) -> Option<&'static str> {
     let says = |(key, word): &(&str, &str)| {
         let mut written = [object.annotation(key), object.label(key)].into_iter().flatten();

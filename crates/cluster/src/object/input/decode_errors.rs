@@ -1,4 +1,4 @@
-//! Finds the field behind a complaint of the server's decoder, which names none.
+//! Finds the field that caused a decoding error, because the server's message does not name it.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::object::ownership::fields;
 use crate::object::ownership::walk::Place;
 
-/// The mappings that hold amounts.
+/// The keys of the mappings whose values are resource quantities.
 const AMOUNTS: [&str; 5] = ["limits", "requests", "hard", "capacity", "overhead"];
 
 fn is_quantity(text: &str) -> bool {
@@ -23,7 +23,8 @@ fn is_base64(text: &str) -> bool {
     BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).is_ok()
 }
 
-/// The first that is certainly wrong in that way.
+/// Returns the path of the first field that certainly has the fault in `complaint`: invalid base64 or an invalid
+/// quantity.
 pub fn field(complaint: &str, object: &Value) -> Option<String> {
     let (holders, is_sound): (&[&str], fn(&str) -> bool) = if complaint.contains("illegal base64 data") {
         (&["data", "binaryData"][usize::from(object["kind"] != "Secret")..], is_base64)

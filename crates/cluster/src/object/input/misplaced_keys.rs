@@ -1,11 +1,11 @@
-//! Keys in the wrong place that only repeat what stands in the right one, such as `name` beside `metadata`.
+//! Finds misplaced keys that only repeat a value from the right place, such as a `name` next to `metadata`.
 
 use serde_json::Value;
 
 use crate::object::compare::content;
 use crate::object::remove;
 
-/// Where each is by mistake, and where it belongs.
+/// The path of each misplaced key, and the path where it belongs.
 const STRAYS: [(&str, &str); 7] = [
     ("name", "metadata.name"),
     ("generateName", "metadata.generateName"),
@@ -16,7 +16,7 @@ const STRAYS: [(&str, &str); 7] = [
     ("metadata.kind", "kind"),
 ];
 
-/// `object` has its namespace already, if its kind has one.
+/// Returns the misplaced keys that add nothing. If the kind is namespaced, `object` must already have its namespace.
 pub fn find(object: &Value) -> Vec<&'static str> {
     let at = |path: &str| path.split('.').fold(object, |value, key| &value[key]);
     let only_repeats = |(misplaced, home): &(&str, &str)| {
@@ -26,7 +26,7 @@ pub fn find(object: &Value) -> Vec<&'static str> {
     STRAYS.into_iter().filter(only_repeats).map(|(misplaced, _)| misplaced).collect()
 }
 
-/// Removes and returns those that are known to be no field of the kind.
+/// Removes and returns the misplaced keys that, according to `is_unknown`, are not real fields of this kind.
 pub fn drop(object: &mut Value, is_unknown: impl Fn(&str) -> bool) -> Vec<&'static str> {
     let misplaced: Vec<&str> = find(object).into_iter().filter(|misplaced| is_unknown(misplaced)).collect();
     for misplaced in &misplaced {

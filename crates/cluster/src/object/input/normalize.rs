@@ -37,7 +37,7 @@ const STRING_MAPS: [&str; 8] = [
     "parameters",
 ];
 
-/// Whether a built-in kind stores the same for this key, be it empty or null.
+/// Whether this key holds a map that a built-in kind stores in the same way whether it is empty or null.
 pub fn is_plain_map(key: &str) -> bool {
     STRING_MAPS.contains(&key) || matches!(key, "limits" | "requests" | "selector" | "metadata" | "hard")
 }
@@ -53,8 +53,8 @@ pub fn drop_bookkeeping(object: &mut Value) {
     }
 }
 
-/// The server moves `stringData` into `data` without recording who owns it, so a key that left the template
-/// would stay forever. A value that is no string is left for the server to refuse.
+/// Moves a Secret's `stringData` into `data`. The server would do so without recording an owner, and then a key that
+/// was removed from the template would stay forever. A value that is not a string is left for the server to refuse.
 pub fn fold_string_data(object: &mut Value) {
     if !object.is("", "Secret") || !matches!(object["data"], Value::Null | Value::Object(_)) {
         return;
@@ -71,12 +71,13 @@ pub fn fold_string_data(object: &mut Value) {
     }
 }
 
-/// For an apply or a replacement, where null means "not set". In a patch it means "remove", and stays.
+/// Removes nulls before an apply or a replace, where null means "not set". In a map of strings, a null becomes the
+/// empty string. Do not use this on a patch, where null means "remove".
 pub fn settle_nulls(object: &mut Value) {
     if identity::is_built_in(object.group()) && !object.is_crd() {
         drop_nulls(object, false);
     } else if let Some(map) = object.as_object_mut() {
-        // Below the top of a custom resource, null can be a value, as in Helm values.
+        // Deeper inside a custom resource, null can be a real value, as in Helm values.
         map.retain(|_, value| !value.is_null());
         map.get_mut("metadata").into_iter().for_each(|metadata| drop_nulls(metadata, false));
     }
@@ -119,8 +120,8 @@ pub fn drop_nulls_at(value: &mut Value, here: &str, paths: &[&str]) -> bool {
     found
 }
 
-/// The server copies `serviceAccountName` to its old alias and back. Unless we own both, an account that leaves
-/// the template stays in force.
+/// Copies `serviceAccountName` to its deprecated alias `serviceAccount`. The server fills each from the other, so
+/// unless we own both, an account that is removed from the template stays in effect.
 pub fn declare_account_alias(object: &mut Value) {
     if identity::is_built_in(object.group()) && !object.is_crd() {
         pods::each_pod_spec(object, &mut |spec| {
@@ -133,7 +134,7 @@ pub fn declare_account_alias(object: &mut Value) {
     }
 }
 
-/// A `nodePort` of 0 asks for any port. Applied again, it can get another one.
+/// Removes each `nodePort: 0` from a Service. It asks for any free port, so applying it again could change the port.
 pub fn drop_open_node_ports(object: &mut Value) {
     if object.is("", "Service") {
         let ports = object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
@@ -148,7 +149,8 @@ pub fn valueless_keys(object: &Value) -> Vec<&str> {
     keys.filter(|_| object.is("", "Secret")).collect()
 }
 
-/// The controller fills the rules of an aggregated ClusterRole. Applying `rules: []` would empty them.
+/// Removes empty `rules` from an aggregated ClusterRole. A controller fills them in, and applying `rules: []` would
+/// empty them.
 pub fn leave_aggregated_rules(object: &mut Value) {
     if object.is("rbac.authorization.k8s.io", "ClusterRole")
         && object["aggregationRule"].is_object()

@@ -1,4 +1,4 @@
-//! What is particular to some kinds: Pods, ConfigMaps, Secrets and Projects.
+//! Logic that is specific to some kinds: Pods, ConfigMaps, Secrets and OpenShift Projects.
 
 pub mod generated;
 pub mod pods;

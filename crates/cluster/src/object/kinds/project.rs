@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::object::{Object, remove, set};
 
 const GROUP: &str = "project.openshift.io";
-/// A request's fields, and the annotations that they become.
+/// The fields of a ProjectRequest, and the annotations that they become on the Project.
 const FIELDS: [(&str, &str); 2] =
     [("displayName", "openshift.io/display-name"), ("description", "openshift.io/description")];
 
@@ -32,7 +32,8 @@ pub fn requested_by(request: &Value) -> Value {
     project
 }
 
-/// A manifest that was written to be requested may have a request's fields.
+/// Moves `displayName` and `description` into annotations. A Project manifest may have these ProjectRequest fields if
+/// it was written to be sent as a request.
 pub fn fold_request_fields(project: &mut Value) {
     for (field, annotation) in FIELDS {
         if let Some(text) = is_project(project).then(|| remove(project, "", field)).flatten() {

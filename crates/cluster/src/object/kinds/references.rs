@@ -1,4 +1,4 @@
-//! Where objects name a ConfigMap or Secret.
+//! Finds the places where an object refers to a ConfigMap or Secret by name.
 
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ const IN_CONTAINER: [(&str, &str); 4] = [
     ("Secret", "env.valueFrom.secretKeyRef.name"),
     ("Secret", "envFrom.secretRef.name"),
 ];
-/// Referring kind, referred kind, path.
+/// References outside of Pod specs: the kind that refers, the kind that it refers to, and the path of the name.
 const ELSEWHERE: [(&str, &str, &str); 8] = [
     ("Ingress", "Secret", "spec.tls.secretName"),
     ("ServiceAccount", "Secret", "imagePullSecrets.name"),
@@ -96,8 +96,8 @@ pub fn of(object: &Value) -> Vec<Id> {
     found
 }
 
-/// Those that the Pods of a long-running workload mount or take variables from. A new Pod template restarts such
-/// Pods, which it does not for a Job, a CronJob or a bare ReplicaSet.
+/// The ConfigMaps and Secrets that the Pods of a long-running workload mount or take variables from. It is empty for a
+/// Job, a CronJob or a bare ReplicaSet, because a new Pod template does not restart their Pods.
 pub fn read_by_pods(workload: &Value) -> Vec<Id> {
     let template = &workload["spec"]["template"];
     let rolls = match identity::is_built_in(workload.group()) {
@@ -123,7 +123,8 @@ fn each_in_csi_volume(volume: &mut Value, visit: &mut dyn FnMut(&str, &mut Strin
     }
 }
 
-/// A rule for several resources may mean another kind by the same name, so there the old name stays as well.
+/// Visits the `resourceNames` of an RBAC rule. If the rule covers several resources, a name may also mean an object of
+/// another kind, so the old name is kept beside the one that `visit` gives.
 fn each_in_rule(rule: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
     let resources = rule.items("/resources").to_vec();
     let Some(Value::Array(names)) = rule.get_mut("resourceNames") else { return };

@@ -5,19 +5,21 @@ use serde_json::{Map, Value};
 use super::pods;
 use crate::object::{Object, member, remove};
 
-/// Also with a wrong `apiVersion`, or run together with the next document for want of a `---`.
+/// Whether `object` is a Secret. That includes one with a wrong `apiVersion`, and one that has merged with the next
+/// document because a `---` is missing.
 pub fn is_secret(object: &Value) -> bool {
     let is_so_called = matches!(object.kind().to_lowercase().as_str(), "secret" | "secrets");
     is_so_called && (!object.group().contains('.') || object["data"].is_object())
         || object["stringData"].is_object() && object["kind"].is_string()
 }
 
-/// In a Secret, every other top-level field is taken to hold values, a misspelt `stringData` too.
+/// Whether a top-level field of a Secret may be shown. Every other field is assumed to hold secret values, which covers
+/// a misspelt `stringData`.
 pub fn is_public(key: &str) -> bool {
     matches!(key, "apiVersion" | "kind" | "metadata" | "type" | "immutable")
 }
 
-/// A whole Secret, as opposed to a reference such as `{kind: Secret, name: tls}`.
+/// Whether `value` is a whole Secret, as opposed to a reference such as `{kind: Secret, name: tls}`.
 fn is_embedded_secret(value: &Value) -> bool {
     ["data", "stringData"].iter().any(|key| member(value, key).is_object()) && is_secret(value)
 }
@@ -31,7 +33,7 @@ fn each_below(object: &mut Value, is_top: bool, visit: &mut dyn FnMut(&mut Map<S
     let is_one = if is_top { is_secret(object) } else { is_embedded_secret(object) };
     match object {
         Value::Object(map) if is_one => {
-            // Values that are indented too far are values all the same.
+            // Values that were indented under `metadata` by mistake are still secret.
             for field in ["data", "stringData"] {
                 let misplaced = map.get_mut("metadata").and_then(|metadata| remove(metadata, "", field));
                 map.extend(misplaced.map(|values| (format!("metadata.{field}"), values)));
@@ -57,7 +59,8 @@ fn holds_secret(value: &Value) -> bool {
     }
 }
 
-/// Where any other object holds settings: a ConfigMap's values, and those of environment variables.
+/// Collects the settings in an object that is not a Secret: a ConfigMap's values, and the values of containers'
+/// environment variables.
 pub fn settings_in(object: &Value) -> Vec<String> {
     let (mut object, mut found) = (object.clone(), Vec::new());
     if object.is("", "ConfigMap") {

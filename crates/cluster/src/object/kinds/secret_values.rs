@@ -9,7 +9,7 @@ use crate::object::Object;
 
 const FIELDS: [&str; 7] = ["data", "stringData", "binaryData", "type", "immutable", "metadata", "spec"];
 
-/// Learns the values of `object` if it is a Secret, and of any Secret inside it.
+/// Registers the values of `object` for masking if it is a Secret, and those of any Secret inside it.
 pub fn learn(secrets: &Secrets, object: &Value) {
     for value in generated::keys(object).iter().filter_map(|key| generated::stored(object, key)) {
         secrets.learn_encoded(value);
@@ -18,7 +18,7 @@ pub fn learn(secrets: &Secrets, object: &Value) {
         secret::each(&mut object.clone(), &mut |secret| {
             for (key, values) in secret.iter().filter(|(key, _)| !secret::is_public(key)) {
                 secrets.learn_value(values);
-                // Unless it is a typo, it may be a line of a value that lacks its indentation.
+                // An unknown key that is not a typo may be a line of a value that lost its indentation.
                 if !FIELDS.contains(&key.trim_start_matches("metadata.")) && nearest(key, FIELDS).is_none() {
                     secrets.learn_value(&key.as_str().into());
                 }
@@ -27,7 +27,7 @@ pub fn learn(secrets: &Secrets, object: &Value) {
     }
 }
 
-/// Like [`learn`], for what may be a patch for a Secret, and need not say so.
+/// Like [`learn`], but for a patch, which may target a Secret without naming its kind.
 pub fn learn_patch(secrets: &Secrets, patch: &Value) {
     learn(secrets, patch);
     if patch["kind"].is_null() {

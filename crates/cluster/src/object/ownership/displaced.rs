@@ -1,13 +1,13 @@
-//! Finds live fields that cannot stand beside those of a manifest.
+//! Finds live fields that are mutually exclusive with fields of the manifest.
 //!
-//! An apply only adds to what others own. Where someone has turned an `httpGet` probe into an `exec` one, or
-//! where the server filled in `rollingUpdate`, that gives an invalid object unless their field goes.
+//! An apply does not remove fields that others own. If someone has turned an `httpGet` probe into an `exec` one, or the
+//! server has filled in `rollingUpdate`, the apply gives an invalid object unless their field is removed.
 
 use serde_json::{Value, json};
 
 use super::fields::Path;
 
-/// Mappings that hold just one of these keys.
+/// Pairs of field names and mutually exclusive keys. Each of the fields may hold only one of the keys.
 const CHOICES: [(&str, &str); 3] = [
     ("livenessProbe readinessProbe startupProbe postStart preStop", "exec httpGet tcpSocket grpc sleep"),
     ("env", "value valueFrom"),
@@ -38,13 +38,14 @@ fn is_alternative(field: &str, key: &str, desired: &Value) -> bool {
     }
 }
 
-/// The keys by which `managedFields` knows a port.
+/// The keys that identify a port in `managedFields`.
 fn port_keys(port: &Value) -> Value {
     let number = if port.get("containerPort").is_some() { "containerPort" } else { "port" };
     json!({number: port[number], "protocol": port["protocol"].as_str().unwrap_or("TCP")})
 }
 
-/// Ports need distinct names, and a Service's port can do without one only if it is alone.
+/// Whether two ports cannot be in one list. Ports need distinct names, and a Service's port may be unnamed only if it
+/// is the only port.
 fn ports_clash(a: &Value, b: &Value) -> bool {
     match (a.get("name"), b.get("name")) {
         (Some(a), Some(b)) => a == b,

@@ -11,7 +11,7 @@ use crate::object::compare::content;
 use crate::object::conventions::labels;
 use crate::object::input::normalize::LAST_APPLIED;
 
-/// All of them start with this.
+/// The prefix of the field managers that kubectl uses for manual changes, such as `kubectl-edit`.
 pub const BY_HAND: &str = "kubectl-";
 const COMMANDS: [&str; 5] = ["edit", "patch", "set", "label", "annotate"];
 
@@ -28,7 +28,8 @@ fn is_by_hand(entry: &ManagerEntry) -> bool {
     command.is_some_and(|command| COMMANDS.contains(&command)) && entry.subresource().is_empty()
 }
 
-/// Removing one of these would scale a workload to 1, restart its Pods, or lift somebody's protection.
+/// Whether a field never counts as drift. Removing one of these could scale a workload to 1, restart its Pods, or lift
+/// somebody's protection.
 fn is_exempt(path: &Path) -> bool {
     let keys: Vec<&str> = path.iter().map(|step| step.strip_prefix("f:").unwrap_or(step)).collect();
     match keys[..] {
@@ -43,7 +44,8 @@ fn is_exempt(path: &Path) -> bool {
     }
 }
 
-/// What is neither `declared`, nor `left` by a rule, nor another manager's too. A list item counts as one field.
+/// Finds the fields added by hand that are not `declared`, not `left` alone by a rule, and not shared with another
+/// manager. A list item counts as one field.
 pub fn find(object: &Value, managers: &[ManagerEntry], declared: &Value, left: &[Path]) -> Vec<Drift> {
     let others = managers::fields_of(managers.iter().filter(|entry| !is_by_hand(entry)));
     let by_hand = managers::fields_of(managers.iter().filter(|entry| is_by_hand(entry)));
@@ -71,14 +73,14 @@ pub fn find(object: &Value, managers: &[ManagerEntry], declared: &Value, left: &
     managers.iter().filter(|entry| is_by_hand(entry)).filter_map(of_manager).collect()
 }
 
-/// Whether the object is mostly another's, so that what people add to it is not for `manager` to remove.
+/// Whether the object mostly belongs to another manager. If so, `manager` should not remove what people add to it.
 pub fn is_anothers_object(object: &Value, managers: &[ManagerEntry], manager: &str) -> bool {
     let others = || {
         managers
             .iter()
             .filter(|entry| entry.name() != manager && !is_by_hand(entry) && entry.subresource().is_empty())
     };
-    // Whoever creates an object without an apply owns its mappings as such.
+    // A manager that creates an object without an apply owns the mappings themselves, not only their keys.
     let has_created = |entry: &ManagerEntry| {
         let place: &[&str] = if entry.is_system() { &["metadata", "labels"] } else { &["data"] };
         !entry.is_apply() && entry.fields().contains(&fields::path(place))
@@ -90,7 +92,7 @@ pub fn is_anothers_object(object: &Value, managers: &[ManagerEntry], manager: &s
     others().any(has_created) || size(&theirs) >= size(&managers::applied_by(managers, manager)).max(1)
 }
 
-/// The managers with the drift made `manager`'s, whose next apply then removes it.
+/// Returns the managers with the drifted fields transferred to `manager`, whose next apply then removes them.
 pub fn claimed(
     object: &Value,
     managers: &[ManagerEntry],
@@ -100,7 +102,7 @@ pub fn claimed(
     let all = managers::fields_of(managers);
     let is_inside =
         |path: &Path| drift.iter().flat_map(|drift| &drift.paths).any(|drifted| path.starts_with(drifted));
-    // A mapping or list that holds nothing else goes along.
+    // A mapping or list that holds only drifted fields is transferred too.
     let goes = |path: &Path| {
         is_inside(path)
             || has_below(&all, path)

@@ -47,13 +47,14 @@ pub fn item_keys(step: &str) -> Option<Map<String, Value>> {
     serde_json::from_str(step.strip_prefix("k:")?).ok()
 }
 
-/// Whether a list item has these keys. A port's protocol is the one key of a built-in list that has a default.
+/// Whether a list item has these key values. A missing `protocol` counts as TCP: it is the only key of a built-in list
+/// that has a default.
 pub fn is_item(item: &Value, keys: &Map<String, Value>) -> bool {
     keys.iter()
         .all(|(key, wanted)| item.get(key).map_or(key == "protocol" && wanted == "TCP", |is| is == wanted))
 }
 
-/// Where in a list a step leads.
+/// The index of the list item that `step` refers to.
 pub fn position(items: &[Value], step: &str) -> Option<usize> {
     match step.split_at_checked(2)? {
         ("i:", index) => index.parse().ok().filter(|index| *index < items.len()),
@@ -72,12 +73,12 @@ pub fn value_at<'a>(object: &'a Value, path: &[String]) -> Option<&'a Value> {
     })
 }
 
-/// The path of keys such as `["metadata", "labels", "app"]`.
+/// Builds a path from mapping keys, such as `["metadata", "labels", "app"]`.
 pub fn path(keys: &[&str]) -> Path {
     keys.iter().map(|key| format!("f:{key}")).collect()
 }
 
-/// Whether a path ends at a field that only tells its list item from others.
+/// Whether a path ends at one of the keys that identify its list item, such as a container's `name`.
 pub fn is_item_key(path: &[String]) -> bool {
     let [.., item, field] = path else { return false };
     item_keys(item).zip(field.strip_prefix("f:")).is_some_and(|(keys, field)| keys.contains_key(field))
@@ -105,7 +106,8 @@ pub fn remove_at(value: &mut Value, path: &[String]) {
     }
 }
 
-/// Sets what is at `path`, with the mappings on the way. Nothing is set inside a list item that is not there.
+/// Sets the value at `path`, and creates missing mappings along the way. It does nothing if the path leads through a
+/// list item that does not exist.
 pub fn set_at(place: &mut Value, path: &[String], value: Value) {
     let Some((step, rest)) = path.split_first() else { return *place = value };
     let only_keys_follow = rest.iter().all(|step| step.starts_with("f:"));
@@ -122,7 +124,8 @@ pub fn set_at(place: &mut Value, path: &[String], value: Value) {
     }
 }
 
-/// Copies what `from` has at `path` into `to`, with the mappings and list items on the way. What `to` has stays.
+/// Copies the value at `path` from `from` into `to`, and creates missing mappings and list items along the way. It
+/// never overwrites a value in `to`.
 pub fn copy_at(to: &mut Value, from: &Value, path: &[String]) {
     let Some((step, rest)) = path.split_first() else {
         if to.is_null() {
@@ -149,7 +152,7 @@ pub fn copy_at(to: &mut Value, from: &Value, path: &[String]) {
     }
 }
 
-/// As people write it: `spec.containers[name=app].image`.
+/// Formats a path as people write it: `spec.containers[name=app].image`.
 pub fn spell(path: &[String]) -> String {
     let spell_step = |step: &String| match (item_keys(step), step.split_at_checked(2)) {
         (Some(keys), _) => {

@@ -1,7 +1,7 @@
 //! Rewrites a manifest so that writing it leaves a live field as it is.
 //!
-//! Merely dropping the field would not do: an apply removes what we own and no longer declare, and overwrites
-//! what is owned as one value.
+//! Dropping the field from the manifest is not enough: an apply removes the fields that we own and no longer declare,
+//! and overwrites a list or mapping that is owned as a single value.
 
 use serde_json::Value;
 
@@ -22,13 +22,14 @@ pub enum Writing {
 pub struct Leaver<'a> {
     pub live: &'a Value,
     pub writing: Writing,
-    /// The entries of our own applies.
+    /// The `managedFields` entries of our own applies.
     pub ours: Vec<&'a ManagerEntry>,
     pub others: Vec<&'a ManagerEntry>,
 }
 
 impl Leaver<'_> {
-    /// Returns whether the manifest now repeats the live value, and so holds only for this version.
+    /// Rewrites `manifest` so that the field at `path` stays as it is. Returns whether the live value was copied into
+    /// the manifest, which is then valid only for this version of the object.
     pub fn leave(&self, manifest: &mut Value, path: &Path) -> bool {
         let Some(live) = fields::value_at(self.live, path) else {
             if !self.is_in_new_item(path) {
@@ -56,13 +57,14 @@ impl Leaver<'_> {
         true
     }
 
-    /// A container that the manifest adds is created with all of its fields.
+    /// Whether `path` is inside a list item that does not exist yet. Such an item, for example a container that the
+    /// manifest adds, is created with all of its fields.
     fn is_in_new_item(&self, path: &Path) -> bool {
         let is_new = |depth: usize| fields::value_at(self.live, &path[..depth]).is_none();
         (1..path.len()).any(|depth| !path[depth - 1].starts_with("f:") && is_new(depth))
     }
 
-    /// The other managers that own something of a field, or of a whole around it.
+    /// The other managers that own the field, a part of it, or an atomic value that contains it.
     pub fn other_owners(&self, path: &Path) -> impl Iterator<Item = &ManagerEntry> {
         let owns =
             move |entry: &&ManagerEntry| node_at(entry, path).is_some() || owns_whole_around(entry, path);
@@ -73,13 +75,14 @@ impl Leaver<'_> {
         !nodes_at(&self.ours, path).is_empty()
     }
 
-    /// One that is no person's tool.
+    /// Another owner of the field that is a controller, rather than a tool such as kubectl that a person runs.
     pub fn controller_of(&self, path: &Path) -> Option<&ManagerEntry> {
         self.other_owners(path).find(|entry| !entry.is_predecessor())
     }
 }
 
-/// Applying an empty mapping would be a new claim on it, and only the server could say that it changes nothing.
+/// Removes a field, and any parents that this leaves empty. Applying an empty mapping would claim ownership of it, and
+/// then only the server could tell that the apply changes nothing.
 fn remove_with_empty_parents(manifest: &mut Value, path: &[String]) {
     fields::remove_at(manifest, path);
     if let [parent @ .., _] = path
@@ -94,7 +97,8 @@ fn nodes_at<'e>(entries: &[&'e ManagerEntry], path: &Path) -> Vec<&'e Value> {
     entries.iter().filter_map(|entry| node_at(entry, path)).collect()
 }
 
-/// So much of a live value as we own. Declaring more would make others' fields outlast their owners.
+/// The part of a live value that we own. If we declared more, we would share other managers' fields, which would then
+/// stay after those managers remove them.
 fn our_part(live: &Value, ours: &[&Value], theirs: &[&Value]) -> Value {
     let is_divided = ours.iter().chain(theirs).any(|node| steps(node).next().is_some());
     let part = |child: &Value, leads_there: &dyn Fn(&str) -> bool| {

@@ -7,12 +7,13 @@ use super::fields;
 use super::fields::{Fields, Path};
 use crate::object::Object;
 
-/// How the names of our own managers start.
+/// The prefix of the names of our own field managers.
 pub const PREFIX: &str = "k8s_template/";
-/// Holds fields that no template declares any more, and that were left in place.
+/// The field manager that holds the fields which no template declares any more, but which were left in place.
 pub const RELEASED: &str = "k8s_template-released";
 
-/// Kubernetes itself. It fills in what people made, such as a token's Secret or a ClusterRole's rules.
+/// The field managers of Kubernetes itself. They fill in objects that people created, such as a token Secret or a
+/// ClusterRole's rules.
 const SYSTEM: [&str; 6] = [
     "kube-controller-manager",
     "clusterrole-aggregation-controller",
@@ -22,7 +23,7 @@ const SYSTEM: [&str; 6] = [
     "k3s",
 ];
 
-/// One item of `managedFields`. It is sent back as it came.
+/// One entry of `managedFields`. It serializes back to what the server sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ManagerEntry {
@@ -51,7 +52,7 @@ impl ManagerEntry {
         self.operation.as_deref() == Some("Apply")
     }
 
-    /// Empty for the object itself.
+    /// The subresource that the manager wrote through. It is empty for the object itself.
     pub fn subresource(&self) -> &str {
         self.subresource.as_deref().unwrap_or_default()
     }
@@ -76,12 +77,13 @@ impl ManagerEntry {
         self.name() == manager && self.is_apply() && self.subresource().is_empty()
     }
 
-    /// Whether it only reports or scales, or is Kubernetes itself.
+    /// Whether the manager wrote through a subresource such as `status` or `scale`, or is a part of Kubernetes itself.
     pub fn is_system(&self) -> bool {
         !self.subresource().is_empty() || SYSTEM.contains(&self.name())
     }
 
-    /// Whether it is a person's earlier way of writing a manifest, as opposed to a controller.
+    /// Whether the manager is a tool with which a person may have written this manifest before, rather than a
+    /// controller. That covers kubectl, the Python client of kubernetes.core, and this module.
     pub fn is_predecessor(&self) -> bool {
         let name = self.name();
         name.starts_with(PREFIX)
@@ -90,7 +92,7 @@ impl ManagerEntry {
     }
 }
 
-/// `operation` is `Apply` or `Update`.
+/// Builds a `managedFields` entry. `operation` is `Apply` or `Update`.
 pub fn entry(manager: &str, operation: &str, api_version: &str, fields: &Fields) -> ManagerEntry {
     let mut entry = ManagerEntry {
         manager: Some(manager.into()),
@@ -103,7 +105,7 @@ pub fn entry(manager: &str, operation: &str, api_version: &str, fields: &Fields)
     entry
 }
 
-/// Whether two entries are one manager's, perhaps at different times.
+/// Whether the server would treat these as the same entry, whatever their fields and times.
 pub fn is_same_entry(a: &ManagerEntry, b: &ManagerEntry) -> bool {
     (a.name(), a.is_apply(), a.subresource()) == (b.name(), b.is_apply(), b.subresource())
         && (a.is_apply() || a.api_version == b.api_version)
@@ -121,7 +123,7 @@ pub fn owned_by(managers: &[ManagerEntry], manager: &str) -> Fields {
     fields_of(managers.iter().filter(|entry| entry.name() == manager))
 }
 
-/// The entry with only the fields that `stays` picks, unless that leaves none.
+/// Returns the entry with only the fields that `stays` picks, or `None` if no field is left.
 pub fn narrowed(mut entry: ManagerEntry, stays: impl Fn(&Path) -> bool) -> Option<ManagerEntry> {
     let owned = entry.fields();
     let kept: Fields = owned.iter().filter(|path| stays(path)).cloned().collect();
@@ -131,7 +133,7 @@ pub fn narrowed(mut entry: ManagerEntry, stays: impl Fn(&Path) -> bool) -> Optio
     (!kept.is_empty()).then_some(entry)
 }
 
-/// Adds the fields of `entry` to its manager's entry among `managers`, which is made if need be.
+/// Merges `entry` into the matching entry of `managers`, or appends it if there is none.
 pub fn add(managers: &mut Vec<ManagerEntry>, entry: ManagerEntry) {
     match managers.iter_mut().find(|known| is_same_entry(known, &entry)) {
         Some(known) => known.set_fields(&fields_of([&*known, &entry])),
@@ -144,7 +146,7 @@ pub fn is_content(path: &Path) -> bool {
     path.first().is_some_and(|top| top != "f:metadata" && top != "f:status")
 }
 
-/// The keys of a ConfigMap or Secret that nobody owns, as those that were applied as `stringData`.
+/// The keys of a ConfigMap or Secret that no manager owns, such as those that were applied as `stringData`.
 pub fn unowned_data(object: &Value, managers: &[ManagerEntry]) -> Fields {
     let mut unowned = Fields::new();
     for field in ["data", "binaryData"].into_iter().filter(|_| object.group().is_empty()) {

@@ -45,7 +45,8 @@ impl Segment {
 
     fn picked_from<'a>(&self, parent: &Place<'a>) -> Vec<Place<'a>> {
         let mut picked = parent.children(|key, child| self.picks(key, child));
-        // The item may have another position in the other object, so the values that picked it must lead to it.
+        // An item may have a different index in the manifest and in the live object, so identify it by the values that
+        // picked it.
         if let (Self::Items(pairs), Some(first)) = (self, picked.first_mut())
             && let Some(step) = first.path.last_mut().filter(|step| step.starts_with("i:"))
         {
@@ -83,7 +84,7 @@ impl Pattern {
         }
     }
 
-    /// Whether it takes in what tells one object from another.
+    /// Whether the pattern includes the object's `apiVersion`, `kind`, name or namespace.
     pub fn covers_identity(&self) -> bool {
         let covers = |keys: &[&str]| {
             self.0.len() <= keys.len()
@@ -94,7 +95,7 @@ impl Pattern {
             .any(covers)
     }
 
-    /// The server keeps a Secret's `stringData` in `data`.
+    /// Rewrites a leading `stringData` to `data`, which is where the server stores a Secret's values.
     pub fn in_stored_secret(mut self) -> Self {
         if let Some(first) = self.0.first_mut().filter(|first| **first == Segment::Key("stringData".into())) {
             *first = Segment::Key("data".into());
@@ -102,7 +103,7 @@ impl Pattern {
         self
     }
 
-    /// The fields that it names below `top`.
+    /// The paths of the fields below `top` that the pattern matches.
     pub fn find(&self, top: Place) -> Vec<Path> {
         let mut places = vec![top];
         for segment in &self.0 {

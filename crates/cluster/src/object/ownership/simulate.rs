@@ -1,4 +1,4 @@
-//! What a server-side apply would make of an object, for where the server cannot be asked.
+//! Predicts the result of a server-side apply, for cases in which the server cannot be asked.
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ pub fn apply(manifest: &Value, live: &Value, managers: &[ManagerEntry], manager:
     let mut object = live.clone();
     let others: Vec<&ManagerEntry> = managers.iter().filter(|entry| !entry.is_apply_of(manager)).collect();
     for path in abandoned(manifest, managers, manager) {
-        // The outermost part that nobody else has a share in goes, with the defaults inside it.
+        // Remove the outermost part that no other manager shares, together with the defaults inside it.
         let is_ours_alone = |part: &&[String]| {
             fields::value_at(manifest, part).is_none()
                 && !fields::is_item_key(part)
@@ -33,7 +33,7 @@ pub fn abandoned(manifest: &Value, managers: &[ManagerEntry], manager: &str) -> 
     fields::leaves(&owned).filter(|path| fields::value_at(manifest, path).is_none()).cloned().collect()
 }
 
-/// `nodes` are what the managers' trees have at this place.
+/// Merges `declared` into `place`. `nodes` are the nodes of the managers' `fieldsV1` trees at this place.
 fn merge(place: &mut Value, declared: &Value, nodes: &[&Value]) {
     let known: Vec<&String> = nodes.iter().flat_map(|node| steps(node)).map(|(step, _)| step).collect();
     let below = |step: &str| nodes.iter().filter_map(|node| node.get(step)).collect::<Vec<_>>();

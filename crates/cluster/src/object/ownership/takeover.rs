@@ -1,5 +1,5 @@
-//! Which fields pass to us from those who wrote the same manifest before, so that what leaves a template can
-//! leave the cluster.
+//! Takes over fields from the managers that wrote the same manifest before us. While they share a field, removing it
+//! from the template would not remove it from the cluster.
 
 use std::collections::BTreeMap;
 
@@ -14,21 +14,22 @@ use crate::object::{Live, Object, remove};
 
 pub struct Takeover<'a> {
     manager: &'a str,
-    /// Managers that are known to be in use beside ours: other sets, and other passes of our task.
+    /// The managers that are known to be in use beside ours: those of other sets, and of other passes of our task.
     sibling_managers: &'a [String],
-    /// The appliers that we succeed.
+    /// The server-side apply managers that we may take over from.
     former: Vec<String>,
 }
 
 impl<'a> Takeover<'a> {
-    /// For an object that we have applied before.
+    /// Creates a takeover that leaves other apply managers alone, as is right for an object that we have applied
+    /// before.
     pub fn new(manager: &'a str, sibling_managers: &'a [String]) -> Self {
         Self { manager, sibling_managers, former: Vec::new() }
     }
 
-    /// Our first apply also succeeds kubectl's, and that of a template which has at least half of its fields among
-    /// ours, which is what a rename looks like. If that one is still in use it takes its share back on its next
-    /// run, and from then on both keep it.
+    /// If this was our first apply, also takes over from kubectl's apply, and from any template that shares at least
+    /// half of its fields with us, which is what a renamed template looks like. If that template is still in use, its
+    /// next run takes its share back, and from then on both own the fields.
     pub fn after_apply(self, before: &[ManagerEntry], after: &[ManagerEntry]) -> Self {
         if !applied_by(before, self.manager).is_empty() {
             return self;
@@ -52,7 +53,8 @@ impl<'a> Takeover<'a> {
 
     fn yields(&self, entry: &ManagerEntry, object: &Value, managers: &[ManagerEntry]) -> bool {
         if entry.name() == "helm" && entry.subresource().is_empty() {
-            // A template that only adds to a chart's object must not take the chart's values along when it goes.
+            // Take over from Helm only if we declare more than Helm alone owns. Otherwise, removing a template that
+            // only adds to a chart's object would remove the chart's values too.
             let (ours, theirs) = (applied_by(managers, self.manager), entry.fields());
             let theirs_alone =
                 content::chosen(object, &theirs).into_iter().filter(|path| !ours.contains(*path));
@@ -73,15 +75,15 @@ impl<'a> Takeover<'a> {
             if predecessors.peek().is_some() { applied_by(managers, self.manager) } else { Fields::new() };
         let has_share = |entry: &ManagerEntry| {
             let theirs = entry.fields();
-            // Our first apply may have taken all that they declared, and left them the defaults.
+            // Our first apply may have taken every field that they declared, and left them only defaults.
             self.is_former(entry) && entry.is_predecessor()
                 || kept(&theirs, |path| ours.contains(path)) != theirs
         };
         predecessors.any(has_share) || has_outdated_copy(object, managers)
     }
 
-    /// The object after our predecessors have let go of the fields that we apply, and of the server's defaults.
-    /// A field that nobody owns stays as it is, and goes when what holds it goes.
+    /// Returns the object as it is once our predecessors have given up the fields that we apply, and the server's
+    /// defaults. A field without an owner keeps its value, and is removed when its parent is.
     pub fn carried_out(&self, live: &Live, with_defaults: Option<&Value>) -> Live {
         let (mut object, managers) = (Value::clone(&live.object), live.managers());
         let ours = applied_by(&managers, self.manager);
@@ -109,7 +111,8 @@ impl<'a> Takeover<'a> {
     }
 }
 
-/// `kubectl apply` keeps a copy of its manifest. While it still owns content, it needs that copy.
+/// Whether the object has a `last-applied-configuration` annotation that is no longer needed. `kubectl apply` needs it
+/// for as long as it owns any content.
 fn has_outdated_copy(object: &Value, managers: &[ManagerEntry]) -> bool {
     let still_applies = |entry: &ManagerEntry| {
         entry.owns(&["metadata", "annotations", LAST_APPLIED]) && entry.fields().iter().any(is_content)
@@ -117,7 +120,7 @@ fn has_outdated_copy(object: &Value, managers: &[ManagerEntry]) -> bool {
     object.annotation(LAST_APPLIED).is_some() && !managers.iter().any(still_applies)
 }
 
-/// `theirs` without what `goes`, but with the keys of each list item in which they keep something.
+/// Returns `theirs` without the fields that `goes` picks. A list item in which a field remains keeps its keys too.
 fn kept(theirs: &Fields, goes: impl Fn(&Path) -> bool) -> Fields {
     let mut kept: Fields = theirs.iter().filter(|path| !goes(path)).cloned().collect();
     for path in kept.clone() {
@@ -135,7 +138,7 @@ fn kept(theirs: &Fields, goes: impl Fn(&Path) -> bool) -> Fields {
     kept
 }
 
-/// Each of `paths` in which another manager owns something, spelt out, with that manager.
+/// Returns a formatted path and a manager's name for each of `paths` in which another manager owns something.
 pub fn others_within(managers: &[ManagerEntry], manager: &str, paths: &[Path]) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for entry in managers.iter().filter(|entry| entry.name() != manager) {
@@ -146,7 +149,8 @@ pub fn others_within(managers: &[ManagerEntry], manager: &str, paths: &[Path]) -
     found
 }
 
-/// The object with `paths`, and all below them, ours alone. Our next apply then removes them.
+/// Returns the object with `manager` as the only owner of `paths` and of everything below them. Its next apply then
+/// removes them.
 pub fn claim(live: &Live, manager: &str, paths: &[Path]) -> Live {
     let is_elsewhere = |field: &Path| !paths.iter().any(|path| field.starts_with(path));
     let mut entries: Vec<ManagerEntry> =

@@ -11,15 +11,15 @@ use crate::object::input::normalize::LAST_APPLIED;
 use crate::object::{Live, Object, set};
 
 pub struct Undone {
-    /// The object as it is now, without our write.
+    /// The current object with our write reversed.
     pub live: Live,
-    /// Fields that we changed and someone has changed again. They keep that value.
+    /// The fields that we changed and someone else has changed again. They keep the newer value.
     pub overtaken: Vec<String>,
     /// The managers whose later changes stay.
     pub editors: Vec<String>,
 }
 
-/// Our write turned `before` into `after`.
+/// Reverses in `now` the write of ours that turned `before` into `after`.
 pub fn undo(before: &Live, after: &Live, now: &Live) -> Undone {
     let [old, written, current] = [before, after, now].map(Live::managers);
     let known: Fields = managers::fields_of(old.iter().chain(&written).chain(&current));
@@ -55,7 +55,7 @@ pub fn gains(
     current.iter().filter(|entry| entry.subresource() != "status").filter_map(gain).collect()
 }
 
-/// Fields go back to those who owned them before, unless someone has gained them since.
+/// Computes the managers after the undo. Each field returns to its previous owner, unless someone has gained it since.
 fn owners(
     old: Vec<ManagerEntry>,
     current: Vec<ManagerEntry>,
@@ -78,7 +78,7 @@ fn owners(
 
 /// A three-way merge. `None` is a field that does not exist.
 struct Merge<'a> {
-    /// Every field that has an owner, which tells how the items of each list are told apart.
+    /// Every field that has an owner. These paths show which keys identify the items of each list.
     known: &'a Fields,
     overtaken: Vec<String>,
 }
@@ -97,7 +97,7 @@ impl Merge<'_> {
         if now == after {
             return before.cloned();
         }
-        // What we added and someone removed again is covered above. What they removed otherwise stays removed.
+        // Both we and someone else have changed this value. If they removed it, it stays removed.
         let merged = match now {
             Some(Value::Object(now)) => self.mapping(path, before, after, now),
             Some(Value::Array(now)) => self.list(path, before, after, now),
@@ -135,7 +135,7 @@ impl Merge<'_> {
         Some(merged.into())
     }
 
-    /// Nothing for a list that is replaced whole.
+    /// Merges a list item by item. Returns `None` for an atomic list, which can only be replaced as a whole.
     fn list(
         &mut self,
         path: &Path,
@@ -153,7 +153,7 @@ impl Merge<'_> {
             None => format!("v:{item}"),
         };
         let [before, after] = [before, after].map(|side| side.map_or(&[][..], |side| side.items("")));
-        // Order can matter, as among variables. So the old order comes first, and then what others added.
+        // Order can matter, as in `env`. So the old items come first in their old order, then those that others added.
         let mut steps: Vec<String> = before.iter().map(step_of).collect();
         let added: Vec<String> = now.iter().map(step_of).filter(|step| !steps.contains(step)).collect();
         steps.extend(added);

@@ -13,7 +13,7 @@ use super::managers::ManagerEntry;
 pub struct Place<'a> {
     pub value: &'a Value,
     pub path: Path,
-    /// What each manager's tree has here.
+    /// The node of each manager's `fieldsV1` tree at this path.
     nodes: Vec<&'a Value>,
 }
 
@@ -22,7 +22,7 @@ impl<'a> Place<'a> {
         Self { value: object, path: Path::new(), nodes: managers.iter().map(ManagerEntry::tree).collect() }
     }
 
-    /// Those that are picked by their value and their key, or their position in the list.
+    /// The direct children that `picks` accepts. It is given each child's key, or its index in a list, and its value.
     pub fn children(&self, picks: impl Fn(&str, &Value) -> bool) -> Vec<Self> {
         match self.value {
             Value::Object(map) => (map.iter().filter(|(key, value)| picks(key, value)))
@@ -43,7 +43,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// The places below this one whose key and value are wanted. A list's items have the empty key.
+    /// Finds the places at any depth below this one that `is_wanted` accepts. A list item is given the empty key.
     pub fn search(&self, is_wanted: &dyn Fn(&str, &Value) -> bool) -> Vec<Self> {
         let is_list = self.value.is_array();
         let leads_on = |key: &str, value: &Value| {
@@ -65,14 +65,14 @@ impl<'a> Place<'a> {
         Self { value, path: [self.path.clone(), vec![step]].concat(), nodes }
     }
 
-    /// How the managers spell the way to each item, by its position.
+    /// The step that `managedFields` uses for each list item, by the item's index.
     fn known_steps(&self, items: &[Value]) -> HashMap<usize, &'a str> {
         let known = self.nodes.iter().rev().flat_map(|node| steps(node));
         known.filter_map(|(step, _)| Some((fields::position(items, step)?, step.as_str()))).collect()
     }
 }
 
-/// By the item's name, or else by its position.
+/// The step for a list item that no manager knows: by its name if that identifies it, or else by its index.
 fn guessed_step(items: &[Value], index: usize) -> String {
     let by_name = items[index].get("name").map(|name| format!("k:{}", json!({"name": name})));
     by_name
@@ -80,7 +80,8 @@ fn guessed_step(items: &[Value], index: usize) -> String {
         .unwrap_or_else(|| format!("i:{index}"))
 }
 
-/// Much cheaper than a search, as it spells no paths.
+/// Whether `is_wanted` accepts anything below `value`. It is much cheaper than [`Place::search`], as it builds no
+/// paths.
 pub fn holds_any(value: &Value, is_wanted: &dyn Fn(&str, &Value) -> bool) -> bool {
     match value {
         Value::Object(map) => {
@@ -91,7 +92,7 @@ pub fn holds_any(value: &Value, is_wanted: &dyn Fn(&str, &Value) -> bool) -> boo
     }
 }
 
-/// What a node of a manager's tree has below it.
+/// The children of a node in a `fieldsV1` tree, without the `.` entry that stands for the node itself.
 pub fn steps(node: &Value) -> impl Iterator<Item = (&String, &Value)> {
     node.as_object().into_iter().flatten().filter(|(step, _)| *step != ".")
 }
@@ -101,7 +102,7 @@ pub fn node_at<'e>(entry: &'e ManagerEntry, path: &[String]) -> Option<&'e Value
     path.iter().try_fold(entry.tree(), |node, step| node.get(step))
 }
 
-/// Whether a manager owns something around `path` as one value, such as a list without keys.
+/// Whether the manager owns an ancestor of `path` as a single atomic value, such as a list without merge keys.
 pub fn owns_whole_around(entry: &ManagerEntry, path: &[String]) -> bool {
     let is_whole = |node: &Value| node.as_object().is_some_and(|node| node.is_empty());
     (1..path.len()).any(|depth| node_at(entry, &path[..depth]).is_some_and(is_whole))

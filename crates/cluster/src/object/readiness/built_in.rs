@@ -1,4 +1,4 @@
-//! The rules for Kubernetes' own kinds.
+//! The readiness rules for Kubernetes' built-in kinds.
 
 use serde_json::Value;
 
@@ -51,12 +51,12 @@ fn count(object: &Value, field: &str) -> i64 {
     object["status"][field].as_i64().unwrap_or(0)
 }
 
-/// Pending with every count that falls short of `wanted`, if any does.
+/// Returns `Pending` with a description of each count that is below `wanted`, or `Ready` if there is none.
 fn shortfall(object: &Value, wanted: i64, counts: &[(&str, &str)]) -> Readiness {
     let short = counts.iter().filter(|(field, _)| count(object, field) < wanted);
     let short: Vec<String> =
         short.map(|(field, word)| format!("{}/{wanted} {word}", count(object, field))).collect();
-    // Whatever is not ready is not available either.
+    // A Pod that is not ready is not available either, so do not report both counts.
     let says_ready = short.iter().any(|text| text.ends_with("ready"));
     let short: Vec<String> =
         short.into_iter().filter(|text| !(says_ready && text.ends_with("available"))).collect();
@@ -152,7 +152,7 @@ fn pod(object: &Value) -> Readiness {
     }
 }
 
-/// Why an object that was deleted is still there.
+/// Explains why an object that was deleted still exists.
 pub fn what_holds(object: &Value) -> String {
     let finalizers = object.items("/metadata/finalizers").iter().chain(object.items("/spec/finalizers"));
     let finalizers: Vec<&str> = finalizers.filter_map(Value::as_str).collect();

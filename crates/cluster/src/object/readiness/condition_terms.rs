@@ -1,9 +1,10 @@
-//! What the words in a condition's type or a state's name mean. Operators share few types, but many words.
+//! Classifies a condition type or a state by the words in its name. Operators rarely use the same condition types, but
+//! they build them from the same words.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
     Good,
-    /// Work is going on.
+    /// Work is in progress.
     Busy,
     Bad,
 }
@@ -16,7 +17,7 @@ const GOOD: &str = "accepted active admitted advertised applied available bound 
     connected created deployed done established exists finished green healthy initialized installed issued launched live \
     normal ok online operational programmed promoted provisioned ready reconciled registered resolved running scheduled \
     stable succeeded success successful successfully synced synchronized uptodate valid validated verified";
-/// Words in -ing that are a state to stay in, or a thing.
+/// Words that end in -ing but name a steady state or a thing, rather than work in progress.
 const AT_REST: &str = "archiving binding existing forwarding listening logging mapping monitoring networking passing \
     ring routing running serving setting streaming string warning";
 
@@ -24,7 +25,7 @@ fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
-/// `HEALTH_OK`, `ClusterReady` and `app-ready` as words in lower case.
+/// Splits a name such as `HEALTH_OK`, `ClusterReady` or `app-ready` into lower-case words.
 fn words(name: &str) -> Vec<String> {
     let chars: Vec<char> = name.chars().collect();
     let is_one_word = |a: &char, b: &char| {
@@ -39,7 +40,7 @@ fn words(name: &str) -> Vec<String> {
         ("out of sync", "unsynced"),
     ];
     let spaced = joined.iter().fold(spaced, |text, (apart, together)| text.replace(apart, together));
-    // An abbreviation runs into the word after it, as in `DNSReady`.
+    // The split above leaves an abbreviation joined to the next word, as in `DNSReady`. Keep only that word.
     let after_abbreviation = |word: &str| {
         let is_known = is_among(BAD, word) || is_among(GOOD, word) || !name.chars().any(char::is_lowercase);
         let start =
@@ -61,7 +62,8 @@ pub fn of_condition(name: &str) -> Option<Meaning> {
     let words = words(name.rsplit('/').next().unwrap_or(name));
     let has = |list| words.iter().any(|word| is_among(list, word));
     let (first, last) = (words.first()?, words.last()?);
-    // `NoWarnings` is advice and `Paused` a choice. `Active` comes and goes in a healthy object's life.
+    // These say nothing about readiness: `NoWarnings` is advice, `Paused` is the user's choice, and `Active` comes and
+    // goes on a healthy object.
     if has("no warning warnings paused suspended stopped")
         || is_among("active running live", last) && !has("not")
     {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::object::Object;
 
-/// Some controllers write it as a string.
+/// Reads `observedGeneration` from a status or a condition. Some controllers write it as a string.
 pub fn observed_generation(status: &Value) -> Option<i64> {
     status["observedGeneration"].as_i64().or_else(|| status.text("/observedGeneration").parse().ok())
 }
@@ -22,7 +22,8 @@ pub fn having<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Val
     condition(object, name).filter(|condition| condition["status"] == status && is_current(object, condition))
 }
 
-/// Nothing for `Unknown`. Not every controller spells it as Kubernetes does.
+/// The condition's status as a boolean, or `None` for `Unknown`. It accepts any case and JSON booleans, because not
+/// every controller spells it as Kubernetes does.
 pub fn truth(condition: &Value) -> Option<bool> {
     condition["status"].as_bool().or_else(|| condition.text("/status").to_lowercase().parse().ok())
 }

@@ -1,6 +1,7 @@
-//! Reads the status of any custom resource, by the habits that many operators share.
+//! Judges the readiness of any custom resource, using status conventions that many operators share.
 //!
-//! Each reader gives signs. One sign against is enough to keep waiting.
+//! Conditions, phases, flags and replica counts each give signs for or against readiness. One sign against is enough to
+//! keep waiting.
 
 use serde_json::Value;
 
@@ -10,16 +11,17 @@ use super::conditions::{describe, is_current, truth};
 use super::{Readiness, UNSEEN, condition_terms};
 use crate::object::Object;
 
-/// Where one of these is present, it sums the other conditions up.
+/// The condition types that summarise the others. If one is present, other positive conditions need not be true.
 const SUMMARIES: [&str; 2] = ["Ready", "Available"];
-/// But not these, which can be false of an object that works as it did before.
+/// The conditions that count even beside a summary. They can be false while the object is still ready with its previous
+/// spec.
 const ALWAYS_COUNT: [&str; 6] = ["Synced", "Reconciled", "Healthy", "Accepted", "Programmed", "ResolvedRefs"];
 const MAIN_STATES: [&str; 5] = ["phase", "state", "status", "health", "compliant"];
 
-/// `Ok` speaks for readiness, and `Err` says what speaks against it.
+/// `Ok` is evidence of readiness. `Err` is evidence against it, with the reason.
 type Sign = Result<(), String>;
 
-/// `conditions` are those of [`all_conditions`] that count.
+/// Judges an object by its status. `conditions` are those from [`all_conditions`] that should not be ignored.
 pub fn judge(object: &Value, conditions: &[&Value], reads_states: bool) -> Readiness {
     let is_final = |condition: &&&Value| {
         matches!(condition.text("/type"), "Stalled" | "Failed")
@@ -53,12 +55,12 @@ pub fn judge(object: &Value, conditions: &[&Value], reads_states: bool) -> Readi
     }
 }
 
-/// The object's own, and those that it has for each gateway or router.
+/// The object's own conditions, and those that it has for each gateway or router.
 pub fn all_conditions(object: &Value) -> Vec<&Value> {
     let status = &object["status"];
     let mut holders = vec![status, &status["conditionedStatus"]];
     holders.extend(["/ancestors", "/ingress"].into_iter().flat_map(|list| status.items(list)));
-    // A gateway that a route no longer names may leave its last word behind.
+    // A gateway that a route no longer names may leave outdated conditions behind.
     let is_fresh =
         |parent: &&Value| parent.items("/conditions").iter().all(|condition| is_current(object, condition));
     let has_fresh = status.items("/parents").iter().any(|parent| is_fresh(&parent));
@@ -77,7 +79,7 @@ fn of_condition(object: &Value, condition: &Value, summary: Option<&str>) -> Opt
         Some(Meaning::Good) if counts => against,
         _ if !is_current(object, condition) => None,
         Some(Meaning::Bad) if is_true == Some(true) => against,
-        // As in a Deployment, `Progressing` may stay true when all is done, and turn false on giving up.
+        // `Progressing` may stay true after success and turn false on failure, as it does in a Deployment.
         Some(Meaning::Busy) if name == "Progressing" && is_true.is_some() => {
             let is_done = condition.text("/reason").ends_with("Available") || reason == Some(Meaning::Good);
             against.filter(|_| if is_true == Some(true) { !is_done } else { reason == Some(Meaning::Bad) })
@@ -93,7 +95,8 @@ fn is_named_like_a_state(key: &str) -> bool {
     is_about_now && ["State", "Status", "Phase", "Health", "Result"].iter().any(|end| key.ends_with(end))
 }
 
-/// Phases and states, as text or one level down.
+/// The signs from the phase and state fields that `is_wanted` picks. A field may be a string, or a mapping that holds
+/// one.
 fn states(status: &Value, is_wanted: impl Fn(&str) -> bool) -> Vec<Sign> {
     let mut found = Vec::from_iter(
         status.as_str().filter(|_| is_wanted("status")).map(|text| ("status".to_owned(), text)),
@@ -132,7 +135,8 @@ fn flags(status: &Value) -> Vec<Sign> {
     errors.map(|text| Err(text.replace('\n', " "))).chain(flags).collect()
 }
 
-/// A count of zero is often left out, which says something only if the status has nothing else to say.
+/// The sign from the replica counts. A count of zero is often omitted, but we read a missing count as zero only if
+/// `is_all_there_is`, which means that the status gave no other sign.
 fn replicas(object: &Value, is_all_there_is: bool) -> Option<Sign> {
     let status = &object["status"];
     let wanted =
@@ -140,7 +144,7 @@ fn replicas(object: &Value, is_all_there_is: bool) -> Option<Sign> {
     let count = |key: &str| status[key].as_i64();
     let ready = count("readyReplicas").or(count("availableReplicas"));
     let ready = ready.or((is_all_there_is && status["updatedReplicas"].is_number()).then_some(0))?;
-    // An autoscaler of the operator's own may have chosen fewer.
+    // The operator's own autoscaler may have chosen fewer replicas than the spec asks for.
     let wanted = if is_all_there_is { wanted } else { count("replicas")?.min(wanted) };
     Some(match count("updatedReplicas") {
         _ if ready < wanted => Err(format!("{ready}/{wanted} ready")),

@@ -1,4 +1,4 @@
-//! The custom resources that we know. kinds.yaml has the rows, and says what each key means.
+//! The readiness rules for the custom resources that we know. kinds.yaml has the rules, and explains each key.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -25,21 +25,21 @@ struct Row {
     equal: Vec<[String; 2]>,
 }
 
-/// A test sees to it that the file can be read.
+/// The rows of kinds.yaml. A parse error would leave this empty, so a test checks that the file parses.
 static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
     let table =
         base::yaml::read(include_str!("kinds.yaml")).ok().and_then(|mut stream| stream.documents.pop());
     table.and_then(|table| serde_json::from_value(table).ok()).unwrap_or_default()
 });
 
-/// `patterns` are separated by spaces, and may start with `*`.
+/// Whether `name` matches one of the space-separated `patterns`. A leading `*` matches any prefix.
 fn matches(patterns: &str, name: &str) -> bool {
     patterns
         .split_whitespace()
         .any(|pattern| pattern.strip_prefix('*').map_or(pattern == name, |end| name.ends_with(end)))
 }
 
-/// The values at a dotted path, as text. A step `*` is every key, and `|` separates paths to look at.
+/// The values at a dotted path, as text. A step `*` matches every key or item, and `|` separates alternative paths.
 fn values_at(object: &Value, paths: &str) -> Vec<String> {
     fn walk(value: &Value, steps: &[&str]) -> Vec<String> {
         match (steps.split_first(), value) {

@@ -1,20 +1,20 @@
-# What "ready" means for the custom resources that we know. The first row that matches counts.
+# What "ready" means for the custom resources that we know. The first row that matches an object is used.
 #
-# The rules in heuristics.rs apply to every kind. A row adds that the kind gets a status, so that none means "not yet",
-# and what those rules cannot know:
+# The heuristics in heuristics.rs apply to every kind. Having a row also means that the kind gets a status, so an object
+# without one is not ready yet. The keys of a row add what the heuristics cannot know:
 #
-#   groups, kinds   Names, separated by spaces. A leading * matches any start. Without kinds, the whole group.
-#   when            The row is only for objects with one of these values at that path, or with any if none is listed.
-#   silent          It may never get a status.
-#   needs           Conditions that must be there, and true.
+#   groups, kinds   Names, separated by spaces. A leading * matches any prefix. Without kinds, every kind matches.
+#   when            The row matches only if the path has one of these values. An empty list accepts any value.
+#   silent          The object may never get a status.
+#   needs           Conditions that must be present and true.
 #   ignores         Conditions that say nothing about readiness.
-#   ready           Every value at that path must be one of these. It takes the place of reading phases by those rules.
-#   failed          Values that it never comes back from.
-#   equal           Pairs of paths with the same value. A missing count is 0.
+#   ready           Every value at the path must be one of these. This replaces the heuristics for phases and states.
+#   failed          Values at the path that mean the object has failed for good.
+#   equal           Pairs of paths that must have the same value. If the first is missing, it counts as 0.
 #
-# In a path, * is every key or item, and | separates places to look.
+# In a path, * matches every key or item, and | separates alternative paths.
 
-# Settings for something else, in any operator
+# Kinds in any group that only hold settings for other objects
 - {groups: "*", kinds: "*Template *ProviderConfig *ProviderConfigUsage", silent: true}
 
 # Gateway API

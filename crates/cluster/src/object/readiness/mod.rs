@@ -18,9 +18,9 @@ use super::identity::is_built_in;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
     Ready,
-    /// No rule says what to wait for, and its status says nothing either way.
+    /// The object is assumed to be ready: no rule says what to wait for, and its status gives no evidence either way.
     Assumed,
-    /// With the progress so far.
+    /// The object is not ready yet. The text describes its progress.
     Pending(String),
     /// Waiting longer would not help.
     Failed(String),
@@ -34,7 +34,7 @@ pub struct WaitCondition {
     pub r#type: Option<String>,
     pub status: String,
     pub reason: Option<String>,
-    /// Where the user has named the kind, none is passed over.
+    /// Whether to wait for the condition even on a kind that normally has none. It is set when the user named the kind.
     #[serde(default)]
     pub holds_for_any_kind: bool,
 }
@@ -49,15 +49,17 @@ pub fn of(object: &Value) -> Readiness {
     }
 }
 
-/// Whether waiting is mostly about this kind: a workload, a custom resource or the like.
+/// Whether this is a kind that users normally mean to wait for, such as a workload or a custom resource.
 pub fn is_main_kind(object: &Value) -> bool {
     const KINDS: &str = "Deployment StatefulSet DaemonSet ReplicaSet ReplicationController Job Pod Node APIService \
         HorizontalPodAutoscaler PodDisruptionBudget CertificateSigningRequest FlowSchema PriorityLevelConfiguration";
     !is_built_in(object.group()) || KINDS.split(' ').any(|kind| kind == object.kind())
 }
 
-/// For `wait_condition`. A kind without conditions is judged as it would be without the option. So is a Service, say,
-/// that `only_accompanies` a main kind in its task, unless it shows that condition.
+/// Judges an object by the option `wait_condition`.
+///
+/// A kind that has no conditions is judged as it would be without the option. So is a kind that only sometimes has
+/// them, such as a Service, if it lacks this condition and `only_accompanies` says that its task also has a main kind.
 pub fn by_condition(object: &Value, wanted: &WaitCondition, only_accompanies: bool) -> Readiness {
     let name = wanted.r#type.as_deref().unwrap_or_default();
     let found = condition(object, name);
@@ -81,9 +83,9 @@ pub fn by_condition(object: &Value, wanted: &WaitCondition, only_accompanies: bo
     }
 }
 
-/// Whether the failure that `now` shows is one that `then` showed already, and that nobody has judged anew.
+/// Whether the failure in `now` was already there in `then`, with no sign that the controller has looked again.
 ///
-/// A Deployment keeps its passed deadline until it makes progress, even after a return to a good release.
+/// A Deployment keeps `ProgressDeadlineExceeded` until it makes progress, even after it is reverted to a good spec.
 pub fn is_old_failure(then: &Value, now: &Value) -> bool {
     if now.is("apps", "Deployment") {
         return condition(then, "Progressing") == condition(now, "Progressing");
@@ -97,13 +99,14 @@ pub fn has_no_status(object: &Value) -> bool {
     object["status"].as_object().is_none_or(|status| status.is_empty()) && !object["status"].is_string()
 }
 
-/// Until its controller has seen the latest change, the status is about an older one.
+/// Returns `Pending` if the status cannot be trusted: the object is being deleted, or its controller has not seen the
+/// latest generation.
 pub fn unsettled(object: &Value) -> Option<Readiness> {
     let always_reports = object.group() == "apps" && object.kind() != "ControllerRevision";
     let observed = observed_generation(&object["status"]).or(always_reports.then_some(0));
     match observed.zip(object["metadata"]["generation"].as_i64()) {
         _ if object.is_terminating() => Some(Pending("it is being deleted".into())),
-        // Not every kubelet keeps a Pod's up to date.
+        // Pods are exempt, because not every kubelet keeps their `observedGeneration` up to date.
         Some((observed, latest)) if observed < latest && !object.is("", "Pod") => {
             Some(Pending(UNSEEN.into()))
         }
