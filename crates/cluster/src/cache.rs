@@ -87,7 +87,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn knowledge_comes_back_only_for_the_same_server_user_and_key() {
+    fn an_entry_comes_back_only_for_the_same_server_user_and_key() {
         let mut cache = SessionCache { key: "key".into(), entries: BTreeMap::new() };
         let cached = Cached { issued: Some("hunter2".into()), ..Cached::default() };
         let CacheEntry { id, sealed } = cache.slot("us").seal(&cached).unwrap();

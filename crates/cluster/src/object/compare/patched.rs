@@ -8,7 +8,7 @@ use crate::object::{Object, identity};
 pub fn changes_nothing(patch: &Value, live: &Value, is_strategic: bool) -> bool {
     // A CRD contains a schema whose keys can be anything, so what we know about built-in keys does not apply.
     let is_known = identity::is_built_in(live.group()) && !live.is_crd();
-    Proof { kind: live.kind(), is_known, is_strategic }.holds(ExecutionTarget::default(), patch, live)
+    Proof { kind: live.kind(), is_known, is_strategic }.holds(FieldPosition::default(), patch, live)
 }
 
 struct Proof<'a> {
@@ -20,7 +20,7 @@ struct Proof<'a> {
 
 /// The last two keys on the way to a value.
 #[derive(Clone, Copy, Default)]
-struct ExecutionTarget<'a> {
+struct FieldPosition<'a> {
     parent: &'a str,
     key: &'a str,
     /// Whether the value is inside a list or mapping that the patch replaces as a whole.
@@ -28,18 +28,18 @@ struct ExecutionTarget<'a> {
 }
 
 impl Proof<'_> {
-    fn holds(&self, target: ExecutionTarget, patch: &Value, live: &Value) -> bool {
+    fn holds(&self, target: FieldPosition, patch: &Value, live: &Value) -> bool {
         // A PodDisruptionBudget's selector is the only mapping that a strategic patch replaces instead of merging.
         let is_replaced =
             target.is_replaced || self.kind == "PodDisruptionBudget" && target.key == "selector";
-        let target = ExecutionTarget { is_replaced, ..target };
+        let target = FieldPosition { is_replaced, ..target };
         match (patch, live) {
             (Value::Object(patch), Value::Object(live)) => self.mapping_holds(target, patch, live),
             (Value::Array(patch), Value::Array(live)) if self.is_known => {
                 match self.merge_key(target).filter(|_| self.is_strategic && !target.is_replaced) {
                     Some(key) => self.merged_list_holds(target, key, patch, live),
                     None => {
-                        let target = ExecutionTarget { is_replaced: true, ..target };
+                        let target = FieldPosition { is_replaced: true, ..target };
                         patch.len() == live.len()
                             && patch.iter().zip(live).all(|(patch, live)| self.holds(target, patch, live))
                     }
@@ -54,11 +54,11 @@ impl Proof<'_> {
 
     fn mapping_holds<'v>(
         &self,
-        target: ExecutionTarget<'v>,
+        target: FieldPosition<'v>,
         patch: &'v Map<String, Value>,
         live: &'v Map<String, Value>,
     ) -> bool {
-        let below = |key| ExecutionTarget { parent: target.key, key, ..target };
+        let below = |key| FieldPosition { parent: target.key, key, ..target };
         let has_each = patch.iter().all(|(key, value)| match live.get(key) {
             Some(stored) => (self.is_known || !value.is_null()) && self.holds(below(key), value, stored),
             None => {
@@ -73,7 +73,7 @@ impl Proof<'_> {
 
     /// Whether merging a list by `key` changes nothing. The patch's items must already be in the live order, because a
     /// patch also reorders them.
-    fn merged_list_holds(&self, target: ExecutionTarget, key: &str, patch: &[Value], live: &[Value]) -> bool {
+    fn merged_list_holds(&self, target: FieldPosition, key: &str, patch: &[Value], live: &[Value]) -> bool {
         let is_repeated = |item: &Value| live.iter().filter(|other| other[key] == item[key]).count() > 1;
         let mut rest = live.iter();
         patch.iter().all(|item| {
@@ -82,7 +82,7 @@ impl Proof<'_> {
         }) || patch == live
     }
 
-    fn merge_key(&self, ExecutionTarget { parent, key, .. }: ExecutionTarget) -> Option<&'static str> {
+    fn merge_key(&self, FieldPosition { parent, key, .. }: FieldPosition) -> Option<&'static str> {
         Some(match (parent, key) {
             ("spec", "containers" | "initContainers" | "volumes" | "imagePullSecrets") => "name",
             ("spec", "ports") if self.kind == "Service" => "port",
@@ -97,7 +97,7 @@ impl Proof<'_> {
 
     /// Whether the server omits this empty value when it stores the object. Only real keys are listed, so that a
     /// misspelt one still reaches the server and fails.
-    fn is_not_stored(&self, ExecutionTarget { parent, key, .. }: ExecutionTarget, value: &Value) -> bool {
+    fn is_not_stored(&self, FieldPosition { parent, key, .. }: FieldPosition, value: &Value) -> bool {
         let is_one_of = |keys: &str| self.is_known && keys.split(' ').any(|known| known == key);
         match (parent, value) {
             ("metadata", Value::Object(map)) => map.is_empty() && is_one_of("labels annotations"),
@@ -126,7 +126,7 @@ impl Proof<'_> {
 }
 
 /// Whether this is a default that the server fills in inside a list that even a strategic patch replaces.
-fn is_default(ExecutionTarget { parent, key, .. }: ExecutionTarget, value: &Value) -> bool {
+fn is_default(FieldPosition { parent, key, .. }: FieldPosition, value: &Value) -> bool {
     match (parent, key) {
         ("ports", "protocol") => value == "TCP",
         ("subjects", "apiGroup") => value == "rbac.authorization.k8s.io",

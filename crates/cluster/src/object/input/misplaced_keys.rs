@@ -6,7 +6,7 @@ use crate::object::compare::content;
 use crate::object::remove;
 
 /// The path of each misplaced key, and the path where it belongs.
-const STRAYS: [(&str, &str); 7] = [
+const MISPLACED: [(&str, &str); 7] = [
     ("name", "metadata.name"),
     ("generateName", "metadata.generateName"),
     ("namespace", "metadata.namespace"),
@@ -23,7 +23,7 @@ pub fn find(object: &Value) -> Vec<&'static str> {
         let has_no_use = *misplaced == "namespace" && at(home).is_null();
         !at(misplaced).is_null() && (has_no_use || content::is_within(at(misplaced), at(home)))
     };
-    STRAYS.into_iter().filter(only_repeats).map(|(misplaced, _)| misplaced).collect()
+    MISPLACED.into_iter().filter(only_repeats).map(|(misplaced, _)| misplaced).collect()
 }
 
 /// Removes and returns the misplaced keys that, according to `is_unknown`, are not real fields of this kind.
@@ -39,7 +39,7 @@ pub fn drop(object: &mut Value, is_unknown: impl Fn(&str) -> bool) -> Vec<&'stat
 }
 
 pub fn warning(misplaced: &str) -> String {
-    let home = STRAYS.into_iter().find(|(known, _)| *known == misplaced).unwrap_or_default().1;
+    let home = MISPLACED.into_iter().find(|(known, _)| *known == misplaced).unwrap_or_default().1;
     format!("'{misplaced}' is in the wrong place and adds nothing to {home}, so it is ignored. Remove it")
 }
 
