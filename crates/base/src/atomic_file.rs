@@ -9,11 +9,13 @@ use anyhow::{Context, Result};
 
 use crate::shutdown::Scratch;
 
-/// Writes a file atomically, through a link if it is one, keeping its owner where that is allowed.
+/// Writes a file atomically. If `path` is a symbolic link, its target is replaced. The file keeps its owner and group
+/// if this user is allowed to set them.
 pub fn replace(path: &Path, text: &str, mode: u32) -> Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().context("it has no folder")?;
-    // The draft has no manifest's extension, since k3s applies whatever appears in its folder.
+    // The temporary file has no `.yaml` or `.json` extension, because k3s applies every manifest that appears in its
+    // manifests folder.
     let scratch =
         Scratch::new_in(folder).map_err(|error| anyhow::anyhow!("{}: {}", folder.display(), error.kind()))?;
     let draft = scratch.write(Path::new("draft"), text.as_bytes())?;

@@ -1,4 +1,4 @@
-//! The pauses of every retry loop. Each loop decides for itself what is worth another attempt.
+//! Exponential backoff for all retry loops. Each loop decides for itself which errors are worth another attempt.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Pauses that double from 50 ms to a second, until a deadline.
+/// A series of pauses that double from 50 ms up to one second, and end at a deadline.
 pub struct Backoff {
     next: Duration,
     deadline: Instant,
@@ -33,7 +33,7 @@ impl Backoff {
         pause
     }
 
-    /// Sleeps, at most until the deadline. Returns `false` at once if that has passed.
+    /// Sleeps for the next pause, but not past the deadline. Returns `false` at once if the deadline has passed.
     pub async fn pause(&mut self) -> bool {
         if self.is_over() {
             return false;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// `None` for a word that Ansible does not take for true or false.
+/// Converts a value to a boolean. Returns `None` if Ansible would accept it as neither true nor false.
 pub fn boolean(value: &Value) -> Option<bool> {
     match text(value)?.trim().to_lowercase().as_str() {
         "y" | "yes" | "on" | "1" | "1.0" | "true" | "t" => Some(true),
@@ -11,7 +11,7 @@ pub fn boolean(value: &Value) -> Option<bool> {
     }
 }
 
-/// `None` for anything but a string, a number or a boolean.
+/// Converts a string, a number or a boolean to a string. Returns `None` for any other value.
 pub fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),

@@ -1,4 +1,4 @@
-//! The process's environment with the task's `environment:` on top.
+//! The environment variables of this process, overridden by the task's `environment:` keyword.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,17 +7,18 @@ use std::process::Command;
 use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
-/// Holds only the task's variables. They travel with the request, so that no command line shows them.
+/// The variables that the task sets. They are sent as part of the request, so that they never appear on a command line.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
-    /// An empty variable counts as unset.
+    /// Looks a variable up in the task's environment, then in the process's. An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<String> {
         self.0.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty())
     }
 
-    /// For the variables that name proxies.
+    /// Looks up the upper-case form of `name`, then `name` itself. Proxy variables such as `no_proxy` are written both
+    /// ways.
     pub fn in_either_case(&self, name: &str) -> Option<String> {
         self.get(&name.to_uppercase()).or_else(|| self.get(name))
     }

@@ -1,4 +1,4 @@
-//! JSON text, where serde_json's own limits or escapes will not do.
+//! JSON parsing and escaping for the cases where serde_json's nesting limit or choice of escapes does not fit.
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::limits;
 
-/// Parses JSON nested as deeply as our own limit allows, with room for what wraps it. serde_json stops at 128.
+/// Parses JSON that may be nested deeper than serde_json's limit of 128 levels. It accepts four times
+/// [`limits::NESTING`], which leaves room for the levels that a message wraps around a value.
 pub fn parse(bytes: &[u8]) -> Result<Value> {
     serde_json::from_slice(bytes).or_else(|_| parse_deep(bytes))
 }
@@ -32,7 +33,8 @@ fn parse_deep(bytes: &[u8]) -> Result<Value> {
     Ok(parser.end().map(|()| value)?)
 }
 
-/// Writes the chosen characters of a JSON text as `\uXXXX`. They must be ones that only strings can hold.
+/// Replaces the characters that `must_escape` selects with `\uXXXX` escapes. It must select only characters that cannot
+/// occur outside of a JSON string.
 pub fn escape(json: &str, must_escape: impl Fn(char) -> bool) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {

@@ -1,6 +1,6 @@
-//! What every part of k8s_template needs: limits, text, YAML, masking and the end of the process.
+//! Utilities that all parts of k8s_template share: input limits, text files, YAML, masking of secrets, and shutdown.
 //!
-//! It knows neither Kubernetes nor Jinja.
+//! This crate knows nothing about Kubernetes or Jinja.
 
 pub mod atomic_file;
 pub mod backoff;

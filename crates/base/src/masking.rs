@@ -1,6 +1,7 @@
-//! The values that must never be shown: credentials, what Secrets hold, and what came from the Vault.
+//! Masks the values that must never be shown: credentials, the contents of Secrets, and values from Ansible Vault.
 //!
-//! Every stage adds what it meets. `report` takes them out of all that it shows.
+//! Each stage of a task registers the secret values that it comes across. The code in src/engine/report removes them
+//! from everything that it shows.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -10,17 +11,19 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 pub const MASK: &str = "***";
-/// A shorter value is masked only where it stands as a word of its own.
+/// A value with fewer bytes than this is masked only where it is a whole word, since it may occur in other text by
+/// chance.
 const UNMISTAKABLE_LENGTH: usize = 6;
 
 pub struct Secrets {
     pub are_shown: bool,
     known: RefCell<Values>,
-    /// These are also sought inside objects, where the others are masked by structure.
+    /// The values from Ansible Vault. Unlike the others, they are also searched for in the fields of objects. There,
+    /// the others are masked by their position, such as a Secret's `data`.
     vaulted: RefCell<Values>,
 }
 
-/// Texts by their first bytes, so that a search does not take longer for there being many.
+/// A set of strings to mask, indexed by their first bytes so that a search stays fast when there are many.
 #[derive(Default)]
 struct Values(HashMap<Vec<u8>, HashSet<String>>);
 
@@ -60,7 +63,7 @@ impl Values {
     }
 }
 
-/// The ways in which a message may spell a value.
+/// The forms in which a message may contain a value: unchanged, trimmed, JSON-escaped, in base64, or line by line.
 fn forms(text: &str) -> Vec<String> {
     let quoted = Value::from(text).to_string();
     let encoded = BASE64_STANDARD.encode(text);
@@ -72,7 +75,8 @@ fn forms(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// What the usual filters make of a value, also where it is a part of a longer text.
+/// The forms that common Jinja filters (quoting, URL encoding, base64) give a value, including when the filter is
+/// applied to a longer string that contains the value.
 fn filtered_forms(text: &str) -> Vec<String> {
     const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
@@ -81,7 +85,7 @@ fn filtered_forms(text: &str) -> Vec<String> {
     forms.push(text.replace('\'', r#"'"'"'"#));
     let decoded = BASE64_STANDARD.decode(text.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     forms.extend(decoded.filter(|form| form.len() >= UNMISTAKABLE_LENGTH));
-    // What YAML keeps of a value that was printed without quotes.
+    // If the value is printed without quotes, YAML reads ` #` as the start of a comment and keeps only the first part.
     forms.extend(text.split_once(" #").map(|(kept, _)| kept.to_owned()).filter(|kept| kept.len() >= 3));
     forms.extend([IN_QUERY, IN_PATH].map(|reserved| utf8_percent_encode(text, reserved).to_string()));
     for shift in 0..3 {
@@ -98,13 +102,14 @@ impl Secrets {
         Self { are_shown, known: RefCell::default(), vaulted: RefCell::default() }
     }
 
-    /// Credentials stay hidden even where Secrets are shown.
+    /// Registers a credential. Credentials are masked even if the task asks to show Secrets.
     pub fn learn_credential(&self, text: &str) {
         self.known.borrow_mut().add(forms(text));
     }
 
     pub fn learn_vaulted(&self, text: &str) {
-        // A Vault file also holds switches and counts. Masking those would hide nothing, and garble much.
+        // A Vault file also holds booleans and small numbers. Masking those would protect nothing, and would garble
+        // much of the output.
         let is_trivial =
             text.trim().len() < 3 || ["true", "false", "yes"].contains(&text.to_lowercase().as_str());
         if !self.are_shown && !is_trivial {
@@ -114,14 +119,15 @@ impl Secrets {
         }
     }
 
-    /// Learns a text, and also what it decodes to if it is base64.
+    /// Registers a string as a credential. If the string is base64, its decoded form is registered too.
     pub fn learn_encoded(&self, text: &str) {
         self.learn_credential(text);
         let decoded = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok();
         decoded.and_then(|bytes| String::from_utf8(bytes).ok()).inspect(|plain| self.learn_credential(plain));
     }
 
-    /// Learns every string and number in `value`, also decoded where it is base64.
+    /// Registers every string and number in `value`, and the decoded form of those that are base64. Does nothing if
+    /// Secrets are shown.
     pub fn learn_value(&self, value: &Value) {
         match value {
             _ if self.are_shown => {}
@@ -133,19 +139,19 @@ impl Secrets {
         }
     }
 
-    /// Learns lines of `KEY=value`, as kustomize's generators take them.
+    /// Registers the values in lines of `KEY=value`, the format that kustomize's generators read.
     pub fn learn_pairs(&self, text: &str) {
         for line in text.lines() {
             let (key, value) = line.split_once('=').unwrap_or(("", line));
             self.learn_value(&value.into());
-            // A line of wrapped base64, or one with the wrong separator, has its secret before the `=`.
+            // In a line of wrapped base64, or a line that uses the wrong separator, the secret comes before the `=`.
             if value == "=" || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
                 self.learn_value(&key.into());
             }
         }
     }
 
-    /// Replaces every known value in a message.
+    /// Replaces every registered value in a message with [`MASK`].
     pub fn scrub(&self, message: &str) -> String {
         self.known.borrow().mask(message)
     }
@@ -154,7 +160,7 @@ impl Secrets {
         !self.vaulted.borrow().0.is_empty()
     }
 
-    /// Replaces every vaulted value in a field's text.
+    /// Replaces only the values from Ansible Vault with [`MASK`]. This is meant for the fields of an object.
     pub fn scrub_vaulted(&self, text: &str) -> String {
         self.vaulted.borrow().mask(text)
     }

@@ -1,20 +1,20 @@
-//! Text that nobody can guess.
+//! Generates random strings that are safe to use as secrets.
 
 use anyhow::{Result, anyhow};
 
 /// Letters and digits need no escaping in a URL, a shell or a configuration file.
 const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-/// 190 bits.
+/// 32 characters of this alphabet hold 190 bits of entropy.
 const LENGTH: usize = 32;
 
-/// From the operating system's random source.
+/// Returns a random string, drawn from the operating system's random source.
 pub fn text() -> Result<String> {
     let mut text = String::new();
     while text.len() < LENGTH {
         let mut bytes = [0; LENGTH];
         getrandom::fill(&mut bytes)
             .map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
-        // Dropping the two values that are left over keeps all characters equally likely.
+        // The alphabet has 62 characters. Skipping the values 62 and 63 keeps all characters equally likely.
         let characters = bytes.iter().filter_map(|byte| ALPHABET.get(usize::from(byte % 64)));
         text.extend(characters.map(|&character| char::from(character)));
     }

@@ -1,4 +1,4 @@
-//! Ends the process at once when its caller goes away, leaving no temporary file and no child behind.
+//! Exits at once on a signal or when the caller goes away, leaving no temporary file and no child process behind.
 
 use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -19,7 +19,7 @@ struct Leftovers {
 impl Leftovers {
     fn end_children(&self) {
         for child in self.children.iter().filter_map(|id| Some(Pid::from_raw(i32::try_from(*id).ok()?))) {
-            // The first succeeds only for one that has a group of its own.
+            // `killpg` succeeds only if the child leads its own process group. Otherwise only the child is killed.
             let _ = killpg(child, Signal::SIGKILL).or_else(|_| kill(child, Signal::SIGKILL));
         }
     }
@@ -29,11 +29,11 @@ static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers { folders: Vec::new(),
 
 const INTERRUPTED: i32 = 130;
 const HANDLED_SIGNALS: [i32; 3] = [Signal::SIGINT as i32, Signal::SIGTERM as i32, Signal::SIGHUP as i32];
-/// Ample for the handler's thread to get its turn on a busy machine.
+/// How long to wait for the signal handler's thread to end the process. It is ample even on a busy machine.
 const HANDLER_DELAY: Duration = Duration::from_secs(3);
 
 pub fn on_signals() {
-    // Without the handler a signal still ends the process, only less tidily.
+    // If the handler cannot be installed, a signal still ends the process, only without the cleanup.
     let _ = ctrlc::set_handler(|| now());
 }
 
@@ -42,7 +42,7 @@ pub fn end_children() {
 }
 
 pub fn now() -> ! {
-    // The lock is never given back, so nothing new is made meanwhile.
+    // The lock is held until the process exits, so no other thread can create a folder or a child in the meantime.
     let leftovers = LEFTOVERS.lock();
     leftovers.end_children();
     for folder in &leftovers.folders {
@@ -53,20 +53,21 @@ pub fn now() -> ! {
 
 const SCRATCH_PREFIX: &str = ".k8s-template-";
 
-/// A folder that only this user can enter, removed when it is dropped or the process is told to end.
+/// A temporary folder that only this user can enter. It is removed when it is dropped or the process is interrupted.
 pub struct Scratch {
     folder: tempfile::TempDir,
     _janitor: Option<Janitor>,
 }
 
-/// A process that removes a folder once its input closes, which even SIGKILL brings about.
+/// A helper process that removes a folder when its standard input closes. That happens whenever this process ends, even
+/// by SIGKILL.
 struct Janitor(Child);
 
 impl Janitor {
     fn start(folder: &Path) -> std::io::Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("janitor").arg(folder).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // A group of its own spares it a signal that goes to all of ours.
+        // In its own process group, the janitor does not receive a signal that is sent to our whole group.
         command.process_group(0).spawn().map(Self)
     }
 }
@@ -77,7 +78,7 @@ impl Drop for Janitor {
     }
 }
 
-/// The janitor's whole life.
+/// The main function of the janitor process: waits until standard input closes, then removes the scratch folder.
 pub fn sweep(folder: &Path) {
     let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
     if folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX)) {
@@ -95,7 +96,8 @@ impl Scratch {
         Ok(Self { folder, _janitor: None })
     }
 
-    /// One among the system's temporary files, which also goes if this process is killed.
+    /// Creates a scratch folder in the system's temporary directory. A janitor process removes it even if this process
+    /// is killed.
     pub fn temporary() -> anyhow::Result<Self> {
         let Self { folder, .. } =
             Self::new_in(&std::env::temp_dir()).context("a temporary folder cannot be made")?;
@@ -108,7 +110,7 @@ impl Scratch {
         self.folder.path()
     }
 
-    /// Writes a file below this folder, with the folders on the way.
+    /// Writes a file inside this folder, and creates any missing parent folders.
     pub fn write(&self, relative: &Path, content: &[u8]) -> std::io::Result<PathBuf> {
         let _no_shutdown_meanwhile = LEFTOVERS.lock();
         let path = self.path().join(relative);
@@ -116,7 +118,8 @@ impl Scratch {
         std::fs::write(&path, content).map(|()| path)
     }
 
-    /// Makes a link from one place below this folder to another, unless it is there.
+    /// Creates a symbolic link at `relative` that points to `target`, unless a link is already there. Both paths are
+    /// relative to this folder.
     pub fn link(&self, relative: &Path, target: &Path) -> std::io::Result<()> {
         let _no_shutdown_meanwhile = LEFTOVERS.lock();
         let path = self.path().join(relative);
@@ -125,7 +128,7 @@ impl Scratch {
     }
 }
 
-/// Runs a program to its end, unless this process is told to end first.
+/// Runs a program and collects its output. The program is killed if this process is interrupted first.
 pub fn run(command: &mut Command) -> std::io::Result<Output> {
     run_with_input(command, &[])
 }
@@ -138,13 +141,14 @@ pub fn run_with_input(command: &mut Command, input: &[u8]) -> std::io::Result<Ou
     leftovers.children.push(id);
     drop(leftovers);
     let output = std::thread::scope(|scope| {
-        // A program that ends without reading says why in its output.
+        // A write error is ignored: a program that exits without reading its input gives the reason in its output.
         child.stdin.take().map(|mut pipe| scope.spawn(move || pipe.write_all(input)));
         child.wait_with_output()
     });
     LEFTOVERS.lock().children.retain(|child| *child != id);
     let output = output?;
-    // A signal to our whole group can end the child first. That is an interruption, not the program's failure.
+    // A signal to our whole process group can end the child before our own handler runs. Wait for the handler, so that
+    // the interruption is not reported as a failure of the program.
     if output.status.signal().is_some_and(|signal| HANDLED_SIGNALS.contains(&signal)) {
         std::thread::sleep(HANDLER_DELAY);
     }

@@ -1,4 +1,4 @@
-//! Generators and short spellings for tests.
+//! Proptest strategies and small helpers for tests.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

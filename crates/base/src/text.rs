@@ -1,4 +1,4 @@
-//! Reads files as text, however an editor saved them.
+//! Reads text files, in UTF-8 or UTF-16 and with or without a byte order mark.
 
 use std::io::Read;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub fn read_bounded(reader: impl Read) -> Result<Vec<u8>> {
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
-    // It cannot be opened by name where it is a socket.
+    // /dev/stdin cannot be opened by its path if standard input is a socket.
     if path == STANDARD_INPUT {
         read_bounded(std::io::stdin())
     } else {
@@ -38,10 +38,10 @@ pub fn is_vault_file(path: &Path) -> bool {
         && is_vault(&start)
 }
 
-/// Whether what was given as a path is the content itself, such as a key in PEM or base64.
+/// Whether a string that should be a path looks like a file's content instead, such as a key in PEM or base64.
 pub fn is_content(path: &str) -> bool {
     let looks_random = |word: &str| {
-        // Base64 changes between capitals, small letters and digits all the time. Names seldom do.
+        // Base64 switches between upper case, lower case and digits very often. File names seldom do.
         let class = |byte: &u8| (byte.is_ascii_uppercase(), byte.is_ascii_digit());
         let changes = word.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
         word.len() >= 60 && changes * 3 > word.len()
@@ -52,12 +52,12 @@ pub fn is_content(path: &str) -> bool {
         || words.any(looks_random) && !Path::new(path).exists()
 }
 
-/// A path for a message.
+/// Returns the path to show in a message, or a placeholder if it looks like content, which may be a secret.
 pub fn shown_path(path: &str) -> &str {
     if is_content(path) { "(not shown: it looks like content, where a path is needed)" } else { path }
 }
 
-/// For files that Ansible does not decrypt.
+/// Reads a text file that Ansible does not decrypt for us. A Vault file is an error.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = read_file(path)?;
     if is_vault(&bytes) {
@@ -66,7 +66,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(bytes)
 }
 
-/// UTF-8, or UTF-16 with a byte order mark.
+/// Decodes UTF-8, or UTF-16 if the bytes start with its byte order mark.
 pub fn decode(bytes: Vec<u8>) -> Result<String> {
     let (text, encoding, is_broken) = encoding_rs::UTF_8.decode(&bytes);
     if is_broken {

@@ -14,7 +14,8 @@ impl Args {
         self.positional.iter().chain(self.named.iter().map(|(_, value)| value))
     }
 
-    /// Declines a call that passes anything but these parameters. An empty name is positional only.
+    /// Binds the arguments to the parameters in `names`, and declines the call if any argument does not fit. An empty
+    /// name stands for a positional-only parameter.
     pub fn bind<const N: usize>(&self, names: [&str; N]) -> Result<[Arg<'_>; N]> {
         if self.positional.len() > N {
             return Err(Fault::Declined);
@@ -28,7 +29,7 @@ impl Args {
         Ok(bound)
     }
 
-    /// Like [`Self::bind`], with only the first `positional` parameters open to position.
+    /// Like [`Self::bind`], but only the first `positional` parameters may be passed by position.
     pub fn bind_named<const N: usize>(&self, positional: usize, names: [&str; N]) -> Result<[Arg<'_>; N]> {
         if self.positional.len() > positional { Err(Fault::Declined) } else { self.bind(names) }
     }
@@ -48,7 +49,8 @@ impl Args {
     }
 }
 
-/// One parameter. Each accessor declines the call if the type is not the expected one.
+/// The argument for one parameter, or `None` if none was passed. Each accessor declines the call if the argument does
+/// not have the expected type.
 #[derive(Clone, Copy)]
 pub struct Arg<'a>(pub Option<&'a Value>);
 
@@ -57,7 +59,7 @@ impl<'a> Arg<'a> {
         self.0.ok_or(Fault::Declined)
     }
 
-    /// For a parameter whose default is `None`.
+    /// Returns the argument of a parameter that defaults to Python's `None`. Passing `None` counts as passing nothing.
     pub fn optional(self) -> Option<&'a Value> {
         self.0.filter(|value| !matches!(value, Value::None))
     }
@@ -78,7 +80,8 @@ impl<'a> Arg<'a> {
         self.0.map_or(Ok(default), Value::truth)
     }
 
-    /// A count or width. Negative and huge ones are left to Ansible or to the limits.
+    /// Returns the argument as a count or a width. A negative number declines the call, and a huge one exceeds the size
+    /// limit.
     pub fn count_or(self, default: usize) -> Result<usize> {
         let Some(value) = self.0 else { return Ok(default) };
         let count = usize::try_from(value.as_int()?).map_err(|_| Fault::Declined)?;

@@ -1,6 +1,6 @@
-//! A Jinja expression over one object, as in `wait_until`.
+//! Evaluates a Jinja expression, such as `wait_until`, against one Kubernetes object.
 //!
-//! It sees only that object, since it may come from somebody else's manifest: there is no Ansible behind it.
+//! The expression may come from somebody else's manifest, so it can read only that object and cannot call Ansible.
 
 use std::sync::Arc;
 
@@ -15,13 +15,13 @@ use crate::{engine, wire};
 pub enum Answer {
     Yes,
     No,
-    /// It needs a field that is missing, or has another type so far.
+    /// The expression cannot be evaluated yet, because a field is missing or does not have the right type.
     NotYet(String),
 }
 
 const NEEDS_ANSIBLE: &str = "Only the object's fields and the native filters and tests can be used";
 
-/// Finds what is wrong with an expression whatever the object.
+/// Checks an expression for the mistakes that can be found without an object.
 pub fn check(expression: &str) -> Result<()> {
     if expression.trim_start().starts_with("{{") {
         bail!("write it without braces, as in status.readyReplicas >= 2");
@@ -39,7 +39,8 @@ fn as_template(expression: &str) -> String {
     format!("{{{{ ({expression}\n) }}}}")
 }
 
-/// The error is for an expression that no later state of the object will mend.
+/// Evaluates the expression against `object`. Returns an error only if no later state of the object could make the
+/// expression work.
 pub fn evaluate(expression: &str, object: &Json) -> Result<Answer> {
     let answer = || {
         let fields = object.as_object().into_iter().flatten();
@@ -51,7 +52,8 @@ pub fn evaluate(expression: &str, object: &Json) -> Result<Answer> {
         Ok(is_true) => Ok(if is_true { Answer::Yes } else { Answer::No }),
         Err(Fault::Tripped(marker)) => Ok(Answer::NotYet(marker.message())),
         Err(Fault::Inexact(reason)) => bail!(reason),
-        // Native code leaves it to Ansible to word a mistake, such as comparing a number with none.
+        // The native code declines some mistakes, such as comparing a number with `none`, so that Ansible can report
+        // them. A later state of the object may still work.
         Err(Fault::Declined | Fault::Fatal(_)) => {
             Ok(Answer::NotYet("it cannot be evaluated on these values".into()))
         }

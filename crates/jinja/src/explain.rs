@@ -1,4 +1,4 @@
-//! Puts template errors into words that name what is wrong and show no variable's value.
+//! Writes template error messages that say what is wrong without showing the value of any variable.
 
 use base::suggest::did_you_mean;
 use regex::{Captures, Regex};
@@ -8,13 +8,14 @@ use crate::session::Session;
 use crate::templar::TemplateError;
 use crate::value::Value;
 
-/// What Python's messages quote that is no value.
+/// Words that Python's error messages put in quotes and that are not the values of variables.
 const VOCABULARY: [&str; 17] = [
     "str", "int", "float", "bool", "list", "dict", "tuple", "range", "bytes", "NoneType", "utf-8", "integer",
     "key", "value", "/", "//", "%",
 ];
 
-/// Blanks the known values and all that is quoted, except what `is_code` finds in a template's own text.
+/// Masks the values in `failure.values` and, unless the error is about something undefined, every quoted string in the
+/// message. Text for which `is_code` returns true is kept, because it is part of a template's source.
 pub fn without_values(failure: &TemplateError, is_code: impl Fn(&str) -> bool) -> String {
     let mut message = failure.message.clone();
     let mut values: Vec<&String> = failure.values.iter().filter(|v| v.len() > 3 && !is_code(v)).collect();
@@ -25,7 +26,7 @@ pub fn without_values(failure: &TemplateError, is_code: impl Fn(&str) -> bool) -
     if failure.undefined {
         return message;
     }
-    // What follows one of these words is a name.
+    // A quoted string after one of these words is a name, not a value, so it is kept.
     let quoted = concat!(
         r"(?s)(plugin |named |tag |expected token |expected |looking for |\bb|\B)",
         r#"(?:'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)")"#
@@ -41,7 +42,7 @@ pub fn without_values(failure: &TemplateError, is_code: impl Fn(&str) -> bool) -
     quoted.replace_all(&message, blank).into_owned()
 }
 
-/// The name in Jinja's "'name' is undefined".
+/// Extracts the name from Jinja's message "'name' is undefined".
 pub fn undefined_name(message: &str) -> Option<&str> {
     message.split_once("' is undefined")?.0.rsplit('\'').next()
 }
@@ -51,7 +52,8 @@ pub fn near_variable(session: &Session, name: &str) -> String {
     did_you_mean(name, names.iter().map(String::as_str))
 }
 
-/// Adds the variable's name to a fault in its value, where the message has no name to go by.
+/// If a variable's value is a marker, adds the variable's name to its message. A message that already names something
+/// undefined is left as it is.
 pub fn blaming(value: Value, variable: &str) -> Value {
     let blame = |message: &str| format!("{}, in the variable '{variable}'", message.trim_end_matches('.'));
     let Value::Marker(marker) = &value else { return value };

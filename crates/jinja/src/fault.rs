@@ -1,4 +1,4 @@
-//! The ways in which evaluating something does not give a value.
+//! The ways in which evaluating an expression can fail to give a value.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -9,13 +9,13 @@ pub type Result<T = Value> = std::result::Result<T, Fault>;
 
 #[derive(Clone)]
 pub enum Fault {
-    /// Something undefined or broken was used.
+    /// The template used a value that is undefined or could not be computed. See [`Marker`].
     Tripped(Arc<Marker>),
-    /// Native code does not cover this one call, so Ansible answers it.
+    /// The native code does not implement this one call, so Ansible must evaluate it.
     Declined,
     /// Only Ansible can render this template exactly, for the reason given.
     Inexact(String),
-    /// A limit was passed, or the host cannot answer. Falling back would not help.
+    /// A limit was exceeded, or the templar could not answer. Falling back to Ansible would not help.
     Fatal(String),
 }
 
@@ -25,20 +25,22 @@ impl Fault {
     }
 }
 
-/// Stands for a value that is undefined or could not be computed. As in Ansible, it does harm only when used.
+/// Stands for a value that is undefined or could not be computed. As in Ansible, it causes an error only when the
+/// template uses it, which is called tripping the marker.
 pub struct Marker {
     pub cause: Cause,
-    /// Where it was first used.
+    /// The template and line at which the marker was first used.
     pub place: OnceLock<Place>,
 }
 
 #[derive(Clone)]
 pub enum Cause {
-    /// `missing` is the part of `whole` that does not exist; `owner` is what it was looked up in.
+    /// A variable, attribute or item does not exist. `whole` is the expression as written, `missing` is the part of it
+    /// that does not exist, and `owner` is the value in which that part was looked up.
     Missing { whole: String, missing: String, owner: Option<Value> },
-    /// Undefined, in the words of Ansible or of a filter.
+    /// The value is undefined. The message comes from Ansible or from a filter.
     Undefined(String),
-    /// Unlike the others, `default` does not catch this one.
+    /// Computing the value failed. Unlike the other causes, the `default` filter does not catch this one.
     Error(String),
 }
 

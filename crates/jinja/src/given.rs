@@ -1,4 +1,4 @@
-//! Stands in for Ansible's templar where there is no Ansible, and all variables are given beforehand.
+//! A replacement for Ansible's templar when running without Ansible. All variables are given in advance.
 
 use std::path::Path;
 
@@ -20,7 +20,7 @@ impl GivenVariables {
     }
 }
 
-/// A variable in the form of `render::wire`.
+/// Encodes a variable's value in the format that the module `wire` describes.
 fn encode(value: &Value) -> Value {
     match value {
         Value::String(text) if ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) => {
@@ -62,7 +62,7 @@ impl Templar for GivenVariables {
         Ok(self.variables.keys().cloned().collect())
     }
 
-    /// Messages quote values only where Ansible words them.
+    /// Returns no values, because only Ansible's own error messages quote them.
     fn values_in(&self, _message: &str) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

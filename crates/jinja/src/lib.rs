@@ -1,8 +1,8 @@
-//! Jinja as Ansible renders it.
+//! Renders Jinja templates with the same result as Ansible.
 //!
-//! minijinja parses a template and runs its statements; `engine` rewrites each expression into calls to
-//! `python` and `filters`. What those decline, Ansible answers call by call. Where even that would not be
-//! exact, Ansible renders the whole template.
+//! minijinja parses a template and runs its statements. `engine` rewrites each expression into calls to `python` and
+//! `filters`, which implement the common cases in Rust ("natively"). When they decline a call, Ansible's templar
+//! evaluates that one call. When even that would not give exactly Ansible's result, Ansible renders the whole template.
 
 mod args;
 pub mod condition;
@@ -32,7 +32,8 @@ use session::Session;
 pub use settings::Settings;
 pub use templar::{Rendered, Templar, TemplateScope, Wire};
 
-/// What `omit` prints as. It has the form that ansible-core printed before 2.19. plugins/plugin_utils/templating/compat.py has it too.
+/// The text that `omit` is printed as. It has the form that ansible-core printed before 2.19. It must match the
+/// constant in plugins/plugin_utils/templating/compat.py.
 pub const OMIT_PLACEHOLDER: &str = "__omit_place_holder__0000000000000000000000000000000000000000";
 
 pub struct Template<'a> {
@@ -43,7 +44,7 @@ pub struct Template<'a> {
     pub settings: &'a Settings,
 }
 
-/// Who renders a template. The option `renderer` chooses.
+/// Which engine renders a template, as chosen by the option `renderer`.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Renderer {
@@ -52,7 +53,7 @@ pub enum Renderer {
     Ansible,
 }
 
-/// One entry of the result's `templates`.
+/// One entry of `templates` in the module's result: which engine rendered a template, and why.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rendering {
     pub path: String,
@@ -63,12 +64,12 @@ pub struct Rendering {
 
 pub struct Output {
     pub text: String,
-    /// The template, and what it included unless Ansible rendered it.
+    /// The source text of the template, and of the templates that the native renderer loaded for it.
     pub sources: Vec<String>,
     pub origins: Origins,
 }
 
-/// Renders a template, and records who did in `log`, also on failure.
+/// Renders a template. An entry in `log` records which engine was used, even if the rendering fails.
 pub fn render(
     template: &Template,
     templar: &Arc<dyn Templar>,
@@ -126,7 +127,7 @@ fn render_with_ansible(template: &Template, session: &Session) -> Result<String>
     let message = session.without_variables(session.without_values(&failure));
     let name = explain::undefined_name(&message);
     let hint = name.map(|name| explain::near_variable(session, name)).unwrap_or_default();
-    // Ansible's line numbers leave the header out.
+    // Ansible's line numbers do not count the `#jinja2:` header line.
     let header_lines = usize::from(failure.template.is_none() && template.text.starts_with("#jinja2:"));
     let first_mention =
         || Some(template.text.lines().position(|line| name.is_some_and(|name| line.contains(name)))? + 1);

@@ -1,22 +1,23 @@
-//! Which line of which template each line of a rendering came from.
+//! Maps each line of rendered output to the template and line that produced it.
 
 use serde::{Deserialize, Serialize};
 
-/// One template that had a part in a rendering.
+/// A template that was used in a rendering.
 #[derive(Default, Serialize, Deserialize)]
 pub struct File {
     pub name: String,
     pub text: String,
-    /// Each variable that is read, with the line.
+    /// The line number and the variable's name for each place where the template reads a variable.
     pub reads: Vec<(usize, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Origins {
-    /// The text is a file as it was written.
+    /// The text was not rendered, so its lines are the file's own.
     Verbatim,
-    /// For each line that is not blank, an index into `files` and a line there.
+    /// The native renderer produced the text. For each line of output, `lines` has an index into `files` and a line
+    /// number in that file, or `None` if the line is blank or its origin is not known.
     Known { files: Vec<File>, lines: Vec<Option<(usize, usize)>> },
-    /// Ansible has rendered this template.
+    /// Ansible rendered the template, so only the template's source text is known.
     Unknown { template: String },
 }

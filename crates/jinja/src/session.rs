@@ -1,4 +1,4 @@
-//! One template's view of the host: its variables, and the calls that Ansible answers.
+//! One template's connection to the templar. It caches variables, and passes on the calls that Ansible must evaluate.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,7 +17,8 @@ const GLOBALS: [&str; 11] =
 pub struct Session {
     pub templar: Arc<dyn Templar>,
     pub scope: TemplateScope,
-    /// What is undefined counts as false beside `and` and `or`, and does not end the evaluation.
+    /// Whether this session evaluates a condition such as `wait_until`. In a condition, an undefined left operand of
+    /// `and` or `or` counts as false instead of ending the evaluation.
     pub is_condition: bool,
     variables: Mutex<HashMap<String, Value>>,
     vaulted: Mutex<HashSet<String>>,
@@ -51,7 +52,7 @@ impl Session {
         question(self.templar.as_ref()).map_err(|error| Fault::Fatal(format!("{error:#}")))
     }
 
-    /// A variable of the host, or else a global.
+    /// Looks up a variable through the templar. If there is none, looks for a global of that name, such as `range`.
     pub fn variable(self: &Arc<Self>, name: &str, generation: usize) -> Result {
         if let Some(known) = self.variables.lock().get(name) {
             return Ok(known.clone());
@@ -82,13 +83,14 @@ impl Session {
             operands.iter().map(|operand| wire::encode(operand)).collect::<Result<_>>()?;
         let answer = self.ask(|templar| templar.evaluate(what, expression, arguments))?;
         let answer = wire::decode(answer, self, 0)?.force()?;
-        // Ansible's answer may have been made of the operands' own parts.
+        // In Ansible, the result may share lists and dicts with the operands. Our copy does not, so none of them may be
+        // changed natively.
         operands.iter().for_each(|operand| operand.entangle_parts());
         answer.entangle();
         Ok(answer)
     }
 
-    /// Has Ansible make a call. In `callee`, `_0` stands for `subject`.
+    /// Has Ansible call `callee` with `args`. `callee` is a Jinja expression in which `_0` stands for `subject`.
     pub fn delegate(self: &Arc<Self>, what: &str, callee: &str, subject: &Value, args: &Args) -> Result {
         let named = Value::dict(
             args.named.iter().map(|(name, value)| (name.as_str().into(), value.clone())).collect(),
@@ -114,7 +116,8 @@ impl Session {
         std::mem::take(&mut self.sources.lock())
     }
 
-    /// For the message that a task ends with: a value can reach it through variables that we never saw.
+    /// Masks the values of all variables in the task's final error message. The templar is asked for them, because a
+    /// value can reach the message through variables that this session never read.
     pub fn without_variables(&self, message: String) -> String {
         let values = self.templar.values_in(&message).unwrap_or_default();
         self.without_values(&TemplateError { message, values, undefined: true, ..TemplateError::default() })

@@ -63,7 +63,8 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Applies and removes the header, if there is one. Nothing if only Python can make sense of it.
+    /// Returns the settings with the `#jinja2:` header applied, if there is one, and the text after the header. Returns
+    /// `None` if the header is too unusual to parse here, so that Ansible must handle it.
     pub fn with_header<'a>(&self, text: &'a str) -> Option<(Self, &'a str)> {
         let Some(rest) = text.strip_prefix("#jinja2:") else { return Some((self.clone(), text)) };
         let (header, body) = rest.split_once('\n')?;

@@ -1,6 +1,6 @@
-//! A large value, which comes one level at a time and only as far as it is used.
+//! Receives a large value from Ansible one level of nesting at a time, and only as far as the template uses it.
 //!
-//! plugins/plugin_utils/templating/tables.py is the other end, and explains the form.
+//! plugins/plugin_utils/templating/tables.py is the sender, and explains tables, rows, streams and chunks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,22 +13,22 @@ use crate::session::Session;
 use crate::value::{Key, Value};
 use crate::wire;
 
-/// As in plugins/plugin_utils/templating/tables.py.
+/// The number of values in one chunk. It must match `CHUNK` in plugins/plugin_utils/templating/tables.py.
 const CHUNK: usize = 256;
 
 #[derive(Deserialize)]
 pub struct Table {
-    /// Each is a whole value, or an [`Outline`].
+    /// Each row is either a complete value, or the [`Outline`] of a list or dict whose content is fetched later.
     rows: Vec<Json>,
-    /// The keys of dicts, each with the stream that has its values.
+    /// The key lists that the dict rows refer to. Each key comes with the number of the stream that has its values.
     shapes: Vec<Vec<(Json, u64)>>,
-    /// The stream with the items of lists.
+    /// The number of the stream that has the items of the list rows.
     rest: Option<u64>,
 }
 
 #[derive(Deserialize)]
 struct Outline {
-    /// For a dict. A list has a `length`.
+    /// For a dict, an index into the table's `shapes`. It is `None` for a list, which has a `length` instead.
     shape: Option<usize>,
     #[serde(default)]
     length: usize,
@@ -68,11 +68,12 @@ impl Table {
     }
 }
 
-/// Deals out the values of a table's streams, in order and without asking for them yet.
+/// Hands out the values of a table's streams in order. They are lazy: a chunk is fetched when one of its values is
+/// first used.
 struct Streams<'a> {
     session: &'a Arc<Session>,
     generation: usize,
-    /// Of each stream, how many values are dealt out, and the chunk with the latest.
+    /// For each stream, the number of values handed out so far and the chunk that holds the latest one.
     read: HashMap<u64, (usize, Value)>,
 }
 
@@ -92,7 +93,7 @@ impl Streams<'_> {
                 let row = rows.lock().get(index).cloned();
                 row.ok_or(Fault::Declined)?.force()
             }
-            // Before ansible-core 2.19, one broken part breaks a whole variable.
+            // The whole chunk is a marker. Before ansible-core 2.19, one part that fails makes the whole variable fail.
             marker => Ok(marker),
         })
     }

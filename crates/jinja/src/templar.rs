@@ -1,4 +1,4 @@
-//! What the renderer asks of Ansible's templar.
+//! The interface through which the native renderer calls Ansible's templar.
 
 use std::path::{Path, PathBuf};
 
@@ -6,37 +6,37 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// A template value, in the form that `wire` describes.
+/// A template value, encoded as JSON in the format that the module `wire` describes.
 pub type Wire = Value;
 
 pub trait Templar: Send + Sync {
-    /// Starts a template.
+    /// Prepares to render the template at `path`. The calls that follow refer to this template.
     fn begin(&self, path: &str, full_path: &Path) -> Result<TemplateScope>;
     fn variable(&self, name: &str) -> Result<Option<Wire>>;
     fn variable_names(&self) -> Result<Vec<String>>;
-    /// The values of variables that an error message holds.
+    /// Returns the values of variables that appear in an error message, so that they can be masked.
     fn values_in(&self, message: &str) -> Result<Vec<String>>;
-    /// Whether the value of any variable holds this text.
+    /// Whether the value of any variable contains this text.
     fn any_value_holds(&self, text: &str) -> Result<bool>;
-    /// A value that was held back because it is itself a template.
+    /// Evaluates a value that was sent only as a handle because it is itself a template.
     fn resolve(&self, handle: u64) -> Result<Wire>;
-    /// Some parts of a large value.
+    /// Returns one chunk of a large value. The module `table` describes streams and chunks.
     fn chunk(&self, stream: u64, number: usize) -> Result<Wire>;
-    /// The value of a Jinja expression in which `_0`, `_1` and so on stand for the arguments. `what` names it in
-    /// an error.
+    /// Evaluates a Jinja expression in which `_0`, `_1` and so on stand for the arguments. `what` describes the
+    /// expression in an error message.
     fn evaluate(&self, what: &str, expression: &str, arguments: Vec<Wire>) -> Result<Wire>;
-    /// The current template as Ansible renders it.
+    /// Has Ansible render the whole of the current template.
     fn render(&self, text: &str, settings: &Value) -> Result<Rendered>;
 }
 
-/// What surrounds one template.
+/// What the renderer needs to know about Ansible's setup in order to render one template.
 #[derive(Clone, Default, Deserialize)]
 pub struct TemplateScope {
     /// Folders in which includes are searched.
     pub search_path: Vec<PathBuf>,
     /// Names of the filters and tests that the user's own plugins define.
     pub custom_plugins: Vec<String>,
-    /// Why this Ansible must render the template itself, if it must.
+    /// The reason why this version of Ansible must render the template itself, or `None` if it need not.
     pub incompatibility: Option<String>,
 }
 
@@ -47,14 +47,14 @@ pub enum Rendered {
     Failed { error: TemplateError },
 }
 
-/// An error in Ansible's words, which may quote values.
+/// A template error as Ansible reported it. The message may quote the values of variables.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct TemplateError {
     pub message: String,
-    /// The text of the variable that failed. What stands in there is code, not a value.
+    /// The template text of the variable that failed. It counts as code, so a message may quote it unmasked.
     pub source: String,
-    /// Values that the message may hold.
+    /// The values that the message may contain, which must be masked.
     pub values: Vec<String>,
     pub line: Option<usize>,
     pub template: Option<String>,

@@ -1,4 +1,4 @@
-//! Template values, modelled on Python's. minijinja carries them around without looking inside.
+//! Template values, modelled on Python's. minijinja passes them around as opaque objects.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -22,7 +22,7 @@ pub enum Value {
     Int(i64),
     Float(f64),
     Str(Arc<str>),
-    /// Text that Jinja holds to be HTML-safe, which changes what `+` and methods do.
+    /// A string that Jinja has marked as HTML-safe, which changes what `+` and string methods do.
     Markup(Arc<str>),
     List(List),
     Tuple(List),
@@ -30,24 +30,26 @@ pub enum Value {
     Namespace(Dict),
     Marker(Arc<Marker>),
     Omit,
-    /// What an inline `if` without `else` gives when false.
+    /// The result of an inline `if` that has no `else` and whose condition is false.
     Blank,
-    /// A Python object, such as `hostvars` or a date. Ansible does everything that involves it.
+    /// A handle to an object that stays in Python, such as `hostvars` or a date. Ansible performs every operation on
+    /// it.
     Foreign {
         handle: u64,
         is_mapping: bool,
     },
     /// A global function such as `range` or `lookup`.
     Global(&'static str),
-    /// A macro, an imported module or `loop`.
+    /// One of minijinja's own objects: a macro, an imported template or `loop`.
     Engine(minijinja::Value),
-    /// Only inside a container: a part of a large value, or one that is itself a template. It comes on first use.
+    /// A value that is fetched or evaluated on first use: a part of a large value, or a value that is itself a
+    /// template. It occurs only inside a list or dict.
     Lazy(Arc<Lazy>),
 }
 
 pub struct Lazy {
     outcome: LazyLock<Result, Box<dyn FnOnce() -> Result + Send>>,
-    /// It passes to the value, once that has come.
+    /// Whether to mark the value as entangled once it has been evaluated. See [`Container`].
     is_entangled: AtomicBool,
 }
 
@@ -59,17 +61,17 @@ impl Lazy {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
-    /// Written in the template. Ansible copies it whenever it is passed to a call.
+    /// A literal in the template. Ansible copies it whenever it is passed to a call.
     Literal,
-    /// From a variable or a call. Ansible passes it by reference.
+    /// The value of a variable or the result of a call. Ansible passes it by reference.
     Managed,
-    /// From `range`, which acts as a list only in part.
+    /// The result of `range`, which behaves like a list only in some ways.
     Range,
-    /// From `groupby`: a pair whose parts are also called `grouper` and `list`.
+    /// One group from `groupby`: a pair whose items can also be read as `grouper` and `list`.
     Group,
 }
 
-/// An estimate of a value's extent, kept so that runaway growth is caught in constant time.
+/// An estimate of a value's size and depth. It is stored so that the limits can be checked in constant time.
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
     bytes: usize,
@@ -114,9 +116,12 @@ pub struct Container<T> {
     content: Mutex<T>,
     extent: Mutex<Extent>,
     pub origin: Origin,
-    /// Ansible may share it with other values where we do not, or the reverse, so it must not be changed.
+    /// Whether Ansible might share this container between values where we have separate copies, or the reverse.
+    /// Changing such an "entangled" container could give another result than in Ansible, so a template that does so is
+    /// left to Ansible.
     is_entangled: AtomicBool,
-    /// By this the host knows it, so that it need not be sent back unless it has changed.
+    /// The handle of the templar's original. As long as the container is unchanged, we send the handle back instead of
+    /// the content.
     handle: OnceLock<u64>,
     has_changed: AtomicBool,
 }
@@ -134,23 +139,24 @@ impl<T: Clone> Container<T> {
         })
     }
 
-    /// The content, lazy parts unevaluated. Evaluate nothing while holding it.
+    /// Locks the content for reading, without evaluating lazy items. Do not evaluate anything while holding the lock.
     pub fn lock(&self) -> impl Deref<Target = T> {
         self.content.lock()
     }
 
-    /// As [`Self::lock`], in order to change it.
+    /// Like [`Self::lock`], but for writing. It marks the container as changed.
     pub fn edit(&self) -> MutexGuard<'_, T> {
         self.has_changed.store(true, Ordering::Relaxed);
         self.content.lock()
     }
 
-    /// A shallow copy of the content, lazy parts unevaluated.
+    /// Returns a shallow copy of the content, without evaluating lazy items.
     pub fn snapshot(&self) -> T {
         self.lock().clone()
     }
 
-    /// Accounts for a value that is about to be put in.
+    /// Adds the size of a value that is about to be inserted. Fails if that exceeds a limit, or if the container would
+    /// contain itself.
     pub fn admit(self: &Arc<Self>, child: &Value) -> Result<()> {
         if child.reaches(Arc::as_ptr(self).cast()) {
             return Err(Fault::Inexact("a value that contains itself".into()));
@@ -163,7 +169,7 @@ impl<T: Clone> Container<T> {
 }
 
 impl Container<Vec<Value>> {
-    /// Every item, evaluated. An undefined one is a fault, as it is for Ansible's filters.
+    /// Evaluates and returns every item. An undefined item is an error, as it is for Ansible's filters.
     pub fn items(&self) -> Result<Vec<Value>> {
         self.snapshot().into_iter().map(|item| item.force()?.defined()).collect()
     }
@@ -179,7 +185,7 @@ impl Container<Entries> {
         self.lock().keys().map(|key| key.0.clone()).collect()
     }
 
-    /// Every key and value, evaluated. An undefined value is a fault, as it is for Ansible's filters.
+    /// Evaluates and returns every key and value. An undefined value is an error, as it is for Ansible's filters.
     pub fn pairs(&self) -> Result<Vec<(Value, Value)>> {
         self.snapshot().into_iter().map(|(key, value)| Ok((key.0, value.force()?.defined()?))).collect()
     }
@@ -268,7 +274,8 @@ impl Value {
         }
     }
 
-    /// For a shallow copy: Ansible's copy of a variable shares only the parts that were read before.
+    /// Marks the items of this container as entangled. Call it when making a shallow copy, because Ansible's copy of a
+    /// variable shares only the items that were read before, while ours shares them all.
     pub fn entangle_parts(&self) {
         match self {
             Self::List(list) | Self::Tuple(list) => list.lock().iter().for_each(Self::entangle),
@@ -286,7 +293,7 @@ impl Value {
         }
     }
 
-    /// For a container of which the host has the original.
+    /// Records the handle under which the templar holds the original of this list or dict.
     pub fn known_as(self, handle: Option<u64>) -> Self {
         if let Some((slot, handle)) = self.handle_slot().zip(handle) {
             slot.get_or_init(|| handle);
@@ -294,7 +301,7 @@ impl Value {
         self
     }
 
-    /// Nothing once it differs from the host's original.
+    /// The handle of the templar's original, or `None` if there is none or this value has been changed.
     pub fn handle(&self) -> Option<u64> {
         self.handle_slot()?.get().copied().filter(|_| !self.holds_a_change())
     }
@@ -336,7 +343,7 @@ impl Value {
         }
     }
 
-    /// The value as a call receives it: see [`Origin`].
+    /// Returns the value as a call receives it: literals are copied, and other values are shared. See [`Origin`].
     pub fn passed(&self) -> Self {
         let pass_all = |list: &List| list.snapshot().iter().map(Self::passed).collect();
         match self {
@@ -355,7 +362,7 @@ impl Value {
         if let Self::Str(text) = self { Ok(text) } else { Err(self.unexpected()) }
     }
 
-    /// Booleans count, as in Python.
+    /// Returns the value as an integer. A boolean counts as 0 or 1, as in Python.
     pub fn as_int(&self) -> Result<i64> {
         match self {
             Self::Int(number) => Ok(*number),
@@ -364,7 +371,7 @@ impl Value {
         }
     }
 
-    /// A number as a float, where that loses nothing.
+    /// Returns a number as a float. Declines an integer that is too large to convert exactly.
     pub fn as_float(&self) -> Result<f64> {
         match self {
             Self::Float(number) => Ok(*number),
@@ -379,12 +386,12 @@ impl Value {
         if let Self::Dict(dict) = self { Ok(dict) } else { Err(self.unexpected()) }
     }
 
-    /// The fault for meeting this value where native code wants another type.
+    /// The fault to return when native code expected another type: `Tripped` for a marker, otherwise `Declined`.
     pub fn unexpected(&self) -> Fault {
         if let Self::Marker(marker) = self { Fault::Tripped(marker.clone()) } else { Fault::Declined }
     }
 
-    /// What iterating gives, undefined items included.
+    /// Returns the items that a loop over this value would see, including undefined ones.
     pub fn iterate(&self) -> Result<Vec<Value>> {
         match self {
             Self::List(list) | Self::Tuple(list) => list.snapshot().into_iter().map(Self::force).collect(),
@@ -397,7 +404,7 @@ impl Value {
         }
     }
 
-    /// What iterating gives. An undefined item is a fault.
+    /// Like [`Self::iterate`], but an undefined item is an error.
     pub fn items(&self) -> Result<Vec<Value>> {
         self.iterate()?.into_iter().map(Self::defined).collect()
     }
@@ -466,7 +473,7 @@ impl<T: Into<Value>> FromIterator<T> for Value {
     }
 }
 
-/// A hashable value, equal where Python finds keys equal: `1`, `1.0` and `true` are one key.
+/// A dictionary key. Keys are equal when they are equal in Python, so `1`, `1.0` and `true` are the same key.
 #[derive(Clone)]
 pub struct Key(pub Value);
 

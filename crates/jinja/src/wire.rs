@@ -1,7 +1,8 @@
-//! Template values as they travel to and from the host.
+//! Encodes and decodes the template values that are exchanged with the templar.
 //!
-//! Null, booleans, numbers, strings and lists are plain JSON. Everything else is an object whose one key
-//! names a variant of [`Tagged`]. plugins/plugin_utils/templating/values.py is the other end.
+//! Null, booleans, numbers, strings and lists are plain JSON. A dict is `{"dict": [[key, value], ...]}`. Every other
+//! value from the templar is an object whose only key names a variant of [`Tagged`]. The Python side is
+//! plugins/plugin_utils/templating/values.py.
 
 use std::sync::Arc;
 
@@ -18,9 +19,9 @@ use crate::value::{Key, Origin, Value};
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Tagged {
-    /// A list of its rows.
+    /// One chunk of a large value. It is decoded as the list of the table's rows.
     Table(Table),
-    /// A table of one row, which is the value.
+    /// A large value, sent as the only row of a table.
     Large(Table),
     Tuple(Vec<Json>),
     Markup(String),
@@ -29,22 +30,23 @@ enum Tagged {
     Omit,
     Object(u64),
     Mapping(u64),
-    /// To be asked for when it is used.
+    /// The handle of a value that the templar evaluates when it is first used.
     Lazy(u64),
-    /// From the command line: to be rendered when it is used.
+    /// A command-line variable that is itself a template. It is rendered when it is first used.
     Template(String),
     Undefined(String),
     Error(TemplateError),
 }
 
-/// `generation` counts the variables that led here, to end a chain that refers to itself.
+/// Decodes a value from the templar. `generation` counts the variables that were followed to reach it, so that a
+/// variable that refers to itself ends in an error.
 pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
     let all = |items: Vec<Json>| {
         items.into_iter().map(|item| decode(item, session, generation)).collect::<Result<_>>()
     };
     let tagged = match json {
         Json::Array(items) => return Ok(Value::list(all(items)?)),
-        // Not through `Tagged`, which would copy all that is inside once for each level.
+        // Dicts bypass `Tagged`, because deserializing it would copy the whole content once for each level of nesting.
         Json::Object(mut map) if map.contains_key("dict") => {
             let entry = |mut pair: Json| {
                 Ok((key(pair[0].take(), session)?, decode(pair[1].take(), session, generation)?))
@@ -75,7 +77,7 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
         Tagged::Object(handle) => Value::Foreign { handle, is_mapping: false },
         Tagged::Mapping(handle) => Value::Foreign { handle, is_mapping: true },
         Tagged::Lazy(handle) => lazy(session, generation, move |session| {
-            // Each copy of what holds it would evaluate it anew.
+            // The value is entangled, because Ansible would evaluate it again for each copy of its container.
             decode(session.ask(|templar| templar.resolve(handle))?, session, generation + 1)
                 .inspect(Value::entangle)
         }),
@@ -142,7 +144,7 @@ pub fn encode(value: &Value) -> Result<Json> {
     })
 }
 
-/// Plain JSON, as `from_json` and `from_yaml` give it.
+/// Converts plain JSON without tags, such as the result of `from_json` or `from_yaml`.
 pub fn from_json(json: Json) -> Result {
     Ok(match json {
         Json::Null => Value::None,

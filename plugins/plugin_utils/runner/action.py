@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The action class of all modules. It has the binary prepare the task here, and run it on the task's host."""
+"""The action plugin of all modules. The binary prepares a task on the controller, then runs it on its host."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ class ModuleAction(ActionBase):
 
     # The module's name in the binary.
     MODULE = ""
-    # A module that renders templates needs answers to more questions.
+    # The class that answers the binary's questions. A module that renders templates uses a subclass.
     ANSWERS: type[Answers] = Answers
-    # Whether its result always has 'resources' and 'summary', even if the binary has died.
+    # Whether the module's result always has 'resources' and 'summary', even if the binary has died.
     LISTS_RESOURCES = False
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -47,7 +47,7 @@ class ModuleAction(ActionBase):
         return progress.result
 
     def _account(self, variables: dict[str, Any]) -> str:
-        """Where and as whom the task runs, which may differ from one item of a loop to the next."""
+        """Identifies the host and user that the task runs as, which may differ between the items of a loop."""
         host = self._task.delegate_to or variables.get("inventory_hostname")
         context = self._play_context
         user = [context.remote_user, bool(self._connection.become), context.become_user]

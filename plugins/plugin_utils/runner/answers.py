@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Answers the binary's questions that any module may ask. src/engine/frontend/mod.rs explains them."""
+"""Answers the questions that the binary may ask for any module. src/engine/frontend/mod.rs explains them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Answers:
         self._action = action
 
     def watching(self) -> contextlib.AbstractContextManager[Any]:
-        """What must be in force while the questions come."""
+        """A context manager that is active for as long as the binary may ask questions."""
         return contextlib.nullcontext()
 
     def reply(self, question: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +40,7 @@ class Answers:
         return base64.b64encode(private_api.decrypted(self._action._loader, path)).decode()
 
     def vaulted_values(self) -> list[str]:
-        """Only a module that renders templates puts variables where they could show."""
+        """Returns no values: only a module that renders templates can put vaulted variables into its output."""
         return []
 
     def send(self, job: Any) -> str:

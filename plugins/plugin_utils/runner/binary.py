@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Finds the binary for a platform, building it once where the collection came without one."""
+"""Finds the binary for a platform. If the collection was installed without one, builds it once with cargo."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ansible.utils.display import Display
 PROTOCOL = 7
 NAME = "k8s-template"
 ROOT = Path(__file__).resolve().parents[3]
-# What goes into the binary.
+# Glob patterns for the files that the binary is built from.
 SOURCES = "Cargo.* src/**/*.* crates/**/*.* plugins/modules/*.py plugins/lookup/*.py plugins/doc_fragments/*.py"
 ADVICE = (
     "Install the collection from a release tarball, which holds binaries for Linux; or build "
@@ -78,7 +78,7 @@ def _has_our_version(path: str) -> bool:
 
 
 def _place_of_build() -> Path:
-    # Two commits can have one version, so the cache goes by the sources.
+    # Two commits can have the same version number, so the cached binary is named after a digest of the sources.
     sources = [path for pattern in SOURCES.split() for path in sorted(ROOT.glob(pattern))]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "k8s_template"
@@ -107,7 +107,7 @@ def _build(cargo: str, built: Path) -> None:
         "That takes several minutes. A release tarball needs no build.",
         stderr=True,
     )
-    # An installed collection lacks .cargo/config.toml, which says this.
+    # .cargo/config.toml normally sets this variable, but an installed collection does not include that file.
     environment = {**os.environ, "OPENSSL_SRC_PERL": str(ROOT / "collection/configure-openssl")}
     with tempfile.TemporaryDirectory(dir=built.parent) as target:
         command = [cargo, "build", "--release", "--locked", "--target-dir", target]

@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Keeps what the binary has learnt for the next item of a loop. crates/cluster/src/cache.rs is the other end."""
+"""Keeps the binary's cache between the items of a loop. crates/cluster/src/cache.rs is the Rust side."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import os
 from collections import defaultdict
 from typing import Any
 
-# A loop over more clusters than this forgets the first.
+# The binary gets only this many entries, so a loop over more clusters forgets the oldest ones.
 MOST_ENTRIES = 8
 
 
@@ -30,5 +30,5 @@ _of_this_task: defaultdict[str, SessionCache] = defaultdict(SessionCache)
 
 
 def of_account(account: str) -> SessionCache:
-    """A worker lives for one task. The playbook's own process, where some lookups run, must remember nothing."""
+    """Only a worker, which lives for one task, keeps its cache. The main process, where some lookups run, must not."""
     return SessionCache() if multiprocessing.parent_process() is None else _of_this_task[account]

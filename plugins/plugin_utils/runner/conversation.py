@@ -20,12 +20,12 @@ from .progress import Progress
 
 SECONDS_TO_CLEAN_UP = 5
 
-# One process serves all items and retries of a task. The key is its working folder.
+# Idle processes of the binary, by working directory. One process serves all items and retries of a task.
 _idle: dict[str | None, subprocess.Popen[bytes]] = {}
 
 
 def plain(value: Any) -> Any:
-    """Task arguments as JSON, for the types that json does not know."""
+    """The 'default' function for json.dumps: converts the types in task arguments that json cannot serialize."""
     if isinstance(value, datetime.date):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, bytes):
@@ -36,7 +36,7 @@ def plain(value: Any) -> Any:
 
 
 def hold(start: dict[str, Any], progress: Progress, answers: Answers | None = None, folder: str | None = None) -> Any:
-    """Talk until the binary has a result, or hands over a job for the task's host."""
+    """Runs a task in the binary, answering its questions. Returns the job for the task's host, or None if done."""
     process = _idle.pop(folder, None)
     if process is None or process.poll() is not None:
         process = _start(folder)
@@ -47,7 +47,7 @@ def hold(start: dict[str, Any], progress: Progress, answers: Answers | None = No
             elif message["tell"] == "hello":
                 _send(process, {"protocol": binary.PROTOCOL, "start": start})
             else:
-                # A lookup may run in the playbook's own process, from which every worker would inherit the pipes.
+                # A lookup may run in Ansible's main process. Stop the binary there, or workers would inherit its pipes.
                 if multiprocessing.parent_process() is None:
                     _dismiss(process)
                 else:
@@ -66,7 +66,7 @@ def _start(folder: str | None) -> subprocess.Popen[bytes]:
         process = subprocess.Popen([path, "plugin"], stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder)
     except OSError as error:
         raise AnsibleActionFail(f"{path} cannot be run: {error.strerror}. {binary.ADVICE}") from error
-    # This ends it with the task. Ansible's worker runs no atexit handler.
+    # Stop the binary when the task ends. Ansible's worker processes do not run atexit handlers.
     multiprocessing.util.Finalize(None, _dismiss, args=[process], exitpriority=0)
     return process
 
@@ -80,7 +80,7 @@ def _send(process: subprocess.Popen[bytes], message: dict[str, Any]) -> None:
 
 
 def _dismiss(process: subprocess.Popen[bytes]) -> str:
-    """The end of its input makes the binary clean up and exit, whatever it is doing. Returns its complaint."""
+    """Closes the binary's input, which makes it clean up and exit at once. Returns its standard error."""
     try:
         return (process.communicate(timeout=SECONDS_TO_CLEAN_UP)[1] or b"").decode(errors="replace")
     except (subprocess.TimeoutExpired, ValueError):

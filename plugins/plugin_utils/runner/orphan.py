@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Ansible's worker outlives a playbook that is killed, and would go on with the rollout where nobody sees it."""
+"""Ends Ansible's worker process if ansible-playbook is killed. Otherwise it would continue the rollout unseen."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import threading
 from collections.abc import Iterator
 
 SECONDS_BETWEEN_LOOKS = 0.2
-# The last is for the keyword 'timeout'.
+# The signals that Ansible's worker handles. SIGALRM implements the task keyword 'timeout'.
 HANDLED_BY_A_WORKER = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
 
 
 @contextlib.contextmanager
 def ending_with_the_playbook() -> Iterator[None]:
-    """The binary, here or behind ssh, ends by itself once this process is gone."""
+    """Exits this process if its parent dies. The binary, whether local or over ssh, then exits by itself."""
     playbook, is_done = os.getppid(), threading.Event()
 
     def watch() -> None:
@@ -33,9 +33,9 @@ def ending_with_the_playbook() -> Iterator[None]:
 
 
 def _start_deaf_to_signals(thread: threading.Thread) -> None:
-    """Python runs handlers in the main thread only, and a signal that another thread takes does not wake that one.
+    """Starts a thread with the worker's signals blocked. A new thread inherits its creator's signal mask.
 
-    So Ctrl-C would go unheard for as long as the binary is silent. A new thread inherits the mask of its starter.
+    Only the main thread runs handlers. If this thread took a Ctrl-C, it would go unnoticed while the binary is silent.
     """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_BY_A_WORKER)
     try:

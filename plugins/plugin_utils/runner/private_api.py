@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The private methods of Ansible that every module calls. Nothing is patched here."""
+"""Wrappers for the private methods of Ansible that all modules call. This file patches nothing."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def execute(action: Any, command: str, data: bytes | None) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def remote_file(action: Any, data: bytes) -> Iterator[str]:
-    """In Ansible's private temporary folder on the task's host, readable to the user that the task runs as."""
+    """Puts data in a file in Ansible's temporary folder on the task's host, readable by the task's user."""
     folder = action._make_tmp_path()
     try:
         file = action._connection._shell.join_path(folder, "input")

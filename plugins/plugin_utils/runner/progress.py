@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Prints the binary's progress, and keeps what it has said of each resource in case it dies."""
+"""Prints the binary's progress, and keeps the latest state of each resource in case the binary dies."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ansible.utils.display import Display
 
 from . import binary, cache
 
-# Any other callback may be read by a program, so with it the lines go to standard error.
+# Stdout callbacks meant for people. A program may parse the output of any other, so progress then goes to stderr.
 READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
 ACTIONS = "created configured unchanged replaced deleted pruned released failed skipped rolled_back unknown"
 COLOURS = {
@@ -39,7 +39,7 @@ class Progress:
         self.result: dict[str, Any] = {}
 
     def messages(self, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-        """Take in the notices, and yield what calls for action: hello, questions, handoff and result."""
+        """Handles progress notices, and yields the messages for the caller: hello, questions, handoff and result."""
         for line in lines:
             try:
                 message = dict(json.loads(line))
@@ -62,7 +62,7 @@ class Progress:
                 yield message
 
     def result_so_far(self) -> dict[str, Any]:
-        """What the binary last said of each resource, in the shape of a result."""
+        """Builds a module result from the latest state that the binary reported for each resource."""
         resources = [self._resources[index] for index in sorted(self._resources)]
         actions = [resource["action"] for resource in resources]
         summary = {action: actions.count(action) for action in ACTIONS.split()}

@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Carries a job out on the task's host, or as another user, with nothing there but a POSIX shell."""
+"""Runs a job on the task's host, or as another user. The host needs only a POSIX shell, and no Python."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from ansible.errors import AnsibleActionFail
 from . import binary, private_api
 from .progress import Progress
 
-# Picks a folder that only this user can write. The second serves accounts that have no home.
-# Scripts are one line, with braces around each variable, to survive the login shell of `sudo -i`.
+# Finds a folder that only this user can write to. The second candidate is for accounts without a home directory.
+# Each script is one line, with braces around each variable, so that it survives the login shell of `sudo -i`.
 PROBE = (
     'umask 077; for d in "${XDG_CACHE_HOME:-${HOME}/.cache}/k8s_template/bin" "${TMPDIR:-/tmp}/k8s_template-$(id -u)"; '
     'do mkdir -p "${d}" 2>/dev/null && [ -O "${d}" ] && [ ! -L "${d}" ] && chmod 700 "${d}" '
@@ -43,7 +43,7 @@ def carry_out(action: Any, job: Any, progress: Progress) -> None:
     message = json.dumps({"protocol": binary.PROTOCOL, "job": job}).encode()
     done = _run(action, run, message)
     if done["rc"] == NOT_THERE:
-        # Each fork writes a file of its own and renames it, so none ever runs half a binary.
+        # Each fork writes its own file and then renames it, so that no fork ever runs a partly written binary.
         draft = f"{copy}.{uuid.uuid4().hex}"
         install = f"umask 077; cat >{draft} && {is_whole(draft)} && chmod 700 {draft} && mv -f {draft} {copy}"
         copied = _run(action, f"{install} || {{ rm -f {draft}; exit 1; }}", content)
@@ -57,7 +57,7 @@ def carry_out(action: Any, job: Any, progress: Progress) -> None:
 
 
 def _run(action: Any, script: str, data: bytes | None = None) -> dict[str, Any]:
-    """Run a script with data as its input, which touches no disk unless the connection may need a terminal."""
+    """Runs a script with data as its input. If the connection cannot pipe input, a temporary file is used."""
     if data is None or _takes_input(action):
         return private_api.execute(action, f"sh -c {quote(script)}", data)
     with private_api.remote_file(action, data) as file:
@@ -68,6 +68,6 @@ def _takes_input(action: Any) -> bool:
     connection, become = action._connection, action._connection.become
     if not become:
         return bool(connection.has_pipelining)
-    # With input, ssh gives no terminal, which sudo may require. Only the setting says that it does not.
+    # ssh allocates no terminal when it pipes input, and sudo may need one. Enabling pipelining says that it does not.
     is_allowed = connection.transport == "local" or private_api.is_pipelining_enabled(action)
     return is_allowed and not (become.require_tty or become.expect_prompt() or become.name == "su")

@@ -24,7 +24,7 @@ from . import compat, passes, tables, values
 from .lookups import LookupJournal
 from .vault import VaultedValues
 
-# Variables that Ansible sets, which are large and hold paths and names that errors need.
+# Ansible's own variables. They are not masked in errors: they are large, and hold paths and names that errors need.
 MAGIC = re.compile(r"vars|hostvars|groups|playbook_dir|(role|inventory|template)_\w+|ansible_(?!\w*pass)\w+")
 
 
@@ -40,7 +40,7 @@ class TemplateAnswers(Answers):
         self._journal = LookupJournal()
         self._vaulted = VaultedValues(action._loader, variables)
         self._codec = values.Codec(self._value_of, self._failure, compat.has_vault_password(action._loader))
-        # What the question in hand is about: the values that it passes, and the text of its variable.
+        # The arguments of the current question and the template text of its variable, for masking values in errors.
         self._arguments: list[Any] = []
         self._source = ""
 
@@ -93,7 +93,7 @@ class TemplateAnswers(Answers):
         return [name for name in self._variables if isinstance(name, str)]
 
     def values_in(self, message: str) -> list[str]:
-        """The variables' values that a message gives away. One that is a plain word counts only in quotes."""
+        """The values of variables that appear in a message. A short lower-case word counts only if it is quoted."""
         found = {text for text in self._texts() if text in message}
         return [text for text in found if f"'{text}'" in message or not re.fullmatch("[a-z]{,11}", text)]
 
@@ -112,7 +112,7 @@ class TemplateAnswers(Answers):
 
     def evaluate(self, what: str, expression: str, arguments: list[Any]) -> Any:
         def ask_jinja() -> Any:
-            # This may be when Ansible first reads a large variable, which can fail too.
+            # Decoding may make Ansible read a large variable for the first time, which can also fail.
             self._arguments = self._codec.decode(arguments)
             return self._evaluated(expression, self._arguments)
 
@@ -130,7 +130,7 @@ class TemplateAnswers(Answers):
 
     @functools.cached_property
     def _templar(self) -> Any:
-        """That of the current template. Plain variables need none."""
+        """The templar for the current template. It is created on first use, as literal variables do not need it."""
         if self._search_path is None:
             return self._action._templar
         return self._action._templar.copy_with_new_env(
@@ -138,7 +138,7 @@ class TemplateAnswers(Answers):
         )
 
     def _during_an_evaluation(self, work: Callable[[], Any]) -> Any:
-        """At no other time can lazy values be read."""
+        """Runs work while the templar evaluates a dummy expression, because lazy values can be read only then."""
         return compat.evaluate(self._templar, "0", [], lambda _zero: work())
 
     def _texts(self) -> Iterator[str]:
@@ -169,14 +169,14 @@ class TemplateAnswers(Answers):
 
 
 def _place(error: BaseException | None) -> dict[str, Any]:
-    """The template and line of a syntax error."""
+    """The template and line of the Jinja syntax error that caused this error, or an empty dict if there is none."""
     while error is not None and not isinstance(error, TemplateSyntaxError):
         error = error.__cause__ or error.__context__
     return {"line": error.lineno, "template": error.name} if error else {}
 
 
 def _custom_plugins() -> list[str]:
-    """Names of the user's own filters and tests, which beat native ones as they beat Ansible's."""
+    """The names of the user's own filters and tests. They override the native ones, as they override Ansible's."""
     built_in = os.path.dirname(ansible.__file__)
     names = []
     for loader in (filter_loader, test_loader):

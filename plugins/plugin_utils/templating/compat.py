@@ -1,8 +1,8 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""What rendering needs of Ansible's private API, and all that differs between versions of ansible-core.
+"""Wraps the private Ansible API that rendering needs, and all differences between versions of ansible-core.
 
-Ansible is patched only for correctness, and never beyond the task. If it lacks a name, check() fails the task.
+Ansible is patched only for correctness, and only during the task. If a private name is missing, check() fails the task.
 """
 
 from __future__ import annotations
@@ -24,10 +24,10 @@ from ..runner import private_api
 
 T = TypeVar("T")
 
-# As in crates/jinja/src/lib.rs.
+# This must match OMIT_PLACEHOLDER in crates/jinja/src/lib.rs.
 OMIT_PLACEHOLDER = "__omit_place_holder__" + "0" * 40
 
-# 2.19 rewrote templating. The native renderer follows the new rules.
+# ansible-core 2.19 rewrote templating. The native renderer follows the rules of 2.19 and later.
 HAS_LAZY_TEMPLATING = hasattr(ansible.template, "trust_as_template")
 
 # The private names that this version of Ansible lacks.
@@ -63,7 +63,7 @@ INCOMPATIBILITY = None if HAS_LAZY_TEMPLATING else f"ansible-core {__version__} 
 
 
 def check(action: Any) -> None:
-    """Going on without one of these names could leak a vaulted value, or mix up the passes of a task."""
+    """Fails the task if a private name is missing. Continuing could leak a vaulted value or confuse a task's runs."""
     attributes = "_task._parent _task._role _task._uuid _loader._FILE_CACHE _loader._vault.secrets"
     private_api.require(action, attributes, _missing)
 
@@ -80,7 +80,7 @@ def patched(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator[
 
 
 def template_variables(path: str, full_path: str, variables: dict[str, Any]) -> dict[str, Any]:
-    """The variables of a task, with ansible_managed and template_*."""
+    """Returns the task's variables, with ansible_managed and the template_* variables added."""
     generated = _template_variables(path, full_path)
     if "ansible_managed" in variables and HAS_LAZY_TEMPLATING:
         generated.pop("ansible_managed", None)
@@ -88,7 +88,7 @@ def template_variables(path: str, full_path: str, variables: dict[str, Any]) -> 
 
 
 def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable[[Any], T]) -> T:
-    """Evaluate an expression over _0, _1 and so on, and hand its value to take.
+    """Evaluates an expression in which _0, _1 and so on are the arguments, and returns take(value).
 
     take runs during the evaluation, where the value is still as a template sees it: lazy, and perhaps undefined.
     """
@@ -103,9 +103,9 @@ def evaluate(templar: Any, expression: str, arguments: list[Any], take: Callable
         trusted = ansible.template.trust_as_template(call)
         templar.evaluate_expression(trusted, local_variables={**local, "_take": _take})
     else:
-        # Data must not be taken for templates, but hostvars must not be copied either.
+        # Mark the arguments as unsafe so they are not templated. Only plain types, as wrap_var would copy hostvars.
         local = {name: wrap_var(value) if type(value) in (str, list, dict) else value for name, value in local.items()}
-        # As a variable, hostvars[name] would be rendered whole, and quoted whole if any part of it is undefined.
+        # Pass them through a function: a variable hostvars[name] would be rendered whole, and quoted whole in errors.
         naming = "".join(f"{{% set {name} = _argument('{name}') %}}" for name in local)
         scope = {**templar.available_variables, "_argument": local.get, "_take": _take}
         with templar.set_temporary_context(available_variables=scope), _quietly():
@@ -123,7 +123,7 @@ def render(templar: Any, text: str, settings: dict[str, Any]) -> Any:
 
 
 def _printing_omit() -> contextlib.AbstractContextManager[None]:
-    """Since 2.19, omit prints as nothing, which leaves its key behind. A placeholder lets the binary drop the key."""
+    """Makes omit print a placeholder, so the binary can drop its key. Since 2.19 it would print as empty text."""
 
     def with_placeholders(flatten: Any, nodes: Iterable[Any]) -> list[Any]:
         printed = list(flatten(nodes))
@@ -135,7 +135,7 @@ def _printing_omit() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Before 2.19, -vvv prints the traceback of a failed lookup, with its terms."""
+    """Turns verbosity off. Before 2.19, -vvv prints the traceback of a failed lookup, which shows its terms."""
     display = Display()
     verbosity, display.verbosity = display.verbosity, 0
     try:
@@ -145,12 +145,12 @@ def _quietly() -> Iterator[None]:
 
 
 def is_lazy(container: Any) -> bool:
-    """Whether its items are evaluated when they are read."""
+    """Whether this is one of Ansible's lazy containers, whose items are templated when they are read."""
     return hasattr(container, "_non_lazy_copy")
 
 
 def unevaluated(container: Any) -> Any:
-    """A list or dict with its items as they were written. For an ordinary one, that is itself."""
+    """Returns a list or dict with its items not yet templated. A container that is not lazy is returned as is."""
     return container._non_lazy_copy() if is_lazy(container) else container
 
 
@@ -168,7 +168,7 @@ def is_omit(value: Any) -> bool:
 
 
 def read_marker(marker: Undefined) -> tuple[bool, str]:
-    """Whether a marker stands for something undefined rather than for an error, and its message."""
+    """Returns whether a marker stands for an undefined value rather than an error, and the marker's message."""
     is_error = HAS_LAZY_TEMPLATING and isinstance(marker, Marker) and not isinstance(marker, UndefinedMarker)
     return (False, str(marker._as_exception())) if is_error else (True, marker._undefined_message)
 
@@ -185,26 +185,26 @@ def has_vault_password(loader: Any) -> bool:
 
 
 def loaded_files(loader: Any) -> dict[str, Any]:
-    """The files of variables that have been read so far, other hosts' too."""
+    """The variable files that Ansible has loaded so far, including those of other hosts, by path."""
     return dict(loader._FILE_CACHE)
 
 
 def lineage(task: Any) -> Iterator[Any]:
-    """A task, then the blocks and includes around it."""
+    """Yields a task, then the blocks and includes around it, from the innermost outwards."""
     while task is not None:
         yield task
         task = task._parent
 
 
 def loop_variable(statement: Any, scope: dict[str, Any], templar: Any) -> str:
-    """In ansible-core 2.16, an include has its item among its variables, but not ansible_loop_var."""
+    """The name of a loop's variable. In ansible-core 2.16, an include's variables lack ansible_loop_var."""
     if "ansible_loop_var" in scope:
         return str(scope["ansible_loop_var"])
     return str(templar.template(getattr(statement.loop_control, "loop_var", None) or "item"))
 
 
 def place_in_play(task: Any) -> list[str]:
-    """The same for every run of one task of a play, though a looped include loads it anew for each item."""
+    """Identifies a task in its play. The result stays the same when a looped include reloads the task."""
     return [
         task.get_play()._uuid,
         *(statement.get_path() for statement in lineage(task) if hasattr(statement, "action")),
@@ -212,7 +212,7 @@ def place_in_play(task: Any) -> list[str]:
 
 
 def settings_as_written(task: Any, wanted: tuple[str, ...]) -> dict[str, list[Any]]:
-    """Not yet templated, and the weakest first: the layers of a task's wanted options, and of its environment."""
+    """The untemplated layers of a task's wanted options and of its environment, lowest precedence first."""
     written = [statement.get_ds() for statement in (*lineage(task), task.get_play())]
     written = [statement for statement in reversed(written) if isinstance(statement, dict)]
     layers = []
@@ -229,10 +229,10 @@ def settings_as_written(task: Any, wanted: tuple[str, ...]) -> dict[str, list[An
 
 
 def role_of(task: Any) -> str | None:
-    """The variable role_name would not do: a play may set it."""
+    """The name of the task's role, or None. The variable role_name is not reliable, because a play may set it."""
     return str(task._role.get_name(include_role_fqcn=False)) if task._role else None
 
 
 def names_of_plugins(loader: Any, is_wanted: Callable[[str], bool]) -> list[str]:
-    """is_wanted gets a plugin's file."""
+    """The names of the loader's plugins for which is_wanted returns true, given the path of the plugin's file."""
     return [plugin._load_name.rpartition(".")[2] for plugin in loader.all() if is_wanted(plugin._original_path)]

@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Keeps a lookup from running twice when Ansible renders a template that the binary gave up on."""
+"""Keeps a lookup from running twice when the binary gives up on a template and Ansible renders it again."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .values import strings_in
 
 
 def _fingerprint(value: Any, view: Callable[[Any], Any]) -> Any:
-    """A hashable stand-in for a value. view gives a list's or dict's items, evaluated or not."""
+    """A hashable key for a value. view(container) returns a list's or dict's items, evaluated or not."""
     if isinstance(value, dict):
         return "dict", *((repr(key), _fingerprint(item, view)) for key, item in view(value).items())
     if isinstance(value, (list, tuple)):
@@ -27,25 +27,25 @@ def _fingerprint(value: Any, view: Callable[[Any], Any]) -> Any:
         return None
     if compat.is_encrypted(value):
         return id(value)
-    # A host's variables, which are too many to look at.
+    # Any other Mapping is taken to be a host's variables. They are too many to compare, so the host's name is used.
     return ("host", repr(value.get("inventory_hostname"))) if isinstance(value, Mapping) else repr(value)
 
 
 class LookupJournal:
-    """Ansible evaluates in another order than the binary, so only the very same call may be replayed."""
+    """Records and replays lookup results. Calls are matched by arguments, as Ansible evaluates in another order."""
 
     def __init__(self) -> None:
         self.is_replaying = False
         # The terms of lookups that failed, which their messages may quote.
         self.failed_terms: list[str] = []
-        # By plugin and host, then by arguments.
+        # The recorded results and exceptions, keyed by plugin and host, and then by the arguments.
         self._outcomes: dict[Any, dict[Any, deque[Any]]] = defaultdict(lambda: defaultdict(deque))
         self._is_inside = False
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
         def load_journalled(load: Any, name: str, *arguments: Any, **options: Any) -> Any:
             plugin = load(name, *arguments, **options)
-            # 'vars' has no effect of its own, and its lazy result may hold further lookups.
+            # The 'vars' lookup is not recorded: it has no side effects, and its lazy result may run other lookups.
             if plugin is not None and name.rpartition(".")[2] != "vars":
                 run = plugin.run
                 plugin.run = lambda terms, variables=None, **named: self._run(
@@ -62,11 +62,11 @@ class LookupJournal:
     def _run(self, name: str, variables: Mapping[str, Any], arguments: list[Any], run: Callable[[], Any]) -> Any:
         if self._is_inside:
             return run()
-        # Under hostvars, even this host has other variables than in the task.
+        # A lookup reached through hostvars sees other variables than the task does, even for the same host.
         calls = self._outcomes[name, repr(variables.get("inventory_hostname")), "hostvars" in variables]
         outcomes = calls[_fingerprint(arguments, compat.unevaluated)]
         if self.is_replaying and not outcomes and any(calls.values()):
-            # What the binary passes is evaluated already.
+            # The binary's calls were recorded with evaluated arguments, so evaluate these and look again.
             with contextlib.suppress(AnsibleError):
                 outcomes = calls[_fingerprint(arguments, lambda items: items)]
         if self.is_replaying and outcomes:

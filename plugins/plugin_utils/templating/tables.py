@@ -1,10 +1,10 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Sends a large value one level at a time, and only as far as it is used. crates/jinja/src/table.rs is the other end.
+"""Sends a large value one level at a time, only as far as it is used. crates/jinja/src/table.rs is the receiver.
 
-A table has the outlines of some values, its rows. What they hold waits in streams, which are read in chunks, and each
-chunk is a table again. A key that many rows have gets a stream of its own. So a loop that reads one field of a thousand
-objects asks a few times, and for nothing else.
+Each row of a table is a scalar, or the outline (keys or length) of a dict or list. The items go into streams, which the
+binary fetches in chunks, and each chunk is again a table. A key that many rows share gets its own stream, so a loop
+that reads one field of a thousand objects makes only a few requests and fetches no other field.
 """
 
 from __future__ import annotations
@@ -17,14 +17,14 @@ from typing import Any
 
 from . import compat
 
-# As in crates/jinja/src/table.rs.
+# The number of values in one chunk. It must match CHUNK in crates/jinja/src/table.rs.
 CHUNK = 256
-# With no more parts than this, a value is sent whole.
+# A value with at most this many items, counting nested ones, is sent whole.
 SMALL = 1024
 ROWS_OF_A_COLUMN = 32
 
 Path = tuple[Any, ...]
-# A value as it was written, and the keys that lead to it from the whole.
+# The keys that lead from the large value to one of its parts, and that part before templating.
 Row = tuple[Path, Any]
 
 
@@ -34,7 +34,7 @@ def is_container(value: Any) -> bool:
 
 
 def is_large(value: Any) -> bool:
-    """It looks no further than it must, and evaluates nothing."""
+    """Whether a value has more than SMALL items, counting nested ones. It stops early and evaluates nothing."""
     pending, count = [value] if is_container(value) else [], 0
     for container in pending:
         count += len(container)
@@ -48,16 +48,16 @@ def is_large(value: Any) -> bool:
 
 @dataclasses.dataclass
 class Tables:
-    """Those of one large value."""
+    """Builds the tables for one large value."""
 
     encode_key: Callable[[Any], Any]
-    # Whether all of these travel as they are, which is the quick way for a column of names or numbers.
+    # Tells whether all these values can be sent without encoding, which is faster for a column of names or numbers.
     are_bare: Callable[[list[Any]], bool]
-    # For all but containers.
+    # Encodes a part that is not a list or dict.
     encode_part: Callable[[Path, Any], Any]
-    # Gives a container a handle, by which it can be passed back.
+    # Returns a handle for the list or dict at a path, which the binary can send back instead of the content.
     hold: Callable[[Path], int]
-    # Each makes the table for a chunk's number.
+    # One function for each stream. It takes the number of a chunk and returns that chunk's table.
     streams: list[Callable[[int], Any]]
 
     def of(self, rows: list[Row]) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Tables:
             if not is_container(value):
                 return self.encode_part(path, value)
             own = {"shape": shapes.number_of(value)} if isinstance(value, dict) else {"length": len(value)}
-            # To weigh each of many rows would cost more than it saves.
+            # Only large containers get a handle. With many rows, measuring each one would cost more than it saves.
             if (len(containers) < ROWS_OF_A_COLUMN or len(value) > SMALL) and is_large(value):
                 own["handle"] = self.hold(path)
             return own
@@ -88,7 +88,7 @@ class Tables:
 
 
 class _Shapes:
-    """The keys of a table's dicts. Those with the same keys share an entry."""
+    """The key lists of a table's dicts. Dicts with the same keys share one entry."""
 
     def __init__(self, describe: Callable[[Any], Any]) -> None:
         self._describe = describe
@@ -99,7 +99,7 @@ class _Shapes:
         keys = tuple(row)
         if keys in self._numbers:
             return self._numbers[keys]
-        # Other keys may be equal and still print differently, as 1 and True do.
+        # Only string keys are shared. Other keys may be equal and still print differently, as 1 and True do.
         if all(isinstance(key, str) for key in keys):
             self._numbers[keys] = len(self.all)
         self.all.append([self._describe(key) for key in keys])
@@ -111,7 +111,7 @@ def _common_keys(containers: list[Row]) -> set[Any]:
     if len(containers) >= ROWS_OF_A_COLUMN:
         counts.update(key for _path, row in containers if isinstance(row, dict) for key in row)
     common = {key for key, count in counts.items() if count >= ROWS_OF_A_COLUMN}
-    # More keys than rows are names rather than fields, and a template then tends to want all of one row.
+    # If there are more such keys than rows, they are names, not fields, and a template tends to read whole rows.
     return common if len(common) <= len(containers) else set()
 
 

@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Template values as they travel to and from the binary. crates/jinja/src/wire.rs is the other end."""
+"""Encodes and decodes the template values exchanged with the binary. crates/jinja/src/wire.rs is the Rust side."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from . import compat, tables
 
 
 def is_literal(value: Any) -> bool:
-    """Whether a variable is the same after templating, so that Jinja need not see it. A large one is not searched."""
+    """Whether templating would leave a value unchanged. A long list or dict is not searched, and gives False."""
     if isinstance(value, str):
         has_delimiter = "{" in value and any(opening in value for opening in ("{{", "{%", "{#"))
         return not has_delimiter and "#jinja2:" not in value
@@ -31,8 +31,8 @@ def is_literal(value: Any) -> bool:
 
 
 def _is_settled(value: Any) -> bool:
-    """Whether reading an item runs no template. A host's variables, alone or beside its name, travel as a handle."""
-    # Not a subclass: Ansible's own kind of tuple does work when its items are read.
+    """Whether an item can be sent without running a template. So can a host's variables, which go as a handle."""
+    # Subclasses are excluded, because Ansible's own tuple type does work when its items are read.
     if type(value) is tuple:  # pylint: disable=unidiomatic-typecheck
         return all(map(_is_settled, value))
     return is_literal(value) or isinstance(value, HostVarsVars)
@@ -44,7 +44,7 @@ def is_as_written(value: Any) -> bool:
 
 
 def strings_in(value: Any) -> Iterator[str]:
-    """What an error about these arguments might quote."""
+    """Yields the strings and numbers in a value, which an error message about it might quote."""
     if isinstance(value, (dict, list, tuple)):
         written = compat.unevaluated(value)
         for item in written.values() if isinstance(written, dict) else written:
@@ -52,7 +52,7 @@ def strings_in(value: Any) -> Iterator[str]:
     elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
         yield str(value)
     elif compat.is_encrypted(value):
-        # One that cannot be decrypted cannot be quoted either.
+        # A Vault value that cannot be decrypted cannot appear in a message either.
         with contextlib.suppress(Exception):
             yield str(value)
 
@@ -66,9 +66,9 @@ class Lazy(NamedTuple):
 
 
 def steps_to(container: Any, path: tables.Path) -> tuple[str, list[Any]]:
-    """The expression for a part of a container, and its arguments."""
+    """Returns a Jinja expression that reads the part of a container at path, and the expression's arguments."""
     steps = "".join(f"[_{number}]" for number in range(1, len(path) + 1))
-    # Unlike a key, an argument would be rendered if it still had Ansible's mark of trust.
+    # Keys become plain strings, because Ansible would render an argument that is still tagged as a trusted template.
     return f"_0{steps}", [container, *(str.__str__(key) if isinstance(key, str) else key for key in path)]
 
 
@@ -78,9 +78,9 @@ class Codec:
     ) -> None:
         self._evaluate, self._describe, self._has_vault = evaluate, describe, has_vault
         self._streams: list[Callable[[int], Any]] = []
-        # By their handles, how to get the values that Ansible has not had to read yet.
+        # For each handle whose value Ansible has not read yet, a function that reads it.
         self._unread: dict[int, Callable[[], Any]] = {}
-        # What the binary knows only by its position here.
+        # The objects that stay in Python. The binary refers to each by a handle, which is its index in this list.
         self.held: list[Any] = []
 
     def hold(self, kind: str, value: Any) -> dict[str, int]:
@@ -91,7 +91,7 @@ class Codec:
         return self._large(value, lambda: value) if tables.is_large(value) else self._small(value)
 
     def encode_large_variable(self, name: str, written: Any) -> dict[str, Any]:
-        """Ansible would first wrap each of its items, which takes longer than most templates do."""
+        """Bypasses the templar, which would wrap every item first. That takes longer than most templates do."""
         return self._large(written, functools.cache(lambda: self._evaluate(name, [])))
 
     def chunk(self, stream: int, number: int) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class Codec:
         return self.hold("mapping" if isinstance(value, Mapping) else "object", value)
 
     def _items(self, container: Any, keys: Iterable[Any]) -> list[Any]:
-        """The items, leaving unevaluated those that may be broken, slow or have effects."""
+        """Encodes a container's items. Templated ones stay lazy, as they may fail, be slow or have side effects."""
         written = compat.unevaluated(container)
         if written is container:
             return [self._small(written[key]) for key in keys]
@@ -136,7 +136,7 @@ class Codec:
         return [item(key) for key in keys]
 
     def _large(self, written: Any, read: Callable[[], Any]) -> dict[str, Any]:
-        """read gives the value as a template has it."""
+        """Encodes a large value as a table. read() returns the value as a template would see it."""
 
         def encode_part(path: tables.Path, part: Any) -> Any:
             return self._small(part) if _is_settled(part) else self._unsettled(read(), path, part)
@@ -159,7 +159,7 @@ class Codec:
         return text.isascii() and is_literal(text)
 
     def _unsettled(self, value: Any, path: tables.Path, written: Any) -> Any:
-        """What a plain container holds has been evaluated already."""
+        """Encodes a part that may be a template. It stays lazy only inside a lazy container: others are evaluated."""
         while path and not compat.is_lazy(value):
             value, path = value[path[0]], path[1:]
         return self.hold("lazy", Lazy(value, path, written)) if path else self.encode(value)

@@ -1,6 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Finds the values that came from the Vault, so that the binary can mask them wherever they land."""
+"""Finds the values that came from Ansible Vault, so that the binary can mask them wherever they appear."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from ansible.parsing.vault import VaultLib, is_encrypted_file
 from ..runner import private_api
 from . import compat
 
-# Made of other variables, or too large to look through.
+# These variables are not searched, because they are made of other variables or are too large.
 DERIVED = ("vars", "hostvars", "groups", "ansible_facts")
-# A smaller number is a port or a count.
+# A number below this is taken to be a port or a count, not a secret, and is not masked.
 SMALLEST_PIN = 100_000
 
 
 class VaultedValues:
     def __init__(self, loader: Any, variables: dict[str, Any]) -> None:
         self._loader, self._variables = loader, variables
-        # What was decrypted while templates were rendered: by lookups and filters, and for other hosts.
+        # The plaintexts that Ansible decrypted during rendering: in lookups, in filters and in other hosts' variables.
         self._decrypted: list[bytes] = []
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
@@ -36,7 +36,7 @@ class VaultedValues:
         return compat.patched(VaultLib, "decrypt_and_get_vault_id", decrypt_and_note)
 
     def read_file(self, path: str) -> bytes:
-        """A template or manifest. The binary knows which parts of that are values."""
+        """Decrypts a template or manifest without recording it. The binary knows which parts of it are secret."""
         known = len(self._decrypted)
         content = private_api.decrypted(self._loader, path)
         del self._decrypted[known:]
@@ -45,7 +45,7 @@ class VaultedValues:
     def all(self) -> list[str]:
         found = [text for plain in list(self._decrypted) for text in _in_plaintext(plain)]
         if compat.has_vault_password(self._loader):
-            # An earlier task may have made a fact of any of them, so it is not enough to know which ones we used.
+            # Search all variables, not only those used: an earlier task may have copied a vaulted value into a fact.
             found += _in([value for name, value in self._variables.items() if name not in DERIVED], False)
             for path, content in compat.loaded_files(self._loader).items():
                 found += _in(content, True) if _is_vault_file(path) else ()
@@ -58,7 +58,7 @@ def _in(value: Any, is_from_vault: bool) -> Iterator[str]:
         for item in written.values() if isinstance(written, dict) else written:
             yield from _in(item, is_from_vault)
     elif compat.is_encrypted(value):
-        # One that cannot be decrypted cannot be shown either.
+        # A Vault value that cannot be decrypted cannot appear in the output either.
         with contextlib.suppress(Exception):
             yield str(value)
     elif isinstance(value, str) or (isinstance(value, int) and value >= SMALLEST_PIN):
@@ -72,7 +72,7 @@ def _in_plaintext(plain: bytes) -> Iterator[str]:
     yield text
     with contextlib.suppress(yaml.YAMLError, ValueError):
         data = yaml.safe_load(text)
-        # A template may pick single values out of it. In a manifest, most are no secret.
+        # A template may use single values from the file. Manifests are skipped, as most of their values are not secret.
         if isinstance(data, dict) and "apiVersion" not in data:
             yield from _in(data, True)
 

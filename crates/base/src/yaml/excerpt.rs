@@ -1,8 +1,9 @@
-//! The lines around a YAML fault, with every value blanked: any of them may be a Secret's.
+//! Shows the lines around a YAML error. Every value is masked, because any of them may belong to a Secret.
 
 const LINES_BEFORE: usize = 3;
 
-/// The lines up to one past `line` (counted from 1), keeping only indentation, dashes and keys.
+/// Returns `line` (counted from 1), the three lines before it and the one after it. Only their indentation, list dashes
+/// and keys are kept.
 pub fn excerpt(text: &str, line: usize) -> String {
     let mut shown = String::new();
     // The indentation of the key whose value may go on over the next lines.
@@ -31,7 +32,7 @@ pub fn excerpt(text: &str, line: usize) -> String {
     shown
 }
 
-/// The length of the key that opens `entry`, with its colon; 0 if there is none.
+/// The length of the key at the start of `entry`, including its colon, or 0 if there is no key.
 fn key_length(entry: &str) -> usize {
     let end = entry.find(|c: char| !c.is_ascii_alphanumeric() && !"_-./".contains(c)).unwrap_or(0);
     let rest = &entry[end..];

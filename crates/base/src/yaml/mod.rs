@@ -1,4 +1,4 @@
-//! YAML as PyYAML and kubectl both understand it.
+//! Reads and writes YAML in a way that agrees with both PyYAML and kubectl.
 
 mod excerpt;
 pub mod outline;
@@ -10,7 +10,7 @@ pub use read::{CommentedValue, Dialect, RepeatedKey, Stream, TYPED_KEY, read, re
 pub use scalar::is_typed_in_pyyaml;
 pub use write::{Layout, emit, write};
 
-/// What YAML takes for a line break, beside a line feed and a carriage return.
+/// The characters other than line feed and carriage return that YAML treats as line breaks.
 pub const ODD_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 
 #[cfg(test)]

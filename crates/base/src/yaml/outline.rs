@@ -1,4 +1,5 @@
-//! The shape of a YAML text, with the place of each node, for editing it without disturbing its layout.
+//! Parses YAML into a tree that records the position of each node, so that a caller can edit the text without changing
+//! its layout.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use libyaml_safer::{Event, EventData, Parser};
 use crate::limits;
 
 pub struct Node {
-    /// In bytes. Of a list or mapping, only the start is meant.
+    /// The node's byte range in the text. For a list or a mapping, only the start is meaningful.
     pub span: Range<usize>,
     content: Content,
 }
@@ -20,14 +21,15 @@ pub struct Node {
 enum Content {
     Text(String),
     List(Vec<Rc<Node>>),
-    /// Each key's node and value, with those that `<<` merges in.
+    /// The key node and the value node of each entry, including the entries that `<<` merges in.
     Mapping(IndexMap<String, (Rc<Node>, Rc<Node>)>),
 }
 
 #[derive(Default)]
 pub struct Outline {
     pub documents: Vec<Rc<Node>>,
-    /// Every scalar value that is not tagged `!unsafe`, with the last key on the way to it.
+    /// The byte range of every scalar value that is not under an `!unsafe` tag, with the key of the innermost mapping
+    /// entry that contains it.
     pub texts: Vec<(String, Range<usize>)>,
 }
 
@@ -40,7 +42,7 @@ impl Node {
         if let Content::List(items) = &self.content { items } else { &[] }
     }
 
-    /// Each key, its node and its value.
+    /// The entries of a mapping, each as the key's text, the key's node and the value's node.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Rc<Self>, &Rc<Self>)> {
         let entries = if let Content::Mapping(entries) = &self.content { Some(entries) } else { None };
         entries.into_iter().flatten().map(|(name, (key, value))| (name.as_str(), key, value))
@@ -76,7 +78,7 @@ pub fn read(text: &str) -> Result<Outline> {
 
 struct Reader<'a> {
     parser: Parser<&'a [u8]>,
-    /// Where in the text the parser's input lies.
+    /// The byte range of the original text that the parser reads. It excludes a leading byte order mark.
     bounds: Range<usize>,
     anchors: HashMap<String, Rc<Node>>,
     outline: Outline,
@@ -84,7 +86,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn next(&mut self) -> Result<Event> {
-        // On a few inputs the parser panics where libyaml does not.
+        // libyaml-safer panics on a few inputs that the C libyaml handles.
         let parsed =
             catch_unwind(AssertUnwindSafe(|| self.parser.parse())).ok().context("the YAML is malformed")?;
         parsed.map_err(|error| {
@@ -92,7 +94,8 @@ impl Reader<'_> {
         })
     }
 
-    /// There is no `key` where the node is no template: it is a key itself, or lies below `!unsafe`.
+    /// Reads one node. `key` is the mapping key that the node is under. It is `None` if Ansible would not template the
+    /// node, because the node is itself a key or is under an `!unsafe` tag.
     fn node(&mut self, event: Event, key: Option<&str>, depth: usize) -> Result<Rc<Node>> {
         if depth > limits::NESTING {
             bail!("nesting is deeper than the limit of {}", limits::NESTING);

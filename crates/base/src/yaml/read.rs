@@ -1,4 +1,4 @@
-//! Builds JSON values from libyaml's events. No error quotes the input: it may be a Secret.
+//! Builds JSON values from libyaml's events. Errors never quote a value from the input, which may be a Secret.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -15,17 +15,17 @@ use super::excerpt::excerpt;
 use super::scalar;
 use crate::limits;
 
-/// The documents of one text.
+/// The documents of one YAML text, and what the reader noticed about them.
 #[derive(Default)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct Stream {
     pub documents: Vec<Value>,
-    /// The line at which each of them starts.
+    /// The line at which each document starts.
     pub starts: Vec<usize>,
     pub repeated_keys: Vec<RepeatedKey>,
-    /// The unquoted values of `data` and `stringData` that a comment follows.
+    /// The unquoted values under `data` or `stringData` that are followed by a comment.
     pub commented_data: Vec<CommentedValue>,
-    /// Set where PyYAML might build something else: other types, shared nodes, another key order.
+    /// Whether PyYAML might read the text differently: with other types, shared nodes or another key order.
     pub differs_from_pyyaml: bool,
     pub has_anchors: bool,
 }
@@ -33,10 +33,10 @@ pub struct Stream {
 /// A key that is written twice in one mapping.
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub struct RepeatedKey {
-    /// Of the second.
+    /// The line of the second occurrence.
     pub line: usize,
     pub key: String,
-    /// The mapping is a document, or an item of a list of them.
+    /// Whether the mapping is a whole document, or an item of a top-level list or of a top-level `items` list.
     pub is_top_level: bool,
 }
 
@@ -46,9 +46,9 @@ pub struct CommentedValue {
     pub document: usize,
     pub line: usize,
     pub key: String,
-    /// From the key to the end of the comment.
+    /// The source text from the start of the key to the end of the comment.
     pub written: String,
-    /// With its `#`.
+    /// The comment, including its `#`.
     pub comment: String,
 }
 
@@ -56,7 +56,8 @@ pub struct CommentedValue {
 #[error("line {line}: {problem}{excerpt}")]
 pub struct Error {
     pub line: usize,
-    /// Where the quotes, brackets or key that the parser was in began, which is more likely the fault.
+    /// The line at which the unfinished quoted string, bracket or key began. The mistake is more likely there than at
+    /// `line`.
     pub opened_at: Option<usize>,
     problem: String,
     excerpt: String,
@@ -70,13 +71,14 @@ struct Problem {
     what: String,
 }
 
-/// Whose reading counts, where programs differ.
+/// Selects the rules to follow where programs read the same YAML differently.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     Manifest,
-    /// `y`, `n` and `1e3` are not text.
+    /// Helm's rules for values files: `y` and `n` are booleans, and `1e3` is a number.
     Helm,
-    /// A key that is a number, boolean or null stays one: it is [`TYPED_KEY`] and its JSON.
+    /// Ansible's rules for variables: a key that is a number, a boolean or null keeps its type. It is stored as
+    /// [`TYPED_KEY`] followed by the key in JSON.
     Variables,
 }
 
@@ -88,11 +90,11 @@ pub fn read(text: &str) -> Result<Stream, Error> {
 
 pub fn read_as(text: &str, dialect: Dialect) -> Result<Stream, Error> {
     let mut text = Cow::Borrowed(text);
-    // YAML reads every kind of line break alike. With one kind, our line numbers are the parser's.
+    // YAML treats CR, LF and CRLF alike. Converting them all to LF makes our line numbers match the parser's.
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n").into();
     }
-    // Files that were joined bring their byte order marks along.
+    // Files that were concatenated may each have a byte order mark, so one can start any line.
     if text.contains('\u{feff}') {
         text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n").into();
     }
@@ -121,8 +123,9 @@ pub fn read_as(text: &str, dialect: Dialect) -> Result<Stream, Error> {
     }
 }
 
-/// JSON, and so `to_json`, escapes an emoji as two surrogates, which libyaml refuses. Only the line that it
-/// refused is rewritten, since elsewhere the same characters may be literal text.
+/// Replaces escaped surrogate pairs with the characters that they stand for. JSON, and therefore `to_json`, escapes an
+/// emoji as such a pair, which libyaml rejects. Only the rejected line is rewritten, because elsewhere the same
+/// characters may be literal text. Returns `None` if there is nothing to replace.
 fn join_surrogates(text: &str, problem: &Problem) -> Option<String> {
     if !problem.what.contains("invalid Unicode character escape") {
         return None;
@@ -166,12 +169,12 @@ impl Size {
 
 struct Reader<'a> {
     text: &'a str,
-    /// The text's last line break is ours, and belongs to no value.
+    /// Whether we added the final line break ourselves. If so, it must not become part of a value.
     is_padded: bool,
     dialect: Dialect,
     parser: Parser<&'a [u8]>,
     line: usize,
-    /// The bytes of the last event.
+    /// The byte range of the most recent event.
     span: Range<usize>,
     /// The keys that lead to the node being read.
     keys: Vec<String>,
@@ -193,7 +196,7 @@ impl<'a> Reader<'a> {
     }
 
     fn next(&mut self) -> Result<EventData, Problem> {
-        // On a few inputs the parser panics where libyaml does not.
+        // libyaml-safer panics on a few inputs that the C libyaml handles.
         let Ok(parsed) = catch_unwind(AssertUnwindSafe(|| self.parser.parse())) else {
             return Err(self.problem(MALFORMED));
         };
@@ -409,7 +412,8 @@ impl<'a> Reader<'a> {
         self.stream.differs_from_pyyaml = true;
     }
 
-    /// For the plain scalar that was just read. Its key starts at the byte `start`.
+    /// Records a comment that follows the plain scalar that was just read, if the scalar is under `data` or
+    /// `stringData`. `start` is the byte offset of its key.
     fn note_comment(&mut self, key: &str, start: usize) {
         if !self.keys.last().is_some_and(|parent| parent == "data" || parent == "stringData") {
             return;
@@ -426,8 +430,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A mapping's own keys beat merged ones, earlier items of one `<<` beat later ones, and a later `<<`
-    /// beats an earlier one.
+    /// Applies a `<<` merge key. A mapping's own keys override merged ones. Within one `<<`, earlier items override
+    /// later ones. A later `<<` overrides an earlier one.
     fn merge(
         &self,
         map: &mut Map<String, Value>,

@@ -1,4 +1,4 @@
-//! The type of a plain scalar.
+//! Decides whether a plain (unquoted) YAML scalar is a null, a boolean, a number or a string.
 
 use std::sync::LazyLock;
 
@@ -14,9 +14,9 @@ macro_rules! pattern {
 
 pattern!(INTEGER, "[-+]?(?:0b[01_]+|0[0-7_]*|[1-9][0-9_]*|0x[0-9a-fA-F_]+)");
 pattern!(FLOAT, r"(?:[-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+][0-9]+)?");
-// Text to PyYAML, but what Go and Python print for numbers.
+// PyYAML reads these as strings, but Go and Python print numbers in these forms, so we read them as numbers.
 pattern!(PRINTED_NUMBER, "[-+]?(?:0o[0-7]+|[0-9]+[eE][-+][0-9]+)");
-// Base sixty, timestamps, infinities.
+// PyYAML gives these a type, but we read them as strings: base-60 numbers, timestamps, infinities and NaN.
 pattern!(
     PYYAML_ONLY,
     r"[-+]?[1-9][0-9_]*(?::[0-5]?[0-9])+|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+\.[0-9_]*",
@@ -35,7 +35,8 @@ fn word(text: &str) -> Option<Value> {
     }
 }
 
-/// Whether `text` is made of the characters of numbers and timestamps. It spares most scalars the patterns.
+/// Whether `text` has only characters that occur in numbers and timestamps. This quick check saves running the regular
+/// expressions on most scalars.
 fn is_numeric_in_shape(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
         && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._: \txXoOtTzZiInN".contains(c))
@@ -62,7 +63,7 @@ pub fn float(text: &str) -> Option<Value> {
     serde_json::Number::from_f64(text.replace('_', "").parse().ok()?).map(Value::Number)
 }
 
-/// The null, boolean or number that a plain scalar stands for; nothing if it is text.
+/// The null, boolean or number that a plain scalar stands for, or `None` if it is a string.
 pub fn resolve(text: &str) -> Option<Value> {
     if !is_numeric_in_shape(text) {
         word(text)
@@ -77,7 +78,7 @@ pub fn resolve(text: &str) -> Option<Value> {
     }
 }
 
-/// What is text to [`resolve`], and not to Go's parser.
+/// Resolves the scalars that [`resolve`] leaves as strings but Go's YAML parser does not, such as `y` and `1e3`.
 pub fn resolve_as_go_alone(text: &str) -> Option<Value> {
     match text {
         "y" | "Y" => Some(true.into()),

@@ -1,4 +1,4 @@
-//! Writes YAML with libyaml's emitter, the one behind Ansible's `to_yaml`.
+//! Writes YAML with a Rust port of libyaml's emitter, which is the emitter that Ansible's `to_yaml` uses.
 
 use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use super::scalar::needs_quotes;
 
 pub struct Layout {
     pub indent: i32,
-    /// The column past which lines fold; negative for never.
+    /// The column after which long lines are folded. A negative width turns folding off.
     pub width: i32,
     pub explicit_start: bool,
 }
@@ -29,11 +29,11 @@ pub fn emit(node: Vec<Event>, layout: &Layout) -> Result<String, libyaml_safer::
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// One document, which kubectl, PyYAML and we all read back as `value`.
+/// Writes `value` as one YAML document that kubectl, PyYAML and our own reader all read back unchanged.
 pub fn write(value: &Value) -> String {
     let mut events = Vec::new();
     push_events(value, &mut events);
-    // The emitter fails only on events out of order. JSON is YAML too.
+    // The emitter fails only if the events are out of order. JSON is valid YAML, so it serves as the fallback.
     emit(events, &Layout { indent: 2, width: -1, explicit_start: false })
         .unwrap_or_else(|_| format!("{value}\n"))
 }
@@ -57,7 +57,8 @@ fn push_events(value: &Value, events: &mut Vec<Event>) {
     match value {
         Value::String(text) => events.push(string(text)),
         Value::Number(number) if number.is_f64() => {
-            // PyYAML knows an exponent only after a point, and only with a sign.
+            // PyYAML reads a number with an exponent as a float only if it has a decimal point and the exponent has a
+            // sign.
             let text = number.to_string();
             events.push(plain(&match text.split_once('e') {
                 Some((mantissa, exponent)) => {

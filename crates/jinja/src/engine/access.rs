@@ -1,4 +1,4 @@
-//! `a.b`, `a[b]` and `a[b:c]`. What is missing is undefined, and stays so along a chain.
+//! Implements `a.b`, `a[b]` and `a[b:c]`. A missing attribute or item is undefined, and so is any further access on it.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ fn missing(owner: &Value, written: &str) -> Value {
     })
 }
 
-/// Ansible names only the last step of what is undefined, and might quote a computed key.
+/// If Ansible answers that an attribute or item is missing, replaces its marker with ours. Ansible's message names only
+/// the last step of the expression, and might quote the value of a computed key.
 fn renamed(answer: Value, owner: &Value, written: &str) -> Value {
     match &answer {
         Value::Marker(marker) if marker.is_undefined() && !marker.message().ends_with("' is undefined") => {
@@ -30,7 +31,7 @@ fn renamed(answer: Value, owner: &Value, written: &str) -> Value {
     }
 }
 
-/// `written` is the whole expression, for errors.
+/// Evaluates `owner.name`. `written` is the whole expression as the template has it, for error messages.
 pub fn attribute(owner: &Value, name: &str, written: &str, session: &Arc<Session>) -> Result {
     match owner {
         Value::Foreign { .. } | Value::Markup(_) => {

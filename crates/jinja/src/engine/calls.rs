@@ -1,4 +1,4 @@
-//! Calls of macros, global functions and methods. As in Ansible, a failed call gives a marker.
+//! Calls macros, global functions and methods. As in Ansible, a failed call returns a marker instead of raising.
 
 use minijinja::value::Kwargs;
 use minijinja::{State, Value as Carried};
@@ -67,7 +67,8 @@ pub fn method(run: &Run, state: &mut State, owner: &Value, name: &str, args: &Ar
     }
 }
 
-/// The default stays here. So a loop over `hostvars` asks the same of each host, and the answers can come ahead.
+/// Calls `get` on a mapping that stays in Python, such as a host's variables. Ansible is given a sentinel as the
+/// default, and the real default is substituted here.
 fn foreign_get(run: &Run, mapping: &Value, key: &Value, default: &Value) -> Result {
     const ABSENT: &str = "\0k8s_template: absent";
     let args = Args { positional: vec![key.clone(), ABSENT.into()], named: Vec::new() };
@@ -105,7 +106,8 @@ fn lookup(run: &Run, function: &str, args: &Args) -> Result {
             _ => false,
         }
     }
-    // Ansible renders braces in a term that is written in the template, but in no other. Only it can tell.
+    // Ansible templates a lookup term that contains braces only if it is a literal in the template. We cannot tell here
+    // where the term came from, so Ansible must render the template.
     if args.positional.iter().any(holds_braces) {
         return Err(Fault::Inexact("a lookup's term holds braces".into()));
     }

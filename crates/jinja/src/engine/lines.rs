@@ -1,4 +1,4 @@
-//! Notes which line of a template each line of the output comes from, as it is printed.
+//! Records, while a template is rendered, which template line produced each line of the output.
 
 use std::sync::Arc;
 
@@ -6,12 +6,13 @@ use crate::Origins;
 use crate::engine::lower::Tables;
 use crate::fault::Place;
 
-/// For each line, where its first word comes from. A list's dash may be the caller's, so it is no word.
+/// The origin of each output line, which is the place that printed its first word. A leading list dash does not count
+/// as a word, because a macro's caller may have printed it.
 #[derive(Default)]
 pub struct Lines {
     finished: Vec<Option<Place>>,
     open: Option<Place>,
-    /// What a macro or block has printed last, which may be about to be printed here.
+    /// The output of the macro or block that finished last, with the origins of its lines. It may be printed next.
     captured: Option<(Arc<str>, Vec<Place>)>,
 }
 
@@ -24,7 +25,7 @@ fn worded(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Lines {
-    /// `origin` gets the number of each line in `text` that has a word.
+    /// Appends `text`. `origin` is called with the index of each line in `text` that contains a word.
     fn add(&mut self, text: &str, mut origin: impl FnMut(usize) -> Option<Place>) {
         for (number, line) in text.split('\n').enumerate() {
             if number > 0 {
@@ -37,12 +38,13 @@ impl Lines {
         }
     }
 
-    /// The template's own text, which starts at `place`.
+    /// Appends literal text of the template, which starts at `place`.
     pub fn add_literal(&mut self, text: &str, place: &Place) {
         self.add(text, |number| Some(Place { line: place.line + number, ..place.clone() }));
     }
 
-    /// An expression's value. If that is a macro's output, perhaps indented or trimmed, its lines keep their origins.
+    /// Appends the value of an expression. If the value is a macro's output, even indented or trimmed, its lines keep
+    /// their origins in the macro.
     pub fn add_printed(&mut self, text: &str, place: &Place) {
         match self.captured.take().filter(|(captured, _)| worded(captured).eq(worded(text))) {
             Some((_, origins)) => {
@@ -58,7 +60,7 @@ impl Lines {
         self.captured = (origins.len() == worded(&text).count()).then_some((text, origins));
     }
 
-    /// For when a value that is printed late turns out to have several lines.
+    /// Discards all origins. They are wrong if a value whose printing was deferred turns out to have several lines.
     pub fn forget(&mut self) {
         *self = Self::default();
     }

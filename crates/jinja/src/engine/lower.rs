@@ -1,6 +1,8 @@
-//! Rewrites a template's statements as a minijinja program, or says why that cannot be exact.
+//! Rewrites a template's statements as a minijinja program, or gives the reason why the program would not behave
+//! exactly like Ansible.
 //!
-//! The program holds names and numbers only. Text and constants stay in [`Tables`].
+//! The program contains only names and numbers. The template's text and constants are stored in [`Tables`], and the
+//! program refers to them by index.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,21 +21,22 @@ use crate::value::Value;
 pub struct Tables {
     pub constants: Vec<Value>,
     pub places: Vec<Place>,
-    /// Each variable, filter and test that is named: what it is, and its name.
+    /// Every variable, filter and test that the template names, as its kind (`variable`, `filter` or `test`) and its
+    /// name.
     pub names: Vec<(&'static str, String)>,
     pub files: IndexMap<Arc<str>, File>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Dialect {
-    /// Imported without context: the host's variables are out of sight.
+    /// Whether the template is imported without context, so that it cannot see Ansible's variables.
     pub is_isolated: bool,
-    /// In a variable's `{{ }}`, Ansible takes backslashes literally.
+    /// Whether backslashes in strings inside `{{ }}` are literal, as they are when Ansible templates a variable.
     pub literal_backslashes: bool,
     pub header_lines: usize,
 }
 
-/// The error is the reason why Ansible must render the template.
+/// The result of lowering. An error holds the reason why Ansible must render the template.
 pub type Lowered<T = String> = Result<T, String>;
 
 pub struct Lowering<'a> {
@@ -43,16 +46,17 @@ pub struct Lowering<'a> {
     pub tables: &'a mut Tables,
     pub place: Place,
     line_starts: Vec<usize>,
-    /// The variables read so far, and those whose content a statement may change, in order.
+    /// `reads` lists the variables read so far, and `mutations` those whose content may have been changed, in order.
     pub reads: Vec<String>,
     pub mutations: Vec<String>,
-    /// The same reads with their lines, without macros and imported templates, for an error to name.
+    /// The variable reads that an error message may name, with their line numbers. Macros and imported templates are
+    /// left out.
     pub shown_reads: Vec<(usize, String)>,
     modules: Vec<String>,
     pub scopes: Scopes,
     pub in_macro: bool,
     pub in_print: bool,
-    /// After `extends`, only blocks print.
+    /// Whether output is suppressed. After `extends`, only blocks produce output.
     is_muted: bool,
 }
 
@@ -96,11 +100,11 @@ pub fn lower(
 impl<'a> Lowering<'a> {
     fn program(&mut self, tree: &Stmt) -> Lowered {
         let body = self.statement(tree)?;
-        // minijinja would let the parent overwrite the names that these rely on.
+        // minijinja would let the parent template overwrite the names that the macros or the isolation rely on.
         if self.is_muted && (self.scopes.has_macros() || self.dialect.is_isolated) {
             return Err("a template that extends another is imported, or defines a macro".into());
         }
-        // minijinja shows an imported template the names of its importer.
+        // minijinja lets an imported template see its importer's variables, so hide them by setting them to undefined.
         let hidden = self.read_since(0).filter(|name| self.dialect.is_isolated && *name != "loop");
         Ok(hidden.map(|name| format!("{{%set {name}=__nothing%}}")).chain([body]).collect())
     }
@@ -113,7 +117,8 @@ impl<'a> Lowering<'a> {
         self.source.get(span.start_offset as usize..span.end_offset as usize).unwrap_or_default()
     }
 
-    /// Jinja refuses `a is defined is true`, where minijinja does not.
+    /// Whether another `is` directly follows a test's name. Jinja rejects `a is defined is true`, but minijinja accepts
+    /// it.
     pub fn is_followed_by_a_test(&self, name: Span) -> bool {
         let rest = self.source.get(name.end_offset as usize..).unwrap_or_default();
         !self.text_of(name).ends_with(')') && rest.split_whitespace().next() == Some("is")
@@ -124,14 +129,15 @@ impl<'a> Lowering<'a> {
         format!("({}|constant)", self.tables.constants.len() - 1)
     }
 
-    /// Tells the run where it is. minijinja's own line numbers end at 65535.
+    /// Returns the code that records the current line at run time. minijinja's own line numbers stop at 65535.
     fn at(&mut self, span: Span) -> String {
         self.place.line = self.line_at(span.start_offset as usize);
         self.tables.places.push(self.place.clone());
         format!("{{{{{}|at}}}}", self.tables.places.len() - 1)
     }
 
-    /// An expression may start on a later line than its `{{`, beside which the key stands.
+    /// Records an expression's reads again for the line of its `{{`. The expression may start on a later line, but the
+    /// YAML key that an error refers to is on the line of the `{{`.
     fn note_reads_at_opening(&mut self, known: usize, span: Span) {
         let before = self
             .source
@@ -154,7 +160,7 @@ impl<'a> Lowering<'a> {
         self.line_starts.partition_point(|start| *start <= offset) + 1 + self.dialect.header_lines
     }
 
-    /// Prints a value as coming from the place that was noted last.
+    /// Returns the code that prints `value`, with the most recently recorded place as its origin.
     fn emit(&self, value: &str, is_literal: bool) -> String {
         let place = self.tables.places.len().saturating_sub(1);
         if self.is_muted { String::new() } else { format!("{{{{{value}|emit({place},{is_literal})}}}}") }
@@ -171,7 +177,7 @@ impl<'a> Lowering<'a> {
         Ok(body)
     }
 
-    /// A body in a scope of its own, whose output `none|end` then gives.
+    /// Lowers a body in its own scope and captures its output. The primitive call `none|end` then returns that output.
     fn captured(&mut self, statements: &[Stmt]) -> Lowered {
         let was_muted = std::mem::take(&mut self.is_muted);
         self.scopes.enter(Kind::Plain);
@@ -316,7 +322,7 @@ impl<'a> Lowering<'a> {
             return text;
         }
         let text = self.constant(text.replace('\n', &self.settings.newline_sequence).into());
-        // The span takes in white space that was trimmed.
+        // The span includes leading white space that was trimmed from the text.
         let start = raw.span().start_offset as usize;
         let trimmed = self.source.get(start..).and_then(|rest| rest.find(raw.raw)).unwrap_or_default();
         let line = self.line_at(start + trimmed) - usize::from(follows_raw_tag);
@@ -324,7 +330,8 @@ impl<'a> Lowering<'a> {
         self.emit(&text, true)
     }
 
-    /// A name or nested tuple of names, and its shape for `unpack`.
+    /// Lowers the target of an assignment, which is a name or a nested tuple of names. Returns the target and the shape
+    /// to pass to the primitive `unpack`.
     fn target(&mut self, target: &Expr) -> Lowered<(String, String)> {
         let parts = match target {
             Expr::Var(var) => {
@@ -373,7 +380,7 @@ impl<'a> Lowering<'a> {
         }
         let needs_loop_state =
             !each.else_body.is_empty() || self.reads[body_start..].iter().any(|name| name == "loop");
-        // Jinja tests each item just before its turn; minijinja tests them all first.
+        // Jinja applies a loop's filter to each item just before its iteration. minijinja filters all items first.
         let (filter, body) = match filter {
             None => (String::new(), body),
             Some(test) if !needs_loop_state => {
@@ -413,7 +420,7 @@ impl<'a> Lowering<'a> {
         let body = self.body(&definition.body)?;
         (self.in_macro, self.is_muted) = outer;
         self.scopes.leave(Some(name));
-        // minijinja hides an outer name from a macro whose first use of it is `set a = a`.
+        // minijinja hides an outer name from a macro whose first use of it is `set a = a`, so read each name up front.
         let uses: String = self.read_since(start).map(|name| format!("{{%set __use={name}%}}")).collect();
         Ok(format!("{{%macro {name}({})%}}{uses}{defaults}{body}{{%endmacro%}}", parameters.join(",")))
     }
@@ -426,7 +433,8 @@ impl<'a> Lowering<'a> {
         Ok(format!("{}|template({},false)", self.expression(name)?, !has_context))
     }
 
-    /// Whether a statement ends in `with context` or `without context`, which the syntax tree drops.
+    /// `Some(true)` if a statement ends in `with context`, `Some(false)` for `without context`, otherwise `None`. This
+    /// reads the source, because minijinja's syntax tree drops those words.
     fn context_marker(&self, span: Span) -> Option<bool> {
         let rest = self.source.get(span.start_offset as usize..)?;
         let tag = rest.split(&self.settings.block_end_string).next()?;

@@ -66,7 +66,7 @@ impl Lowering<'_> {
             }
             Expr::Filter(filter) => {
                 self.tables.names.push(("filter", dotted(filter.name)));
-                // Without an input, it is the first filter of a block.
+                // A filter without an input is the first one of a `filter` or `set` block, and gets the block's output.
                 let input =
                     filter.expr.as_ref().map_or(Ok("none|end".into()), |input| self.expression(input))?;
                 format!(r#"{input}|filter("{}"{})"#, dotted(filter.name), self.arguments(&filter.args)?)
@@ -137,7 +137,7 @@ impl Lowering<'_> {
         {
             return Err(format!("'{name}' is used"));
         }
-        // Jinja shows an include the `loop` around it only if that loop's own body uses it too.
+        // In Jinja, an included template sees the enclosing `loop` only if the loop's own body also uses `loop`.
         if name == "loop" && !self.scopes.knows(name) {
             return Err("'loop' is used outside of a loop".into());
         }
@@ -148,7 +148,8 @@ impl Lowering<'_> {
         Ok(format!(r#"{name}|variable("{name}",{})"#, self.dialect.is_isolated))
     }
 
-    /// How an error would name an attribute or item: as written, with nothing computed.
+    /// Returns a constant that names an attribute or item in error messages. It spells the expression as it was
+    /// written, so it shows no computed value.
     fn name_of(&mut self, expression: &Expr) -> String {
         fn spell(expression: &Expr) -> String {
             match expression {
@@ -163,7 +164,8 @@ impl Lowering<'_> {
         self.constant(spell(expression).into())
     }
 
-    /// Each argument follows its name: empty if positional, or `*` or `**`.
+    /// Lowers arguments as pairs of a name and a value. The name is empty for a positional argument, and `*` or `**`
+    /// for an unpacked one.
     fn arguments(&mut self, arguments: &[CallArg]) -> Lowered {
         let lower = |argument: &CallArg| {
             let (name, value) = match argument {

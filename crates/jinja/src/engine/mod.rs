@@ -1,7 +1,7 @@
 //! Runs templates on minijinja with Ansible's semantics.
 //!
-//! `lower` turns a template into a minijinja program that keeps the control flow and scopes, and leaves every
-//! operation on a value to one of the primitives in `primitives`.
+//! `lower` rewrites ("lowers") a template into a minijinja program. The program keeps the template's control flow and
+//! scopes, but performs every operation on a value by calling one of the filters in `primitives`.
 
 mod access;
 mod calls;
@@ -34,16 +34,16 @@ use crate::{Origins, Template};
 struct Run {
     session: Arc<Session>,
     settings: Settings,
-    /// How many variables, each referring to the next, led to this rendering.
+    /// The length of the chain of variables that led to this rendering, in which each one refers to the next.
     generation: usize,
     tables: Mutex<Tables>,
     /// Lowered templates, by the name under which minijinja loads them.
     programs: Mutex<HashMap<String, String>>,
-    /// The template's output, then that of each macro or block being captured.
+    /// A stack of outputs: first the template's own, then one for each macro or block that is being captured.
     outputs: Mutex<Vec<Output>>,
     place: Mutex<Place>,
     steps: Mutex<usize>,
-    /// The fault behind the error that minijinja is passing up.
+    /// The fault that caused the error that minijinja is currently propagating.
     pending: Mutex<Option<Fault>>,
 }
 
@@ -63,7 +63,7 @@ pub fn render(
         Value::Str(text) | Value::Markup(text) => {
             Ok(keep_final_newlines(&text, template.text, template.settings))
         }
-        // A template that is one expression gives data, not text.
+        // A template that consists of one expression evaluates to data instead of text, so it is written as JSON.
         data => json::dumps(&output::finalize(&data)?, &json::Style { ascii: false, ..Default::default() }),
     };
     let traced = |(value, lines): (Value, Lines)| {
@@ -87,13 +87,14 @@ pub fn render_variable(session: &Arc<Session>, text: &str, generation: usize) ->
         .map(|(value, _)| value)
     {
         Ok(Value::Str(output)) => Ok(keep_final_newlines(&output, text, &run.settings).into()),
-        // A new marker, so that the error shows where the variable was used.
+        // Return a new marker without a place, so that the error shows where the variable was used.
         Err(Fault::Tripped(marker)) => Ok(Value::Marker(super::fault::Marker::new(marker.cause.clone()))),
         other => other.map(|value| value.passed()),
     }
 }
 
-/// The first thing in a template that only a host could answer. The error says why it cannot be rendered at all.
+/// Names the first function, filter or test in a template that only Ansible can evaluate, if there is one. Returns an
+/// error with the reason if the template cannot be rendered natively at all.
 pub fn needs_host(text: &str) -> std::result::Result<Option<String>, String> {
     let mut tables = Tables::default();
     lower::lower("", text, &Settings::default(), Dialect::default(), &mut tables)
@@ -140,7 +141,8 @@ impl Run {
         )
     }
 
-    /// Makes the first of `names` that exists ready to load, and returns the name to load it by.
+    /// Finds and lowers the first template in `names` that exists. Returns the name under which minijinja can load it,
+    /// or `None` if none exists.
     fn load(&self, names: &[Value], is_isolated: bool) -> Result<Option<String>> {
         for name in names {
             let name = name.as_str()?;
@@ -159,7 +161,7 @@ impl Run {
         Ok(None)
     }
 
-    /// As Jinja's loader: no name leads out of the search path.
+    /// Finds a template in the search path. Like Jinja's loader, it refuses a name that contains a `..` component.
     fn find(&self, name: &str) -> Option<PathBuf> {
         let stays_inside = name.split('/').all(|part| part != "..");
         let candidates =
@@ -193,7 +195,7 @@ impl Run {
         Ok(value)
     }
 
-    /// `place` is an index into the tables.
+    /// Appends a value to the current output. `place` is an index into [`Tables::places`].
     fn emit(&self, value: Value, place: usize, is_literal: bool) -> Result<()> {
         let place = self.tables.lock().places.get(place).cloned().unwrap_or_default();
         let mut outputs = self.outputs.lock();
@@ -207,7 +209,8 @@ impl Run {
             let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
             let root = chain.last().and_then(|root| root.downcast_ref::<minijinja::Error>()).unwrap_or(error);
             let detail = root.detail().map_or_else(|| root.kind().to_string(), str::to_owned);
-            // A very long chain of operators or `elif`s is too deep for the parser, but not for Ansible.
+            // A very long chain of operators or `elif`s is too deep for minijinja's parser but not for Ansible, so a
+            // syntax error is never fatal.
             let is_too_deep = detail.contains("recursion limit") || detail.contains("cycle");
             if is_too_deep && root.kind() != minijinja::ErrorKind::SyntaxError {
                 Fault::Fatal("a recursive include or macro passed the limit on nesting".into())

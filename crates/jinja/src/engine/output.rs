@@ -12,7 +12,8 @@ use crate::value::{Origin, Value, check_bytes};
 #[derive(Default)]
 pub struct Output {
     text: String,
-    /// Values that are printed only at the end, and so show later changes, with their offsets in `text`.
+    /// The values that are converted to text only at the end, each with its offset in `text`. As in Ansible, their text
+    /// includes any changes that the template makes to them after printing them.
     deferred: Vec<(usize, Value, Place)>,
     count: usize,
     first: Option<Value>,
@@ -44,7 +45,8 @@ impl Output {
         check_bytes(self.text.len() + 128 * self.deferred.len())
     }
 
-    /// Nothing printed gives `None`, and one value keeps its type.
+    /// Returns the joined output. The result is `Value::None` if nothing was printed. If exactly one value was printed,
+    /// it is returned with its type instead of as a string.
     pub fn finish(&mut self, session: &Arc<Session>) -> Result {
         if self.count <= 1 {
             return Ok(self.first.take().unwrap_or(Value::None));
@@ -78,7 +80,7 @@ impl Output {
     }
 }
 
-/// What Ansible does to a value before it prints it: tuples become lists, and `omit` drops out.
+/// Prepares a value for printing as Ansible does: tuples become lists, and items that are `omit` are dropped.
 pub fn finalize(value: &Value) -> Result {
     let is_kept = |value: &Value| !matches!(value, Value::Omit);
     match value {

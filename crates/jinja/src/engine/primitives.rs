@@ -1,4 +1,4 @@
-//! The operations that lowered programs are made of. They are minijinja filters, so no variable can hide one.
+//! The operations that lowered programs call. They are minijinja filters, so a template variable cannot shadow them.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use crate::python::operators;
 use crate::session::Session;
 use crate::value::{Key, Origin, Value};
 
-/// What minijinja counts for one level, with the scopes that we put around it.
+/// How much of minijinja's recursion limit one level of `include` uses, counting the scopes that we wrap around it.
 const INCLUDE_COST: usize = 12;
 
-/// One of our values in minijinja's hands, with its truth where `tested` has found it.
+/// One of our values as a minijinja object. The flag is its truth value, which is valid only if `tested` has set it.
 struct Wrapped(Value, bool);
 
 impl std::fmt::Debug for Wrapped {
@@ -59,7 +59,7 @@ fn unwrap_all(sequence: &Carried) -> Vec<Value> {
     sequence.try_iter().into_iter().flatten().map(|item| unwrap(&item)).collect()
 }
 
-/// What follows a primitive's input.
+/// The arguments of a primitive, apart from its input.
 struct Operands<'a>(&'a [Carried]);
 
 impl Operands<'_> {
@@ -75,7 +75,7 @@ impl Operands<'_> {
         self.raw(index).as_str().unwrap_or_default()
     }
 
-    /// The arguments of a call, which follow its name.
+    /// Collects the arguments of a call. After the first operand, they come as pairs of a name and a value.
     fn args(&self) -> Result<Args> {
         let mut args = Args::default();
         for index in (1..self.0.len()).step_by(2) {
@@ -233,7 +233,7 @@ fn iterate(value: &Value, session: &Arc<Session>) -> Result<Vec<Value>> {
     }
 }
 
-/// Splits a value for a target such as `key, (a, b)`, whose shape is `[none, [none, none]]`.
+/// Unpacks a value for an assignment. A target such as `key, (a, b)` has the shape `[none, [none, none]]`.
 fn unpack(value: Value, shape: &Carried, session: &Arc<Session>) -> Result<Carried> {
     if shape.is_none() {
         return Ok(wrap(value));

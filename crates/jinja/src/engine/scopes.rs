@@ -1,7 +1,8 @@
-//! Spots the two ways in which Jinja's scopes differ from minijinja's.
+//! Detects templates that depend on one of the two ways in which Jinja's scopes differ from minijinja's.
 //!
-//! In Jinja, a scope that sets a name owns it from its start. A loop or block before the `set` then finds the
-//! name undefined, even if the host has such a variable. And a `block` sees only what was set at the top level.
+//! First, in Jinja a name that is set anywhere in a scope is local from the start of that scope. A loop or block before
+//! the `set` then finds the name undefined, even if Ansible has a variable of that name. Second, a `block` sees only
+//! the names that were set at the top level.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,23 +19,23 @@ struct Scope {
     kind: Kind,
     /// Names read or set in this scope itself.
     own: HashSet<String>,
-    /// Those of them that were set before they were read, in order.
+    /// The names in `own` that were set before they were read, in the order in which they were set.
     introduced: Vec<String>,
     sets_names: bool,
-    /// Names that inner scopes have read from outside.
+    /// The names that were read in this scope or one inside it while no visible scope had them.
     read_within: HashSet<String>,
 }
 
 #[derive(Clone, Default)]
 struct Macro {
-    /// How many scopes were open where it was defined. It sees those alone.
+    /// The number of scopes that were open where the macro was defined. The macro sees only those.
     depth: usize,
     reads: HashSet<String>,
 }
 
 pub struct Scopes {
     open: Vec<Scope>,
-    /// What a macro reads counts only from where the macro is used.
+    /// The macros defined so far. The names that a macro reads count as read where it is used, not where it is defined.
     macros: HashMap<String, Macro>,
 }
 
@@ -47,19 +48,20 @@ impl Scopes {
         self.open.push(Scope { kind, ..Scope::default() });
     }
 
-    /// `macro_name` is given on leaving a macro.
+    /// Closes the innermost scope. `macro_name` is the macro's name if that scope is a macro's body.
     pub fn leave(&mut self, macro_name: Option<&str>) {
         let left = self.open.pop().unwrap_or_default();
         let defined = Macro { depth: self.open.len(), reads: left.read_within };
         self.macros.extend(macro_name.map(|name| (name.to_owned(), defined)));
     }
 
-    /// Marks the start of a branch, for [`Self::leave_branch`].
+    /// Starts a branch of an `if`. Pass the result to [`Self::leave_branch`].
     pub fn enter_branch(&self) -> usize {
         self.open.last().map_or(0, |scope| scope.introduced.len())
     }
 
-    /// Where the branch is not taken, the names that it introduced are still read from outside.
+    /// Ends a branch and, except at the top level, forgets the names that it introduced. If the branch is not taken,
+    /// those names are still read from the outer scopes.
     pub fn leave_branch(&mut self, start: usize) {
         if let [_, .., scope] = self.open.as_mut_slice() {
             for name in scope.introduced.split_off(start) {
@@ -68,7 +70,8 @@ impl Scopes {
         }
     }
 
-    /// Whether minijinja would show a block here names that Jinja hides from it.
+    /// Whether an open scope below the top level sets names. minijinja would show those to a `block` here, but Jinja
+    /// would not.
     pub fn has_local_names(&self) -> bool {
         self.open.iter().skip(1).any(|scope| scope.sets_names)
     }
@@ -81,7 +84,8 @@ impl Scopes {
         self.is_known(name, self.open.len())
     }
 
-    /// Among the outermost `depth` scopes. Jinja compiles each block on its own.
+    /// Whether any of the outermost `depth` scopes has read or set `name`. Scopes outside the innermost `block` do not
+    /// count, because Jinja compiles each block on its own.
     fn is_known(&self, name: &str, depth: usize) -> bool {
         let visible = &self.open[..depth.min(self.open.len())];
         let start = visible.iter().rposition(|scope| scope.kind == Kind::Block).unwrap_or(0);

@@ -60,9 +60,11 @@ fn combine(call: &Call) -> Result {
 }
 
 fn merge(low: &Dict, high: &Dict, recursive: bool, list_merge: &str) -> Result {
-    // Comparing the two, Ansible evaluates every value of both.
+    // Ansible compares the two dictionaries, which evaluates all of their values, so an undefined one must fail here
+    // too.
     low.pairs()?;
-    // Ansible merges nothing into an equal dictionary: the order is the later one's, and no list doubles.
+    // Ansible does not merge two equal dictionaries. The result has the key order of the later one, and no list is
+    // appended to itself.
     if low.lock().is_empty() || compare::equal(&Value::Dict(low.clone()), &Value::Dict(high.clone()))? {
         return Ok(Value::dict(high.snapshot()));
     }

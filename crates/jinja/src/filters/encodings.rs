@@ -42,7 +42,7 @@ pub const FILTERS: Table = &[
     }),
     ("from_json", |call| {
         let text = call.args.none().and(call.input.as_str())?;
-        // serde_json would make floats of these two kinds of integer.
+        // serde_json would read a huge integer or `-0` as a float, where Python reads an integer.
         let has_huge_integer = text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 18);
         let has_minus_zero =
             text.split("-0").skip(1).any(|rest| !rest.starts_with(|c: char| c == '.' || c.is_ascii_digit()));

@@ -57,7 +57,8 @@ pub const FILTERS: Table = &[
     }),
 ];
 
-/// Unlike `map` and `select`, these filters trip on a missing attribute even where they would not use it.
+/// Reads an item's attribute. Unlike `map` and `select`, the filters in this file fail on a missing attribute even if
+/// they would not use its value.
 fn attribute_of(item: &Value, attribute: Arg, call: &Call) -> Result {
     selections::attribute_of(item, attribute, call)?.defined()
 }
@@ -74,7 +75,7 @@ fn length(call: &Call) -> Result {
 
 fn end(call: &Call, which: &str, pick: fn(&[Value]) -> Option<&Value>) -> Result {
     let items = match call.args.none().map(|()| call.input)? {
-        // A loop may ask this of a long list on every turn.
+        // Avoid copying the list, because a loop may call this on a long list in every iteration.
         Value::List(list) => Vec::from_iter(pick(&list.lock()).cloned()),
         other => other.iterate()?,
     };
@@ -84,7 +85,7 @@ fn end(call: &Call, which: &str, pick: fn(&[Value]) -> Option<&Value>) -> Result
         .force()
 }
 
-/// The items, the positive number that goes with them, and what to fill up with.
+/// Returns the arguments of `batch` or `slice`: the items, the positive size or count, and the `fill_with` value.
 fn to_divide(call: &Call, number: &'static str) -> Result<(Vec<Value>, usize, Option<Value>)> {
     let [number, filler] = call.args.bind([number, "fill_with"])?;
     let number = usize::try_from(number.required()?.as_int()?)
@@ -103,7 +104,8 @@ fn batch(call: &Call) -> Result {
     Ok(items.chunks(size).map(|batch| Value::list(batch.to_vec())).collect())
 }
 
-/// The first slices get one item more. Jinja fills up all others, even if none has more.
+/// If the items do not divide evenly, the first slices get one extra item. Jinja adds `fill_with` to all other slices,
+/// even if no slice has an extra item.
 fn slice(call: &Call) -> Result {
     let (items, count, filler) = to_divide(call, "slices")?;
     check_items(count)?;
@@ -161,14 +163,14 @@ fn groupby(call: &Call) -> Result {
             _ => groups.push((key, vec![item])),
         }
     }
-    // The grouper is spelt as the first item has it.
+    // Grouping may ignore case, so the `grouper` is taken from the group's first item.
     groups
         .into_iter()
         .map(|(_, items)| Ok(Value::group(attribute_of(&items[0], attribute, call)?, items)))
         .collect()
 }
 
-/// Each item with the key that `unique`, `min` and `max` judge it by.
+/// Pairs each item with the key by which `unique`, `min` and `max` compare it.
 fn keyed(call: &Call) -> Result<Vec<(Value, Value)>> {
     let [case_sensitive, attribute] = call.args.bind(["case_sensitive", "attribute"])?;
     let items = call.input.items()?.into_iter();
@@ -185,7 +187,7 @@ fn unique(call: &Call) -> Result {
                 keys.into_iter().zip(items).filter_map(|(key, (_, item))| seen.insert(key).then_some(item)),
             );
         }
-        // With an unhashable item, Ansible compares whole items, case and all.
+        // If an item is unhashable, Ansible compares whole items, and does so case-sensitively.
         Err(_)
             if call.args.none().is_ok() && items.iter().all(|(_, item)| matches!(item, Value::Dict(_))) =>
         {

@@ -1,4 +1,4 @@
-//! Native filters and tests. Ansible answers any name that is not here, and any call that one here declines.
+//! The filters and tests that are implemented in Rust. Ansible evaluates all others, and any call that these decline.
 
 mod dicts;
 mod encodings;
@@ -40,10 +40,11 @@ const FILTERS: [Table; 9] = [
 
 const TESTS: [Table; 2] = [tests::TESTS, patterns::TESTS];
 
-/// The filters and tests that get to see undefined values. All others pass them on.
+/// The filters and tests that are called with undefined values. All others return the undefined value as their result.
 const SEE_UNDEFINED: [&str; 6] = ["default", "d", "mandatory", "ternary", "defined", "undefined"];
 
-/// A value that has passed through us has lost what this test looks at.
+/// The test that checks whether a value came from the Vault. A value that we send back to Ansible has lost that
+/// information, so Ansible must render any template that uses this test.
 const BY_ORIGIN: &str = "vault_encrypted";
 
 const CHOICES: Table = &[
@@ -90,7 +91,7 @@ pub fn test(name: &str, input: &Value, args: &Args, session: &Arc<Session>) -> R
     dispatch(&TESTS, ("test", "is"), tests::spelt_out(name), &Call { input, args, session })
 }
 
-/// `kind` is `filter` or `test`.
+/// Whether a filter or test is implemented in Rust. `kind` is `filter` or `test`.
 pub fn is_native(kind: &str, name: &str) -> bool {
     let name = name.strip_prefix("ansible.builtin.").unwrap_or(name);
     let (tables, name) =
@@ -127,7 +128,8 @@ fn dispatch(tables: &[Table], (kind, operator): (&str, &str), name: &str, call: 
         None => Err(Fault::Declined),
     };
     deferred(match outcome {
-        // `map` and `select` take names from data, which must not become code.
+        // `map` and `select` can take the name from data. It is inserted into an expression for Ansible, so it must be
+        // a plain name.
         Err(Fault::Declined) if !is_name(name) => {
             Err(Fault::error(format!("the name of a {kind} is not valid")))
         }
@@ -135,7 +137,7 @@ fn dispatch(tables: &[Table], (kind, operator): (&str, &str), name: &str, call: 
             let what = format!("{}the {kind} '{name}'", if native.is_some() { "this use of " } else { "" });
             let answer =
                 call.session.delegate(&what, &format!("_0 {operator} {name}"), call.input, call.args)?;
-            // Our own marker knows the full name of what is undefined.
+            // Prefer our own marker, because it has the full name of what is undefined.
             match (&answer, first_marker(operands())) {
                 (Value::Marker(marker), Err(fault)) if marker.is_undefined() => Err(fault),
                 _ => Ok(answer),
@@ -152,7 +154,7 @@ pub fn first_marker<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<(
         .map_or(Ok(()), |marker| Err(marker.unexpected()))
 }
 
-/// A call that trips gives the marker as its value, so that `default` further on can still catch it.
+/// Turns a tripped marker into the call's result, so that a later `default` filter can still catch it.
 pub fn deferred(outcome: Result) -> Result {
     match outcome {
         Err(Fault::Tripped(marker)) => Ok(Value::Marker(marker)),

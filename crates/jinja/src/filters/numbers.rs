@@ -26,7 +26,7 @@ pub const FILTERS: Table = &[
     ("round", round),
 ];
 
-/// Python's `float()`; nothing where it would raise.
+/// Converts a value as Python's `float()` does. Returns `None` where Python would raise an exception.
 fn number(value: &Value) -> Result<Option<f64>> {
     match value {
         Value::Str(text) => {
@@ -67,7 +67,7 @@ fn round(call: &Call) -> Result {
             Value::Float(format!("{number:.digits$}").parse().map_err(|_| Fault::Declined)?)
         }
         ("common", whole) => Value::Int(whole.as_int()?),
-        // Python goes through an integer, which has no negative zero.
+        // Python's `ceil` and `floor` return an integer, which has no negative zero. Adding 0.0 turns -0.0 into 0.0.
         ("ceil", _) => Value::Float((number * scale).ceil() / scale + 0.0),
         ("floor", _) => Value::Float((number * scale).floor() / scale + 0.0),
         _ => return Err(Fault::Declined),

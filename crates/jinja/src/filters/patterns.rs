@@ -73,7 +73,7 @@ fn find_all(call: &Call) -> Result {
     Ok(pattern.matches(&subject, usize::MAX)?.iter().map(found).collect())
 }
 
-/// A replacement, as pieces of text that are each followed by a group or by nothing.
+/// Parses a replacement string into pieces. Each is literal text and the number of the group that follows it, if any.
 fn parse_replacement(mut rest: &str, pattern: &Pattern) -> Result<Vec<(String, Option<usize>)>> {
     let mut pieces = Vec::new();
     while let Some((text, escape)) = rest.split_once('\\') {

@@ -1,4 +1,4 @@
-//! `map`, `select` and their kin, which apply other filters and tests.
+//! `map`, `select` and related filters, which apply another filter or test to each item.
 
 use std::collections::HashSet;
 
@@ -32,7 +32,7 @@ pub const FILTERS: Table = &[
     }),
 ];
 
-/// Follows an `attribute` argument such as `spec.ports.0`. Without one, it is the item itself.
+/// Follows an `attribute` argument such as `spec.ports.0`. Without that argument, it returns `owner` itself.
 pub fn attribute_of(owner: &Value, attribute: Arg, call: &Call) -> Result {
     match attribute.optional() {
         None => Ok(owner.clone()),
@@ -49,15 +49,16 @@ pub fn attribute_of(owner: &Value, attribute: Arg, call: &Call) -> Result {
     }
 }
 
-/// Jinja takes any false input for an empty one.
+/// Returns the items of the input. Jinja treats any falsy input as an empty sequence.
 fn items(call: &Call) -> Result<Vec<Value>> {
     if call.input.truth()? { call.input.iterate() } else { Ok(Vec::new()) }
 }
 
-/// Whether Ansible had better get all of these at once. Only texts do: sending a container would evaluate all of it.
+/// Whether to send all subjects to Ansible in one call instead of one call each. Only strings are sent this way,
+/// because sending a list or dict would evaluate all of its content.
 fn is_one_question(kind: &str, name: &str, subjects: &[Value], call: &Call) -> bool {
     const MANY: usize = 32;
-    // An older Ansible does not know Jinja's filters by their full names.
+    // The combined call uses names such as `ansible.builtin.map`, which older versions of Ansible do not resolve.
     call.session.scope.incompatibility.is_none()
         && subjects.len() > MANY
         && super::is_ansibles(kind, name, call.session)
@@ -71,7 +72,7 @@ fn map(call: &Call) -> Result {
             let what = format!("the filter '{name}'");
             let mapped =
                 call.session.delegate(&what, "_0 | ansible.builtin.map", &Value::list(items), call.args)?;
-            // The list itself is new, so a template may change it.
+            // Copy the items into a new list that is not entangled, so that the template may change it.
             return mapped.iterate().map(Value::list);
         }
         return items.iter().map(|item| super::filter(name, item, &args, call.session)).collect();
@@ -79,7 +80,7 @@ fn map(call: &Call) -> Result {
     let [attribute, default] = call.args.bind(["attribute", "default"])?;
     let path = attribute.required()?;
     let pick = |item: &Value| match (attribute_of(item, attribute, call)?, default.optional()) {
-        // Jinja puts the default in after each step of a path, and goes on from there.
+        // Jinja substitutes the default after each step of a dotted path, and continues the path from there.
         (Value::Marker(_), Some(_)) if path.as_str().is_ok_and(|path| path.contains('.')) => {
             Err(Fault::Declined)
         }
@@ -97,7 +98,8 @@ fn select(call: &Call, test: &Args, attribute: Arg, keep_if: bool) -> Result {
     Ok(Value::list(judged.filter(|(_, verdict)| *verdict == keep_if).map(|(item, _)| item).collect()))
 }
 
-/// `test` is a test's name and its arguments. Without one, a subject passes if it is true.
+/// Applies a test to each subject. `test` holds the test's name and then its arguments. If there is no name, a subject
+/// passes if it is truthy.
 fn verdicts(subjects: Vec<Value>, test: &Args, call: &Call) -> Result<Vec<bool>> {
     let session = call.session;
     let (Ok((name, args)), false) = (test.split_first(), subjects.is_empty()) else {

@@ -1,4 +1,4 @@
-//! Jinja's and Ansible's tests: what follows `is`.
+//! Jinja's and Ansible's tests, such as `defined` in `x is defined`.
 
 use super::{Call, Table};
 use crate::fault::{Fault, Result};
@@ -81,7 +81,8 @@ fn truths(call: &Call) -> Result<Vec<bool>> {
     call.input.iterate()?.iter().map(|item| item.truth().map_err(|_| Fault::Declined)).collect()
 }
 
-/// A loose version: runs of digits, of lower-case letters and of other characters, without the dots.
+/// Splits a version as Ansible's `LooseVersion` does: into runs of digits, of lower-case letters and of other
+/// characters. The dots are dropped.
 fn components(version: &Value) -> Result {
     let text = print::text(version)?;
     let class = |c: &u8| (c.is_ascii_digit(), c.is_ascii_lowercase(), *c == b'.');

@@ -1,4 +1,4 @@
-//! `to_yaml` and `from_yaml`, as PyYAML does them on libyaml.
+//! `to_yaml`, `from_yaml` and their variants, with the same results as PyYAML with libyaml.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -44,17 +44,19 @@ fn load(call: &Call) -> Result<Vec<Value>> {
 
 struct Dumper {
     events: Vec<Event>,
-    /// Nothing means flow style for collections of scalars, and block style for others.
+    /// PyYAML's `default_flow_style`. `None` means flow style for collections of scalars, and block style for others.
     flow: Option<bool>,
     sort_keys: bool,
     astral: Vec<char>,
 }
 
-/// libyaml escapes characters above U+FFFF, such as emoji, but its Rust port does not. This pair takes their
-/// place while the text is laid out: it needs the same quotes, bytes and columns.
+/// A placeholder for a character above U+FFFF, such as an emoji, and the way the emitter escapes that placeholder.
+/// libyaml escapes such characters, but its Rust port does not. The placeholder needs the same quotes, bytes and
+/// columns, so the layout is right, and it is replaced with the real escape afterwards.
 const STAND_IN: (&str, &str) = ("\u{fffe}\x7f", "\\uFFFE\\x7F");
 
-/// Refuses what neither we nor Ansible, given a mere copy, would write as Ansible writes the original.
+/// Fails if the value contains a vaulted string, or contains the same list or dict twice. Ansible would write
+/// ciphertext or an anchor for those. We cannot, and neither can Ansible if we send it a copy of the value.
 fn check_plain(value: &Value, session: &Session, seen: &mut HashSet<*const ()>) -> Result<()> {
     let (identity, parts): (*const (), Vec<Value>) = match value.clone().force()? {
         Value::Str(text) if session.is_vaulted(&text) => {

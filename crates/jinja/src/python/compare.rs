@@ -88,7 +88,7 @@ pub fn order(left: &Value, right: &Value) -> Result<Ordering> {
         _ if is_number(left) && is_number(right) => numbers(left, right),
         _ => {
             let (left, right) = (left.type_name()?, right.type_name()?);
-            // Whether a range is still one depends on the calls that it has passed through.
+            // In Ansible, a range may have become a list, depending on the calls that it has passed through.
             if left == "range" || right == "range" {
                 return Err(Fault::Inexact("a range is ordered".into()));
             }
@@ -101,7 +101,7 @@ pub fn order(left: &Value, right: &Value) -> Result<Ordering> {
 
 /// A stable sort of items by their keys.
 pub fn sort<T>(keyed: Vec<(Value, T)>, reverse: bool) -> Result<Vec<T>> {
-    // The standard sort may panic on an order that fails halfway, so this is a plain merge sort.
+    // The standard library's sort may panic if comparisons fail partway through, so this uses a plain merge sort.
     fn merge_sort<T>(mut items: Vec<T>, goes_after: &dyn Fn(&T, &T) -> bool) -> Vec<T> {
         if items.len() < 2 {
             return items;

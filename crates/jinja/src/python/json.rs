@@ -1,4 +1,4 @@
-//! `json.dumps`, byte for byte.
+//! Writes JSON that is byte for byte the same as the output of Python's `json.dumps`.
 
 use base::json;
 

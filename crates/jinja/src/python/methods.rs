@@ -1,11 +1,11 @@
-//! The methods of `list` and `dict`, and which names are methods at all.
+//! The methods of `list` and `dict`, and the names of the attributes that Python's built-in types have.
 
 use super::{compare, strings};
 use crate::args::Args;
 use crate::fault::{Fault, Result};
 use crate::value::{Dict, Entries, Key, List, Origin, Value};
 
-/// These change their owner, so Ansible cannot run them on a copy.
+/// The methods that change their object in place. They cannot be passed on to Ansible, which would change only a copy.
 pub const MUTATING: [&str; 11] = [
     "append",
     "extend",
@@ -20,7 +20,8 @@ pub const MUTATING: [&str; 11] = [
     "setdefault",
 ];
 
-/// Whether Python finds `owner.name` on the type, which hides a key of the same name.
+/// Whether `name` is an attribute of the value's Python type. In `owner.name`, such an attribute hides a key of the
+/// same name.
 pub fn is_python_attribute(owner: &Value, name: &str) -> bool {
     let names = match owner {
         Value::Dict(_) => "clear copy fromkeys get items keys pop popitem setdefault update values",
@@ -129,7 +130,7 @@ fn dict_method(dict: &Dict, name: &str, args: &Args) -> Result {
     }
 }
 
-/// The arguments of `dict()`: a mapping or pairs, then keywords.
+/// Builds entries from the arguments of `dict()`: an optional mapping or list of pairs, then keyword arguments.
 pub fn entries_from(args: &Args) -> Result<Entries> {
     let mut entries = match args.positional.as_slice() {
         [] => Entries::new(),

@@ -1,5 +1,5 @@
-//! The parts of Python that templates lean on. Each function covers the common cases exactly, and declines
-//! the rest.
+//! The Python behaviour that templates rely on. Each function implements the common cases exactly, and returns
+//! `Fault::Declined` for the rest so that Ansible evaluates them.
 
 pub mod compare;
 pub mod format;

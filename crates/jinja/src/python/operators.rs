@@ -55,7 +55,7 @@ pub fn native(symbol: &str, left: &Value, right: &Value) -> Result {
 }
 
 fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result {
-    // Python takes an undefined value for a mapping, which a pattern need not use.
+    // Python's `%` treats an undefined value as a mapping, and a format string is allowed to ignore a mapping.
     if matches!((symbol, left, right), ("%", Value::Str(pattern), Value::Marker(_)) if !pattern.contains('%'))
     {
         return Ok(left.clone());

@@ -14,7 +14,7 @@ pub fn text(value: &Value) -> Result<String> {
     }
 }
 
-/// For filters that join pieces of their input, which Markup would escape.
+/// Like [`text`], but declines Markup. It is for filters that join pieces of their input, which Markup would escape.
 pub fn unmarked_text(value: &Value) -> Result<String> {
     if let Value::Markup(_) = value { Err(Fault::Declined) } else { text(value) }
 }
@@ -71,7 +71,8 @@ fn write(value: &Value, out: &mut String) -> Result<()> {
     check_bytes(out.len())
 }
 
-/// The shortest text that reads back as `number`, with an exponent below 1e-4 and from 1e16.
+/// Formats a float as Python's `repr()` does: the shortest text that reads back as `number`, with an exponent if its
+/// magnitude is below 1e-4 or at least 1e16.
 pub fn float(number: f64) -> String {
     let shortest = format!("{number:?}").to_lowercase();
     match shortest.split_once('e') {
@@ -92,7 +93,7 @@ fn write_quoted(text: &str, out: &mut String) -> Result<()> {
             '\t' => *out += "\\t",
             _ if c == quote || c == '\\' => out.extend(['\\', c]),
             '\0'..='\x1f' | '\x7f'..='\u{a0}' | '\u{ad}' => *out += &format!("\\x{:02x}", u32::from(c)),
-            // Ranges that are wholly assigned and printable in every Python. The rest needs Python's tables.
+            // These ranges are printable in every version of Python. Other characters need Python's Unicode tables.
             ' '..='\u{377}'
             | '\u{400}'..='\u{52f}'
             | '\u{2010}'..='\u{2027}'

@@ -1,4 +1,4 @@
-//! Python's `re`, by translating the syntax that means the same to fancy-regex.
+//! Implements Python's `re` by translating patterns for fancy-regex. Syntax that might behave differently is declined.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -19,7 +19,8 @@ pub type Groups = Vec<Option<std::ops::Range<usize>>>;
 
 pub struct Pattern {
     regex: Rc<Regex>,
-    /// After an empty match Python looks for a longer one at the same place, which these patterns may have.
+    /// Whether the pattern may match the empty string where a longer match also exists. After an empty match, Python
+    /// looks for that longer match at the same position, which this code does not do.
     may_prefer_empty: bool,
 }
 
@@ -28,7 +29,7 @@ thread_local! {
 }
 
 impl Pattern {
-    /// Compiles `pattern` for use on `subject` alone: the translation depends on it.
+    /// Compiles `pattern`. Use the result only on `subject`, because the translation depends on the subject.
     pub fn new(pattern: &str, flags: Flags, subject: &str) -> Result<Self> {
         let translated = translate(pattern, flags, subject).ok_or(Fault::Declined)?;
         let regex = COMPILED.with_borrow_mut(|compiled| {
@@ -82,7 +83,7 @@ impl Pattern {
 }
 
 fn translate(pattern: &str, mut flags: Flags, subject: &str) -> Option<String> {
-    // Engines disagree on repeating what can be empty, and on stacked quantifiers.
+    // Regex engines disagree on repeating something that can be empty, and on consecutive quantifiers.
     const DOUBTFUL: [&str; 18] = [
         "*)*", "*)+", "*){", "?)*", "?)+", "?){", "|)", "(|", "*+", "++", "?+", "}+", "**", "+*", "?*", "{,",
         "--", "()",

@@ -24,7 +24,7 @@ pub fn zero_filled(text: &str, width: usize) -> String {
     format!("{sign}{}{digits}", "0".repeat(width.saturating_sub(text.chars().count())))
 }
 
-/// Outside ASCII, case and character classes need Python's own tables.
+/// Declines text that is not ASCII, because its case and character classes depend on Python's own Unicode tables.
 pub fn ascii(text: &str) -> Result<&str> {
     if text.is_ascii() { Ok(text) } else { Err(Fault::Declined) }
 }
