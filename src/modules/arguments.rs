@@ -1,6 +1,6 @@
 //! Checks and converts task arguments as Ansible would, by the module's own documentation.
 //!
-//! Errors do not quote values, other than a wrong choice: many are credentials.
+//! Errors do not quote values, because many are credentials. The exception is a value that is not among the `choices`.
 
 use anyhow::{Context, Result, anyhow, bail};
 use base::coerce::{boolean, text};
@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 
 const CONNECTION: &str = include_str!("../../plugins/doc_fragments/connection.py");
 
-/// The `options` in the documentation of a plugin's source, with those for connecting, which every plugin has.
+/// Returns the `options` from the `DOCUMENTATION` in a plugin's Python source, plus the connection options that every
+/// plugin has.
 pub fn declared_in(plugin: &str) -> Result<Value> {
     let mut options = Map::new();
     for source in [plugin, CONNECTION] {
@@ -27,7 +28,8 @@ pub fn declared_in(plugin: &str) -> Result<Value> {
     Ok(options.into())
 }
 
-/// An empty string counts as not set, as in kubernetes.core. The options in `except` keep theirs.
+/// Removes the options that are empty strings, which count as not set, as in kubernetes.core. The options in `except`
+/// are kept.
 pub fn drop_empty(arguments: &mut Map<String, Value>, except: &[&str]) {
     arguments.retain(|name, value| *value != "" || except.contains(&name.as_str()));
     arguments.retain(|name, value| name != "kubeconfig" || *value != json!({}) && *value != json!([]));
@@ -39,7 +41,8 @@ pub fn declares(options: &Value, given: &str) -> bool {
     all.any(|(name, option)| name == given || option.items("/aliases").iter().any(|alias| alias == given))
 }
 
-/// As in Ansible, an alias beats the option's own name, which `module_defaults` may have set. Returns warnings.
+/// Keeps one spelling of each option, and returns a warning for each one dropped. As in Ansible, an alias overrides the
+/// option's own name, which `module_defaults` may have set.
 pub fn settle_aliases(arguments: &mut Map<String, Value>, options: &Value) -> Vec<String> {
     let mut warnings = Vec::new();
     for (name, option) in options.as_object().into_iter().flatten() {
@@ -95,7 +98,7 @@ fn whole_number(value: &Value) -> Option<u32> {
     (number.fract() == 0.0 && (0.0..=f64::from(u32::MAX)).contains(&number)).then_some(number as u32)
 }
 
-/// A mapping, also from JSON or `key=value` text.
+/// Converts a value to a mapping. A string may hold JSON or `key=value` pairs.
 fn mapping(value: Value) -> Option<Map<String, Value>> {
     match value {
         Value::Object(map) => Some(map),

@@ -22,11 +22,11 @@ pub struct Invocation {
     pub diff: bool,
     pub is_verbose: bool,
     pub environment: Environment,
-    /// What the task's earlier items and retries have learnt.
+    /// What the task's earlier loop items and retries have cached.
     pub cache: Option<SessionCache>,
 }
 
-/// What the tasks of all modules have in common. It travels with the job, and holds credentials.
+/// The settings that the tasks of all modules have. They are sent along with the job, and include credentials.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Task {
     pub connection: Connection,
@@ -59,7 +59,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// What `run` needs of the context that `prepare` had.
+    /// Returns the task with the warnings from `prepare` added, to be handed to `run`.
     pub fn into_task(mut self) -> Task {
         self.task.warnings.extend(self.warnings.take());
         self.task
@@ -69,7 +69,7 @@ impl<'a> Context<'a> {
         Progress { secrets: &self.secrets, sink: self.sink }
     }
 
-    /// The warning reaches the result, also if the task fails afterwards.
+    /// Adds a warning to the result. It is shown even if the task fails afterwards.
     pub fn warn(&self, warning: impl Into<String>) {
         self.warnings.borrow_mut().push(warning.into());
     }

@@ -33,7 +33,7 @@ pub enum Job {
 }
 
 impl Arguments {
-    /// What the definition says beats the other options.
+    /// Builds the query. Values in `resource_definition` override the other options.
     fn into_query(self) -> Query {
         let either = |pointer, option: Option<String>| match self.resource_definition.text(pointer) {
             "" => option,
@@ -56,14 +56,14 @@ impl Module for LookupModule {
     const NAME: &'static str = "k8s";
     const DOCUMENTATION: &'static str = include_str!("../../plugins/lookup/k8s.py");
     const MAY_CHANGE: bool = false;
-    /// kubernetes.core's lookup passes over the options that it does not know, and playbooks have some.
+    /// kubernetes.core's lookup ignores the options that it does not know, and existing playbooks pass some.
     const IGNORES_UNKNOWN_OPTIONS: bool = true;
 
     type Arguments = Arguments;
     type Job = Job;
     type Output = info::Output;
 
-    /// Its paths are taken as they are, as in kubernetes.core.
+    /// The lookup uses kubeconfig paths as they are, like kubernetes.core's.
     fn searches_kubeconfig(_: &Arguments) -> bool {
         false
     }

@@ -23,7 +23,7 @@ use crate::engine::report::{ModuleResult, Resource};
 /// Between the two, its job may travel to another machine, another user or a background process. So remote hosts,
 /// `become` and `async` need no code in the module.
 pub trait Module: Sized + 'static {
-    /// The name in playbooks, without the collection's.
+    /// The module's name in playbooks, without the collection's prefix.
     const NAME: &'static str;
     /// The plugin's Python source. Its `DOCUMENTATION` declares the options, with their aliases, types and defaults.
     const DOCUMENTATION: &'static str;
@@ -34,11 +34,12 @@ pub trait Module: Sized + 'static {
     /// Whether an unknown option gives a warning in place of a failure.
     const IGNORES_UNKNOWN_OPTIONS: bool = false;
 
-    /// The module's own options. Those for connecting are read for it.
+    /// The module's own options. The connection options are parsed separately, for every module.
     type Arguments: DeserializeOwned;
     /// What `prepare` hands to `run`.
     type Job: Serialize + DeserializeOwned;
-    /// The keys that its result has beyond `changed`, `failed`, `msg` and `warnings`. A failure gives the default.
+    /// The keys of the result besides `changed`, `failed`, `msg` and `warnings`. If a step returns an error, the
+    /// default value is used.
     type Output: Serialize + Default;
 
     /// Checks the arguments, and reads what only the controller has: files, variables and the Vault.
@@ -55,12 +56,13 @@ pub trait Module: Sized + 'static {
         true
     }
 
-    /// A job that needs nothing from the task's host runs on the controller.
+    /// Whether the job must run on the task's host. If not, it runs on the controller.
     fn needs_its_host(_job: &Self::Job) -> bool {
         true
     }
 
-    /// The output of a job that was ended from outside, after it had reported these resources.
+    /// Returns the output of a job that was cut short, such as by its `async` limit, after it had reported these
+    /// resources.
     fn interrupted(_reported: Vec<Resource>) -> Self::Output {
         Self::Output::default()
     }
@@ -77,7 +79,7 @@ pub trait WithModule {
     fn with<M: Module>(self);
 }
 
-/// The list of all modules.
+/// Runs `work` with the module of this name. Every module must be listed here.
 pub fn by_name(name: &str, work: impl WithModule) -> anyhow::Result<()> {
     match name {
         template::TemplateModule::NAME => work.with::<template::TemplateModule>(),
@@ -129,7 +131,7 @@ pub fn refusal<Output: Default>(error: anyhow::Error) -> ModuleResult<Output> {
     ModuleResult::failure(&error.into(), &Secrets::new(false))
 }
 
-/// The step on the controller.
+/// Runs a module's `prepare` step, on the controller.
 pub fn prepare<M: Module>(
     arguments: M::Arguments,
     target: ExecutionTarget,
@@ -149,7 +151,7 @@ pub fn prepare<M: Module>(
     }
 }
 
-/// The step on the task's host.
+/// Runs a module's `run` step, on the task's host.
 pub fn run<M: Module>(job: M::Job, context: &Context) -> ModuleResult<M::Output> {
     context.conclude(M::run(job, context))
 }

@@ -16,7 +16,7 @@ pub struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    /// On the last attempt, a write may go without its preconditions.
+    /// Sends the step's change once. On the last attempt (`is_last`), a write may be sent without its preconditions.
     pub async fn attempt(&self, entry: EntryHandle<'_>, is_last: bool) -> Result<(), Failure> {
         let Self { sender, waiter, options, set } = *self;
         let step = &*entry.step();

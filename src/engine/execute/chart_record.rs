@@ -18,7 +18,7 @@ pub struct ChartRecord<'a> {
     plan: ReleasePlan,
     sender: &'a Sender<'a>,
     recorder: &'a Recorder<'a>,
-    /// What the record says now. `None` if there is no record.
+    /// The stage that the record currently holds. `None` if there is no record.
     stage: Cell<Option<ReleaseStage>>,
 }
 
@@ -27,17 +27,17 @@ impl<'a> ChartRecord<'a> {
         Self { stage: Cell::new(plan.release.stage), plan, sender, recorder }
     }
 
-    /// For when the pre hooks have succeeded.
+    /// Records that the pre hooks have succeeded.
     pub async fn begin(&self) -> Result<(), Failure> {
         self.move_to(self.plan.under_way).await
     }
 
-    /// For when the post hooks have succeeded.
+    /// Records that the post hooks have succeeded.
     pub async fn conclude(&self) -> Result<(), Failure> {
         self.move_to(self.plan.at_last).await
     }
 
-    /// For when a rollback has undone everything.
+    /// Puts the record back to its original stage, after a rollback has undone everything.
     pub async fn restore(&self) -> Result<(), Failure> {
         self.move_to(self.plan.release.stage).await
     }

@@ -1,4 +1,4 @@
-//! Deletes an object, or releases it from its set.
+//! Deletes an object, or makes it leave its set without deleting it.
 
 use std::rc::Rc;
 

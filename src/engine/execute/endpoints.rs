@@ -1,4 +1,4 @@
-//! The server deletes a Service's Endpoints with it. Those that somebody wrote by hand are made again.
+//! Saves and restores hand-written Endpoints, which the server deletes along with their Service.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,10 +12,11 @@ use super::sender::Sender;
 use crate::engine::failure::Failure;
 use crate::engine::plan::{Goal, Step};
 
-/// The endpoints controller deletes them once more when it hears of the Service's end, which takes a moment.
+/// How long to keep restoring the Endpoints. The endpoints controller deletes them once more when it sees that the
+/// Service is gone, which takes a moment.
 const CONTROLLER_LAG: Duration = Duration::from_millis(500);
 
-/// The Endpoints that would go with a step's object, if that is a Service without a selector.
+/// Reads the Endpoints that would be deleted with a step's object, if that is a Service without a selector.
 pub async fn endpoints_of(sender: &Sender<'_>, step: &Step) -> Result<Option<Step>, Failure> {
     let Some(service) = step.live().map(|live| &live.object) else { return Ok(None) };
     if !service.is("", "Service") || service["spec"]["selector"].is_object() {
@@ -30,7 +31,7 @@ pub async fn endpoints_of(sender: &Sender<'_>, step: &Step) -> Result<Option<Ste
     }
 }
 
-/// The same, but only if the task still declares them. That is for a Service that is pruned.
+/// Like `endpoints_of`, but only if the task still declares the Endpoints. It is used when a Service is pruned.
 pub async fn declared_endpoints_of(
     sender: &Sender<'_>,
     service: EntryHandle<'_>,
@@ -45,7 +46,7 @@ fn declaring<'r>(recorder: &'r Recorder<'r>, id: &Id) -> Vec<EntryHandle<'r>> {
     recorder.resources(|step| step.target.goal == Goal::Present && step.target.id == *id)
 }
 
-/// `service` is the entry of the step that deleted them.
+/// Creates the `saved` Endpoints again. `service` is the journal entry of the step that deleted their Service.
 pub async fn restore_endpoints(
     sender: &Sender<'_>,
     service: EntryHandle<'_>,

@@ -1,4 +1,4 @@
-//! Has steps planned again when their decisions may no longer hold.
+//! Plans steps again when their decisions may be out of date.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,16 +10,17 @@ use tokio::time::Instant;
 use super::recorder::EntryHandle;
 use crate::engine::plan::{Change, DryRuns, Goal, Replanner, Step};
 
-/// A decision on an object that was read longer ago than this, as before a wait, is made again.
+/// A step is planned again if its object was read longer ago than this, for example before a wait.
 const FRESH_FOR: Duration = Duration::from_secs(5);
-/// Each update costs a dry run, and may be stale again before its turn. So only this many are refreshed ahead.
+/// The most updates that are planned again in one batch. Each costs a dry run, and may be stale again before its turn.
 const UPDATES_AT_ONCE: usize = 250;
 
 pub struct Freshness<'a> {
     replanner: &'a Replanner<'a>,
-    /// What was read before this may have been changed by a hook, or have gone with an object that was being deleted.
+    /// Reads from before this time are stale. A hook may have changed the objects since, or they may have been deleted
+    /// along with another object.
     stale_before: Cell<Option<Instant>>,
-    /// Held during a refresh. Steps that run side by side wait for it, and then find themselves fresh.
+    /// This lock is held during a refresh. Concurrent steps wait for it, and then usually need no refresh of their own.
     refreshing: Mutex<()>,
 }
 
@@ -32,7 +33,8 @@ impl<'a> Freshness<'a> {
         self.stale_before.set(Some(Instant::now()));
     }
 
-    /// Begins a step's turn. If the step is stale, those after it are refreshed too, so that a few lists serve all.
+    /// Begins a step's turn. If the step is stale, later stale steps are refreshed with it, so that a few list requests
+    /// serve them all.
     pub async fn begin_turn(&self, entry: EntryHandle<'_>) {
         if self.is_stale(entry) {
             let _one_at_a_time = self.refreshing.lock().await;
@@ -50,7 +52,7 @@ impl<'a> Freshness<'a> {
     async fn revise_all(&self, entries: &[EntryHandle<'_>], dry_runs: DryRuns) {
         let steps: Vec<Rc<Step>> = entries.iter().map(|entry| entry.step()).collect();
         for (entry, step) in entries.iter().zip(self.replanner.revise(&steps, dry_runs).await) {
-            // Deciding many takes time of its own, which must not make them stale again.
+            // Reset the time, so that the time spent on planning a large batch does not make it stale again.
             entry.replace_step(Step { observed_at: Instant::now(), ..step });
         }
     }

@@ -1,4 +1,4 @@
-//! Runs the hooks of one moment singly, and follows their delete policies.
+//! Runs the Helm hooks of one event, one at a time, and applies their delete policies.
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -22,7 +22,7 @@ pub async fn run(turns: &Turns<'_>, recorder: &Recorder<'_>, phase: u8) {
         if recorder.is_stopped() {
             break;
         }
-        // The same hook may have run, or gone, at an earlier moment.
+        // Plan the hook again, since it may have run or been deleted at an earlier event.
         if !matches!(hook.step().change, Change::Failed(..)) {
             turns.freshness.revise(hook, DryRuns::None).await;
         }
@@ -33,7 +33,7 @@ pub async fn run(turns: &Turns<'_>, recorder: &Recorder<'_>, phase: u8) {
             recorder.stop();
         }
     }
-    // They are deleted only now, since a later hook may need an earlier one, such as its ServiceAccount.
+    // Hooks are deleted only after all have run, since a later one may need an earlier one, such as its ServiceAccount.
     for &hook in hooks.iter().rev() {
         if let Err(failure) = clean_up(&turns.changes, &turns.options.deletion, hook).await {
             hook.warn([format!("it stays in spite of its delete policy: {failure}")]);
@@ -49,7 +49,7 @@ async fn clean_up(
     let (step, has_failed) = (entry.step(), entry.get().failure.is_some());
     let ours = match entry.get().effect.clone() {
         Effect::Created(ours) | Effect::Recreated(ours) => Some(ours),
-        // One that an earlier run has left behind.
+        // The hook's object was left behind by an earlier run.
         Effect::Updated(_) | Effect::Unchanged => step.live().cloned(),
         _ => None,
     };

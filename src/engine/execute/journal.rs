@@ -1,4 +1,5 @@
-//! What was sent and what came back. Results are made from it, and a rollback reads it backwards.
+//! The journal of what was sent and what came back. The task's result is built from it, and a rollback reads it
+//! backwards.
 
 use std::rc::Rc;
 
@@ -11,7 +12,7 @@ use crate::engine::wait::Cause;
 
 #[derive(Default)]
 pub struct Journal {
-    /// One for each step of the plan.
+    /// One entry for each step of the plan.
     pub entries: Vec<JournalEntry>,
     pub has_changed_set: bool,
     /// A failure that belongs to no single step.
@@ -19,14 +20,14 @@ pub struct Journal {
 }
 
 pub struct JournalEntry {
-    /// As it was last decided. What it observed is the object before our write.
+    /// The step as it was last decided. Its observed object is the one from before our write.
     pub step: Rc<Step>,
-    /// Its turn has begun, so no other step may have it planned again.
+    /// The step's turn has begun, so the refresh of another step must not plan it again.
     pub has_begun: bool,
     pub effect: Effect,
-    /// A write was sent, and no answer has said what became of it.
+    /// A write was sent, and no response has confirmed whether it was stored.
     pub is_unconfirmed: bool,
-    /// It went with another object, and has been created again as it was.
+    /// The object was deleted along with another one, and has been created again as it was.
     pub was_made_again: bool,
     pub failure: Option<(Stage, Failure)>,
     pub warnings: Vec<String>,
@@ -39,16 +40,16 @@ pub struct JournalEntry {
     pub rolled_back: Option<bool>,
 }
 
-/// Each object is the server's answer to our write.
+/// What a step did to its object. The value in a variant is the server's response to our write.
 #[derive(Clone)]
 pub enum Effect {
-    /// Its turn has not come, or it was passed over.
+    /// The step has not been executed yet, or was skipped.
     None,
     Unchanged,
     Created(Rc<Live>),
     Updated(Rc<Live>),
     Recreated(Rc<Live>),
-    /// It was deleted to be recreated, and is missing.
+    /// The object was deleted in order to be recreated, and the new one has not been created.
     Lost,
     /// It was deleted, and has been created again as it was.
     PutBack,
@@ -56,14 +57,14 @@ pub enum Effect {
     LeftSet,
 }
 
-/// Hears of each entry as it changes, so that the result is true even if this process dies.
+/// Receives each change to an entry, so that the task's result is accurate even if this process dies.
 pub trait Observer {
-    /// Where nobody listens any more, this ends the process.
+    /// Reports an entry's current state. If the receiver is gone, this call ends the process.
     fn recorded(&self, index: usize, entry: &JournalEntry);
-    /// The entry has a new result.
+    /// Reports that the entry has a new result.
     fn finished(&self, index: usize, entry: &JournalEntry);
     fn rolled_back(&self, id: &Id);
-    /// `causes` are those that have just become known.
+    /// Reports that an object is being waited for. `causes` holds only those that have just become known.
     fn waiting(&self, id: &Id, detail: &str, causes: &[Cause]);
 }
 

@@ -1,7 +1,7 @@
-//! From a [`Plan`] to a [`Journal`]. This is the only stage that writes.
+//! Executes a [`Plan`], and returns a [`Journal`] of what happened. This is the only stage that writes to the cluster.
 //!
-//! `rollout` orders the whole task, `turn` takes one step, `changes` makes one attempt at it, and `sender` sends the
-//! requests. All of them note what happens in the `recorder`.
+//! `rollout` orders the whole task, `turn` executes one step, `changes` makes one attempt at it, and `sender` sends the
+//! requests. The `recorder` holds the journal in the meantime.
 
 mod changes;
 mod chart_record;

@@ -1,4 +1,4 @@
-//! What execution needs to know of a task. A field without a comment is the module's option of that name.
+//! The task's options that execution needs. A field without a comment is the module's option of that name.
 
 use serde::{Deserialize, Serialize};
 

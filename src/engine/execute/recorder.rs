@@ -1,4 +1,4 @@
-//! The journal while it is being written, and whether the task has failed or stopped.
+//! Holds the journal while it is being written, and tracks whether the task has failed or stopped.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
@@ -18,7 +18,7 @@ pub struct Recorder<'a> {
     continue_on_error: bool,
     has_changed_set: Cell<bool>,
     has_failed: Cell<bool>,
-    /// No further step begins.
+    /// Once this is set, no further step begins.
     is_stopped: Cell<bool>,
     stopping: Notify,
 }
@@ -44,7 +44,7 @@ impl<'a> Recorder<'a> {
         Journal { entries, has_changed_set: self.has_changed_set.get(), failure }
     }
 
-    /// `index` is a step's place in the plan.
+    /// Returns the entry of the step at `index` in the plan.
     pub fn entry(&self, index: usize) -> EntryHandle<'_> {
         EntryHandle { recorder: self, index }
     }
@@ -53,7 +53,8 @@ impl<'a> Recorder<'a> {
         (0..self.entries.len()).map(|index| self.entry(index))
     }
 
-    /// All entries but those of hooks and of Helm's records, which have moments of their own and are never rolled back.
+    /// Returns the entries for which `is_wanted` is true. Hooks and Helm's release records are left out, since they are
+    /// executed separately and never rolled back.
     pub fn resources(&self, is_wanted: impl Fn(&Step) -> bool) -> Vec<EntryHandle<'_>> {
         let is_resource = |step: &Step| step.target.event.is_none() && step.target.part != Part::HelmRecord;
         self.all().filter(|entry| is_resource(&entry.step()) && is_wanted(&entry.step())).collect()
@@ -68,7 +69,7 @@ impl<'a> Recorder<'a> {
         self.all().any(|entry| entry.get().rolled_back == Some(false))
     }
 
-    /// For a write to the Secret that records a set or a release.
+    /// Notes that the ApplySet parent or the record of a chart's release has changed.
     pub fn note_changed_set(&self) {
         self.has_changed_set.set(true);
     }
@@ -86,7 +87,7 @@ impl<'a> Recorder<'a> {
         self.stopping.notify_waiters();
     }
 
-    /// Ends once the task is stopped.
+    /// Waits until the task is stopped.
     pub async fn stopped(&self) {
         if !self.is_stopped() {
             self.stopping.notified().await;
@@ -102,7 +103,7 @@ pub struct EntryHandle<'a> {
 }
 
 impl<'a> EntryHandle<'a> {
-    /// The result must not be held across an `await`.
+    /// Borrows the entry. The borrow must not be held across an `await`.
     pub fn get(self) -> Ref<'a, JournalEntry> {
         self.recorder.entries[self.index].borrow()
     }
@@ -116,7 +117,8 @@ impl<'a> EntryHandle<'a> {
         self.step().follows.iter().map(|&index| self.recorder.entry(index)).collect()
     }
 
-    /// For a change that cannot make the result untrue, should this process die before it reports it.
+    /// Changes the entry without telling the observer. Use it only if the task's result stays accurate should this
+    /// process die before the next report.
     pub fn update(self, change: impl FnOnce(&mut JournalEntry)) {
         change(&mut self.recorder.entries[self.index].borrow_mut());
     }
@@ -147,7 +149,7 @@ impl<'a> EntryHandle<'a> {
         self.update(|entry| entry.warnings.extend(warnings));
     }
 
-    /// From here until [`Self::settle`], the object's state is not known.
+    /// Marks the object's state as unknown, until [`Self::settle`] is called.
     pub fn about_to_write(self) {
         self.report(|entry| entry.is_unconfirmed = true);
     }
@@ -161,7 +163,7 @@ impl<'a> EntryHandle<'a> {
     }
 
     pub fn fail(self, stage: Stage, failure: Failure) {
-        // One member that cannot be pruned is no reason to keep the others.
+        // A member that cannot be pruned does not stop the pruning of the others.
         let is_isolated = self.step().target.goal == Goal::Pruned && !failure.is_api(ApiError::is_outage);
         self.recorder.has_failed.set(true);
         if !self.recorder.continue_on_error && !is_isolated {

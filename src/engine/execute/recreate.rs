@@ -19,7 +19,8 @@ use crate::engine::plan::removal::deletion_checks;
 use crate::engine::plan::{Change, DryRuns, Observed, Recreate, Step, Target, Write};
 use crate::engine::wait::Waiter;
 
-/// A Job or Pod would run again, and what is guarded would come back without its data.
+/// Whether a deleted object can safely be created again as it was. A Job or Pod would run again, and a custom resource
+/// or a kind that holds data could come back without that data.
 pub fn can_come_back(object: &Value) -> bool {
     identity::is_built_in(object.group())
         && !deletion_checks::is_guarded(&Id::of(object))
@@ -54,7 +55,7 @@ pub async fn recreate(
     if failure.is_api(is_conflict) {
         return concede(sender, entry, step, was_there, failure).await;
     }
-    // A dry run does not see everything, such as an address that is taken.
+    // The create can fail although its dry run passed, for example if a cluster IP is taken.
     let what_is_left = if failure.is_api(ApiError::may_be_stored) {
         "it was deleted, and whether the new one was created is not known".to_owned()
     } else if !can_come_back(&old.object) {
@@ -73,7 +74,8 @@ pub async fn recreate(
     Err(failure.during(&what_is_left))
 }
 
-/// Somebody else has created the successor, such as a second run of this task.
+/// Handles the case that somebody else, such as a second run of this task, created the new object first. That counts as
+/// success if the object matches the document.
 async fn concede(
     sender: &Sender<'_>,
     entry: EntryHandle<'_>,
@@ -108,13 +110,14 @@ async fn create_successor(
         entry.warn(stored.warnings);
         return Ok(stored.live);
     };
-    // Not under our own name: should the task die here, our next apply must not take their fields for ours.
+    // Create it under another field manager. If the task dies here, our next apply must not take the preserved fields
+    // for ours and remove them.
     let whole =
         Write { body: preserved.object.clone(), manager: RELEASED.into(), ..write.clone() }.as_creation();
     let stored = sender.send(&absent, &whole, &whole).await?;
     entry.warn(stored.warnings);
     match share_out(sender, &step.target, write, stored.live.clone(), preserved).await {
-        // With the content that we wrote, so that a rollback can tell what others have added since.
+        // Return the content that we wrote, so that a rollback can tell what others have added since.
         Ok(shared) => Ok(Rc::new(Live::with_managers(Value::clone(&stored.live.object), &shared.managers()))),
         Err(failure) => {
             entry.warn([format!("its fields belong to the field manager '{RELEASED}' for now: {failure}")]);
@@ -123,7 +126,7 @@ async fn create_successor(
     }
 }
 
-/// Gives the carried fields of a new object back to their managers, and the rest to ours.
+/// Gives the preserved fields of a new object back to their field managers, and the other fields to ours.
 async fn share_out(
     sender: &Sender<'_>,
     target: &Target,

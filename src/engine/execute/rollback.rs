@@ -27,7 +27,7 @@ use crate::engine::wait::Waiter;
 /// After this many resources in a row that got no answer, the rest are not tried.
 const OUTAGES_IN_A_ROW: usize = 2;
 
-/// What resources that keep their new form rely on.
+/// The objects that are needed by resources which could not be rolled back. The rollback does not delete them.
 #[derive(Default)]
 struct Needs {
     config: HashSet<Id>,
@@ -51,7 +51,8 @@ fn left_because(why: impl ToString) -> Failure {
     Failure::new(Code::DeletionRefused, why.to_string())
 }
 
-/// A StatefulSet that updates in order waits for its unready Pod, even after its template has changed back.
+/// Whether a rolled-back StatefulSet may be stuck. One that updates its Pods in order keeps waiting for its unready
+/// Pod, even after its template has changed back.
 fn may_keep_a_broken_pod(entry: &JournalEntry) -> bool {
     let (Some(before), Effect::Updated(after) | Effect::Recreated(after)) =
         (entry.step.live(), &entry.effect)
@@ -109,7 +110,7 @@ impl Rollback<'_> {
                 ]);
             }
             match undone {
-                // The new schema may refuse the old form.
+                // The new schema may refuse the old object, so try again once the CRD has been rolled back.
                 Err(failure) if target.has_own_crd && failure.is_api(ApiError::breaks_schema) => {
                     after_their_crds.push(entry)
                 }
@@ -121,7 +122,7 @@ impl Rollback<'_> {
         }
     }
 
-    /// The server takes a moment to take in a CRD that has changed back.
+    /// Undoes a step, retrying on schema errors. The server takes a moment to use a CRD that has changed back.
     async fn undo_under_old_schema(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
         let mut backoff = Backoff::within(SCHEMA_LAG);
         loop {
@@ -180,7 +181,7 @@ impl Rollback<'_> {
         undone
     }
 
-    /// Deletes an object that we created, unless somebody has made it theirs too.
+    /// Deletes an object that we created, unless somebody else has changed it or put objects into it.
     async fn take_back(
         &self,
         target: &Target,

@@ -1,4 +1,4 @@
-//! The order of a whole task: the set's parent, hooks, resources, a rollback, and pruning.
+//! Runs the parts of a task in order: the ApplySet parent, hooks and resources, and then a rollback or pruning.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -26,7 +26,7 @@ pub struct Rollout<'a> {
 }
 
 impl Rollout<'_> {
-    /// For `state: present` and `state: patched`. The error is one that belongs to no single step.
+    /// Executes `state: present` or `state: patched`. Returns only errors that belong to no single step.
     pub async fn apply(&self) -> Result<(), Failure> {
         let written = self.write_declared().await;
         let has_failed = written.is_err() || self.recorder.has_failed();
@@ -46,7 +46,7 @@ impl Rollout<'_> {
         Ok(())
     }
 
-    /// For `state: absent`.
+    /// Executes `state: absent`.
     pub async fn remove(&self) -> Result<(), Failure> {
         self.begin_release().await?;
         self.remove_in_phases(&self.recorder.resources(|_| true)).await?;
@@ -56,7 +56,7 @@ impl Rollout<'_> {
     async fn write_declared(&self) -> Result<(), Failure> {
         let mut declared = self.recorder.resources(|step| step.target.goal == Goal::Present);
         if let Some(parent) = self.parent {
-            // The parent is written before any member, but it needs its own Namespace.
+            // The parent is written before any member, except for the Namespace that it lives in.
             let is_new_home = |step: &Step| {
                 step.target.object.is("", "Namespace")
                     && step.target.id.name == parent.plan.set.namespace
@@ -90,7 +90,7 @@ impl Rollout<'_> {
             None => Ok(()),
         };
         self.turns.waits.at_the_end(&entries).await;
-        // After another failure, this one would only repeat its cause.
+        // If a step has failed, a failure to confirm the parent would only repeat the cause.
         if self.recorder.has_failed() { Ok(()) } else { confirmed }
     }
 
@@ -115,11 +115,11 @@ impl Rollout<'_> {
 
     async fn roll_back(&self) {
         self.rollback.run(self.recorder).await;
-        // What has stayed is still a member of its set, and is still owed its hooks.
+        // An object that was not rolled back is still a member of its set, and its post hooks still have to run.
         if self.recorder.has_left_something() {
             return;
         }
-        // If one of these fails, a record merely says too much.
+        // Errors are ignored: at worst, the parent lists too much, or the release record keeps its later stage.
         if let Some(parent) = self.parent {
             let _ = parent.restore().await;
         }
@@ -131,7 +131,7 @@ impl Rollout<'_> {
     async fn prune(&self) -> Result<(), Failure> {
         let leaving = self.recorder.resources(|step| step.target.goal == Goal::Pruned);
         let has_other_passes = self.parent.is_some_and(|parent| parent.plan.pass.is_some());
-        // The rollout may have freed old config, and other passes may have had their turn.
+        // Plan the pruning again. Old ConfigMaps and Secrets may be unused by now, and other passes may have run.
         if !leaving.is_empty() && (self.recorder.has_changed_anything() || has_other_passes) {
             let claims = match self.parent {
                 Some(parent) => parent.yield_claims(&leaving).await?,
@@ -163,7 +163,8 @@ impl Rollout<'_> {
         }
     }
 
-    /// They go last of all and oldest first, so that a rerun finds whatever it needs to finish.
+    /// Deletes Helm's release records last of all, oldest first, so that a rerun finds what it needs to finish the
+    /// takeover.
     async fn remove_helm_records(&self) {
         for entry in self.recorder.all().filter(|entry| entry.step().target.part == Part::HelmRecord) {
             if !self.recorder.has_failed() {

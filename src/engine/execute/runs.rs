@@ -1,4 +1,4 @@
-//! The rule `run`: the set's parent learns how each run of a Job went.
+//! Stores the outcome of each Job with the rule `run` in the ApplySet parent.
 
 use std::collections::HashSet;
 
@@ -17,7 +17,7 @@ pub async fn record_start(parent: &SetParent<'_>, entry: EntryHandle<'_>) {
     }
 }
 
-/// With `is_whole_set`, the parent also forgets the Jobs that are not among these entries.
+/// Stores the runs of these entries' Jobs in the parent. With `is_whole_set`, it also removes all other Jobs from it.
 pub async fn record(parent: &SetParent<'_>, entries: &[EntryHandle<'_>], is_whole_set: bool) {
     let is_recorded = |entry: &&EntryHandle| {
         let target = &entry.step().target;
@@ -44,7 +44,7 @@ pub async fn record(parent: &SetParent<'_>, entries: &[EntryHandle<'_>], is_whol
 }
 
 fn news_of_run(entry: &JournalEntry) -> News {
-    // After a timeout it may still succeed.
+    // A timeout does not count as a failure, since the Job may still succeed.
     let has_failed = matches!(&entry.failure, Some((Stage::WaitingUntilReady, failure))
             if matches!(failure.code, Code::Failed | Code::NotFound));
     match (&entry.effect, &entry.latest) {
@@ -55,7 +55,7 @@ fn news_of_run(entry: &JournalEntry) -> News {
     }
 }
 
-/// What the task has learnt of a Job.
+/// What the task has learnt about a Job's run.
 enum News {
     None,
     Ran(LastRun),

@@ -1,11 +1,12 @@
-//! Runs steps side by side, each after those that it follows.
+//! Runs steps concurrently, each after the steps that it depends on.
 
 use std::collections::{BTreeSet, HashMap};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-/// Of the steps that are free to start, the lowest does. What a step follows outside of `indexes` counts as done.
+/// Runs `work` for each index, up to `limit` at once. Among the steps that are ready, the lowest index starts first. A
+/// dependency that is not in `indexes` counts as done.
 pub async fn run(
     indexes: &[usize],
     follows: impl Fn(usize) -> Vec<usize>,

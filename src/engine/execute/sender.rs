@@ -1,4 +1,4 @@
-//! Sends writes and deletions, and finds out what became of one whose answer was lost. It keeps no journal.
+//! Sends writes and deletions, and finds out whether one took effect if its response was lost. It keeps no journal.
 
 use std::rc::Rc;
 
@@ -17,10 +17,11 @@ use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::removal::deletion_checks::Permit;
 use crate::engine::plan::{Change, DryRuns, Replanner, Step, Target, TransientRetry, Write};
 
-/// How often a request is sent while others keep changing the object.
+/// The most times that a request is sent while others keep changing the object.
 pub const ATTEMPTS: usize = 8;
 
-/// The write with preconditions, so that it fails unless it meets `live`, or nothing where there was nothing.
+/// Returns the write with preconditions, so that it fails unless the object is still `live`. If `live` is `None`, it
+/// fails unless the object is still absent.
 pub fn conditional(write: &Write, live: Option<&Live>) -> Write {
     let write = write.clone();
     match live {
@@ -33,7 +34,7 @@ pub fn conditional(write: &Write, live: Option<&Live>) -> Write {
     }
 }
 
-/// Whether one of our own preconditions did not hold.
+/// Whether the error says that one of our own preconditions failed.
 pub fn is_conflict(error: &ApiError) -> bool {
     error.is(409)
         || error.fields().contains(&"metadata.uid")
@@ -87,7 +88,8 @@ impl Sender<'_> {
         let (managers, is_new) = (now.managers(), step.live().is_none());
         let is_ours = unchanged::is_proven(&write.body, &now.object, &managers, &write.manager)
             || is_new && managers.iter().any(|entry| entry.name() == write.manager);
-        // The second try met a changed object. If that needs nothing more, the first try has changed it.
+        // A 409 may mean that a retry met the result of the first try. If the object needs no further change, assume
+        // that the first try was stored.
         let is_done = async || {
             let revised = self.replanner.revise(&[Rc::new(step.clone())], DryRuns::Updates).await;
             revised.iter().all(|step| matches!(step.change, Change::Unchanged | Change::Adopt(_)))
@@ -98,7 +100,7 @@ impl Sender<'_> {
         Err(if error.is(409) { not_stored } else { error }.into())
     }
 
-    /// Turns this very version of an object into `wanted`.
+    /// Patches the object from `live` to `wanted`. It fails if the object has changed since `live` was read.
     pub async fn patch(
         &self,
         target: &Target,
@@ -127,7 +129,7 @@ impl Sender<'_> {
         Ok(self.writer.write(request).await?.live)
     }
 
-    /// Patches an object into what `change` makes of it, again with a fresh read while others write to it.
+    /// Patches an object into what `change` returns for it. After a concurrent write, it reads again and retries.
     pub async fn edit(
         &self,
         target: &Target,
@@ -155,7 +157,8 @@ impl Sender<'_> {
         }
     }
 
-    /// The server credits a write's fields to the writer. This gives those of `written` to the managers of `owners`.
+    /// Gives the fields of `written` to the field managers that `owners` has. This takes a patch of its own, because
+    /// the server assigns the fields of a write to the writer.
     pub async fn assign_fields(
         &self,
         target: &Target,
@@ -181,12 +184,14 @@ impl Sender<'_> {
             validation: Validation::Strict,
         };
         let created = self.writer.write(request).await?;
-        // It is back. If this fails, its fields have a stand-in as their manager, which our next apply succeeds.
+        // The object is back, so ignore a failure here. Its fields then stay with the field manager `RELEASED`, and our
+        // next apply takes them over.
         let _ = self.assign_fields(target, created.live, before).await;
         Ok(())
     }
 
-    /// Every DELETE is sent here. Returns the server's answer, or nothing if the object was gone already.
+    /// Sends a DELETE; all deletions go through here. Returns the server's response, or `None` if the object was
+    /// already gone.
     pub async fn delete(
         &self,
         collection: Collection<'_>,
@@ -196,7 +201,7 @@ impl Sender<'_> {
         let no_answer = || Rc::new(Live::new(serde_json::json!({})));
         let error = match self.writer.delete(collection, name, permit.options()).await {
             Ok(answer) => return Ok(Some(answer)),
-            // If an earlier try lost its answer, that one did it.
+            // If the response to an earlier try was lost, that try deleted the object.
             Err(error) if error.is_not_found() => return Ok(error.may_be_stored().then(no_answer)),
             Err(error) if error.may_be_stored() => error,
             Err(error) => return Err(error),

@@ -1,8 +1,9 @@
-//! Keeps a set's record true while runs overlap, fail or are killed.
+//! Keeps the ApplySet parent accurate, even when runs overlap, fail or are killed.
 //!
-//! The record is widened before any member is written and narrowed only after pruning. Each write holds only for
-//! the version that was read. A run that has written members reads the record again, and one that has narrowed it
-//! lists the members again, so whichever of two runs comes second sees what the first has done.
+//! Kinds and namespaces are added to the parent before any member is written, and removed only after pruning. Each
+//! write is conditional on the `resourceVersion` that was read. A run that has written members reads the parent again,
+//! and a run that has narrowed the parent lists the members again. So whichever of two runs comes second sees what the
+//! first has done.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -39,7 +40,7 @@ pub struct SetParent<'a> {
     recorder: &'a Recorder<'a>,
     /// The parent as it was last seen.
     live: RefCell<Option<Rc<Live>>>,
-    /// Jobs that run side by side take turns at recording their runs.
+    /// This lock makes concurrent Jobs record their runs one at a time.
     recording_runs: Mutex<()>,
 }
 
@@ -54,7 +55,7 @@ impl<'a> SetParent<'a> {
         }
     }
 
-    /// For when the parent's Namespace has been created anew.
+    /// Forgets the parent that was read. Call it when the parent's Namespace has been created anew.
     pub fn forget(&self) {
         self.live.take();
     }
@@ -72,7 +73,7 @@ impl<'a> SetParent<'a> {
         self.change(false, &widen).await.map(drop)
     }
 
-    /// Widens it again, since another run may have narrowed it while we wrote members.
+    /// Reads and widens the parent again, since another run may have narrowed it while we wrote members.
     pub async fn confirm(&self) -> Result<(), Failure> {
         if !self.recorder.has_changed_anything() {
             return Ok(());
@@ -81,7 +82,7 @@ impl<'a> SetParent<'a> {
         self.widen().await
     }
 
-    /// Returns the claims of all passes, once this one has let go of the `leaving` members that others claim too.
+    /// Drops this pass's claims on the `leaving` members that other passes claim too. Returns the claims of all passes.
     pub async fn yield_claims(&self, leaving: &[EntryHandle<'_>]) -> Result<Claims, Failure> {
         let Some(pass) = &self.plan.pass else { return Ok(Claims::default()) };
         let ids: Vec<Id> = leaving.iter().map(|entry| entry.step().target.id.clone()).collect();
@@ -89,12 +90,13 @@ impl<'a> SetParent<'a> {
         Ok(self.change(false, &|record| record.claims.yield_shared(pass, &ids)).await?.claims)
     }
 
-    /// Drops what no member needs any more. After the removal of the whole set, the parent itself goes.
+    /// Removes the kinds, namespaces and claims that no member needs any more. If the whole set was removed, it deletes
+    /// the parent.
     pub async fn narrow(&self, is_removal: bool) -> Result<(), Failure> {
         let members = self.steps_where(is_member);
         let let_go = |claims: &mut Claims| match &self.plan.pass {
             Some(pass) => claims.keep_only(pass, members.iter().map(|step| &step.target.id)),
-            // A task that runs once speaks for the whole set.
+            // A task that runs only once declares the whole set, so no claims are needed.
             None => *claims = Claims::default(),
         };
         let unused = self.plan.found.extent.without(&self.plan.set.extent_of(&members));
@@ -108,7 +110,7 @@ impl<'a> SetParent<'a> {
         Ok(self.known()?.claims.is_shared(pass, id))
     }
 
-    /// Takes back what this task has added, once a rollback has undone everything else.
+    /// Removes what this task added to the parent, once a rollback has undone everything else.
     pub async fn restore(&self) -> Result<(), Failure> {
         let SetPlan { set, found, parent, .. } = self.plan;
         let added = set.extent_of(&self.steps_where(|_| true)).without(&found.extent);
@@ -160,13 +162,15 @@ impl<'a> SetParent<'a> {
         Ok(())
     }
 
-    /// Returns what the parent says afterwards. With `may_delete`, a parent that lists nothing is deleted.
+    /// Applies `change` to the parent's state, retrying on conflicts, and returns the new state. With `may_delete`, a
+    /// parent that lists no kinds is deleted.
     async fn change(
         &self,
         may_delete: bool,
         change: &dyn Fn(&mut ParentState),
     ) -> Result<ParentState, Failure> {
-        // Every host of a play may want to write it at once, and each conflict means that one of them has.
+        // All hosts of a play may write the parent at once. Each conflict means that one succeeded, so allow more
+        // retries for more hosts.
         let mut retries = 0..ATTEMPTS + self.plan.pass.as_ref().map_or(0, |pass| 3 * pass.hosts.len());
         loop {
             let parent = self.live.borrow().clone();
@@ -181,7 +185,7 @@ impl<'a> SetParent<'a> {
                 _ if new == old || parent.is_none() && is_empty => return Ok(new),
                 _ => ("written", self.write(&new, parent.as_deref()).await.map(Some)),
             };
-            // Claims and runs are bookkeeping, like `managedFields`.
+            // Claims and runs are bookkeeping, like `managedFields`, so they do not make the task report `changed`.
             let is_a_change = new.extent != old.extent || verb == "deleted";
             let has_changed = match &sent {
                 Ok(_) => true,
@@ -217,7 +221,7 @@ impl<'a> SetParent<'a> {
         Ok(())
     }
 
-    /// After a write to the parent that failed.
+    /// Whether a write to the parent may have been stored, although it failed.
     async fn may_have_changed(&self, failure: &Failure) -> bool {
         let set = &self.plan.set;
         let version =

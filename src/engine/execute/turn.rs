@@ -1,4 +1,4 @@
-//! One step at its turn: make sure that its decision still holds, carry it out, and wait.
+//! Executes one step, which is called its turn: checks that its decision still holds, makes the change, and waits.
 
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,7 @@ use crate::engine::failure::{Failure, Stage};
 use crate::engine::plan::update::runs::is_at_work;
 use crate::engine::plan::{Change, DryRuns, Goal, Replanner, Skip, Step};
 
-/// How long the server may go on validating by the old schema of a CRD that was just changed.
+/// How long the server may keep validating against the old schema of a CRD that was just changed.
 pub const SCHEMA_LAG: Duration = Duration::from_secs(2);
 
 pub struct Turns<'a> {
@@ -29,12 +29,12 @@ pub struct Turns<'a> {
     pub changes: Changes<'a>,
     pub waits: Waits<'a>,
     pub parent: Option<&'a SetParent<'a>>,
-    /// One for each step that may be writing. A step that waits holds none.
+    /// Limits how many steps write at once. A step gives up its slot before it waits for readiness.
     pub slots: Semaphore,
 }
 
 impl Turns<'_> {
-    /// Takes the steps in order or, under `concurrency`, each once those that it follows are done.
+    /// Executes the steps in order or, with `concurrency`, each as soon as the steps that it follows are done.
     pub async fn take_all(&self, entries: &[EntryHandle<'_>]) {
         let Some(recorder) = entries.first().map(|entry| entry.recorder) else { return };
         let concurrency = self.options.concurrency;
@@ -79,7 +79,7 @@ impl Turns<'_> {
             entry.replace_step(self.replanner.with_kind(&step, resource));
         }
         match (&step.change, step.target.goal) {
-            // What came before may have cured the refusal. If not, the server will say so again.
+            // An earlier step may have removed the cause of the refusal. If not, the server will refuse again.
             (Change::Deferred, _) | (Change::Refused(_), Goal::Present) => {
                 self.freshness.revise(entry, DryRuns::None).await
             }
@@ -94,7 +94,8 @@ impl Turns<'_> {
         Ok(())
     }
 
-    /// Side by side, `continue_on_error` goes on only with what does not depend on the failure.
+    /// Postpones the step if one that it depends on has failed or was postponed, and returns whether it did. With
+    /// `concurrency`, `continue_on_error` continues only with independent steps.
     fn spare_if_a_dependency_failed(&self, entry: EntryHandle<'_>) -> bool {
         if self.options.concurrency == 1 || entry.step().target.goal != Goal::Present {
             return false;
@@ -107,7 +108,8 @@ impl Turns<'_> {
         true
     }
 
-    /// After a refusal the step is planned again, which sees what has changed or finds another way.
+    /// Makes the step's change, with retries. After a refusal the step is planned again, which picks up changes to the
+    /// object or finds a fallback.
     async fn carry_out(&self, entry: EntryHandle<'_>) -> Result<(), (Stage, Failure)> {
         let mut attempts = 1;
         let mut schema_lag = Backoff::within(SCHEMA_LAG);
@@ -150,7 +152,7 @@ impl Turns<'_> {
         }
     }
 
-    /// An object that is being deleted is made anew once it is gone.
+    /// If the step was deferred because its object is being deleted, waits until that is gone and plans the step again.
     async fn outlast_deletion(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
         let step = entry.step();
         let Some(live) = step.live().filter(|_| step.is_open()) else { return Ok(()) };
@@ -164,7 +166,8 @@ impl Turns<'_> {
         Ok(())
     }
 
-    /// A migration that is killed halfway may leave its data in neither form.
+    /// Waits for a running Job to end before it is replaced. A migration that is killed halfway may leave its data in
+    /// neither the old form nor the new.
     async fn outlast_run(&self, entry: EntryHandle<'_>) -> Result<(), Failure> {
         let step = entry.step();
         let is_a_run = step.target.rules.run.is_some() || step.target.rules.hook.is_some();
@@ -183,7 +186,7 @@ impl Turns<'_> {
     }
 }
 
-/// A Namespace or CRD of a set would take along what could not be deleted, or was found to be somebody's.
+/// Postpones the deletion of a set's Namespace or CRD if an object in it could not be deleted, or is meant to stay.
 fn spare_if_content_stays(entry: EntryHandle<'_>) {
     let stays = |other: &EntryHandle| {
         other.get().failure.is_some() || matches!(other.step().change, Change::Skip(_) | Change::LeaveSet(_))
@@ -209,13 +212,13 @@ fn deserves_second_look(step: &Step, error: &ApiError) -> bool {
             error.code().is_some() && !error.is_outage() && !error.is(401)
         }
         Change::Recreate(_) | Change::Delete(_) => error.is(409),
-        // A JSON patch may not even fit another version.
+        // A JSON patch may not even apply to a newer version of the object, which gives a 422.
         Change::LeaveSet(_) => matches!(error.code(), Some(404 | 409 | 422)),
         _ => false,
     }
 }
 
-/// Whether deciding a refused step anew has found more than the refusal itself says.
+/// Whether planning a refused step again has led to another change, or to a better explanation of the refusal.
 fn tells_more(refused: &Step, revised: &Step) -> bool {
     let version = |step: &Step| step.live().map(|live| live.object.resource_version().to_owned());
     match (&refused.change, &revised.change) {

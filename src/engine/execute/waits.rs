@@ -1,4 +1,4 @@
-//! When a step is waited for, and what the journal notes of each wait.
+//! Decides when each step is waited for, and notes the outcome of the wait in the journal.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -37,10 +37,10 @@ impl<'a> Waits<'a> {
         step.target.rules.wait.unwrap_or(self.options.waiting.wait)
     }
 
-    /// `None` if the step is not waited for.
+    /// Returns when the step is waited for. `None` if it is not waited for.
     fn moment(&self, step: &Step) -> Option<WaitAt> {
         let Target { rules, part, .. } = &*step.target;
-        // A Job that is waited for by its own rule holds back what comes after it, as a migration must.
+        // A hook, or a Job with the rules `run` and `wait`, blocks the steps after it, as a migration must.
         let is_a_gate = rules.run.is_some() && rules.wait == Some(true) || rules.hook.is_some();
         self.is_wanted(step).then_some(match part {
             _ if is_a_gate => WaitAt::Each,
@@ -54,7 +54,7 @@ impl<'a> Waits<'a> {
         if self.moment(&entry.step()) == Some(WaitAt::Each) {
             return self.wait_unless_stopped(entry, Instant::now()).await;
         }
-        // Even without `wait`: a task that installs a CRD leaves its kind usable.
+        // Wait for a changed CRD even without `wait`, so that its kind is usable when the task ends.
         let target = entry.step().target.clone();
         let written = entry.get().latest.clone();
         let is_new_crd = target.object.is_crd() && target.goal == Goal::Present && entry.get().has_changed();
@@ -71,7 +71,7 @@ impl<'a> Waits<'a> {
             .await;
     }
 
-    /// Once the task has failed, nobody needs to know how the other waits would end.
+    /// Waits for the step, but gives up once the task is stopped, since the outcome no longer matters then.
     async fn wait_unless_stopped(&self, entry: EntryHandle<'_>, start: Instant) {
         tokio::select! {
             biased;
@@ -80,7 +80,7 @@ impl<'a> Waits<'a> {
         }
     }
 
-    /// `wait_timeout` counts from `start`.
+    /// Waits until the step's object is ready or gone. `wait_timeout` counts from `start`.
     async fn wait_for(&self, entry: EntryHandle<'_>, start: Instant) {
         let step = entry.step();
         let Ok(subject) = subject(&step.target) else { return };

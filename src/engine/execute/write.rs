@@ -26,7 +26,8 @@ pub async fn write(
     entry.about_to_write();
     let base = send_pre_apply_patch(sender, entry, step, write).await?;
     let is_half_done = matches!(entry.get().effect, Effect::Updated(_));
-    // An object that never rests, or a server that takes no preconditions, must not block the task for ever.
+    // The last attempt may drop the preconditions. Otherwise an object that changes all the time, or a server that does
+    // not support preconditions, could never be written.
     let may_be_blind = !step.target.rules.forbid_blind_writes() && step.approved.is_none();
     let request = if is_last && write.verb != Verb::Replace && may_be_blind {
         write.clone()
@@ -64,7 +65,7 @@ pub async fn write(
     Ok(())
 }
 
-/// Returns the object as the write will meet it.
+/// Sends the write's pre-apply patch, if it has one. Returns the object as the write will find it.
 async fn send_pre_apply_patch(
     sender: &Sender<'_>,
     entry: EntryHandle<'_>,
@@ -82,7 +83,7 @@ async fn send_pre_apply_patch(
     Ok(Some(after))
 }
 
-/// After an apply, makes the declared fields ours alone.
+/// After an apply, takes the declared fields away from earlier field managers, so that they are ours alone.
 async fn take_over(
     sender: &Sender<'_>,
     options: &WriteOptions,
@@ -113,7 +114,8 @@ async fn take_over(
     }
 }
 
-/// Giving up a shared field removes it after all, if its other owners have given it up since the plan.
+/// Whether the write removed a field that `manager` had applied. Giving up a shared field removes it after all, if its
+/// other owners have given it up since the plan was made.
 fn has_removed_a_field(before: &Live, after: &Live, manager: &str) -> bool {
     let has = |live: &Live, path| fields::value_at(&live.object, path).is_some();
     let owned = managers::applied_by(&before.managers(), manager);

@@ -14,13 +14,13 @@ use serde::{Deserialize, Serialize};
 pub use standalone::Standalone;
 
 pub trait Frontend: Send + Sync {
-    /// The full path of a file or directory, searched as Ansible searches `folder`.
+    /// Returns the full path of a file or directory, searching as Ansible does in `folder`, such as `templates`.
     fn find(&self, folder: &str, path: &str) -> Result<PathBuf>;
-    /// The content of a Vault file.
+    /// Returns the decrypted content of an Ansible Vault file.
     fn decrypt(&self, path: &Path) -> Result<Vec<u8>>;
     /// The values from the Vault that the task may have used so far.
     fn vaulted_values(&self) -> Result<Vec<String>>;
-    /// Has the task's host make some reads, and returns their encrypted answers.
+    /// Runs reads of the cluster on the task's host, and returns their encrypted responses.
     fn send(&self, reads: &RemoteReads) -> Result<String>;
     fn placement(&self) -> Result<Placement>;
     fn templar(self: Arc<Self>) -> Arc<dyn Templar>;
@@ -31,7 +31,7 @@ pub trait Frontend: Send + Sync {
 #[serde(rename_all = "snake_case")]
 pub enum ExecutionTarget {
     ThisProcess,
-    /// This machine, under `become`.
+    /// Another user on the controller, under `become`.
     AnotherUser,
     AnotherMachine,
 }

@@ -1,4 +1,4 @@
-//! For where there is no Ansible: files are where their paths say, and variables are given.
+//! The frontend for running without Ansible. Paths are used as they are, and all variables are given up front.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

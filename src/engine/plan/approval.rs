@@ -1,4 +1,4 @@
-//! The option `approve`: a step that is decided anew must not do more than the approved plan showed.
+//! Enforces the option `approve`: a step that is planned again must not do more than the approved plan showed.
 
 use std::rc::Rc;
 
@@ -14,7 +14,7 @@ use crate::engine::failure::{Code, Failure};
 /// A step as it stood in the approved plan.
 #[derive(Clone)]
 pub struct Approved {
-    /// Nothing for an object that was absent, or on its way out.
+    /// The object as the approved plan saw it. `None` if it was absent or being deleted.
     live: Option<Rc<Live>>,
     deletes: bool,
 }
@@ -25,9 +25,9 @@ pub fn note(step: &mut Step) {
     step.approved = Some(Approved { live, deletes });
 }
 
-/// Refuses the step if it goes beyond what was approved.
+/// Refuses the step if it goes beyond what was approved. Pruning that was not approved is postponed instead.
 pub fn hold(step: &mut Step) {
-    // A hook is approved to run, whatever an earlier run has left.
+    // Approving a hook approves running it, whatever object an earlier run has left behind.
     let Some(approved) = step.approved.as_ref().filter(|_| step.target.event.is_none()) else { return };
     if matches!(step.change, Change::Delete(_)) && !approved.deletes && step.target.goal == Goal::Pruned {
         return step

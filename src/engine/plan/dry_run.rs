@@ -1,4 +1,4 @@
-//! Asks the server what a write would do.
+//! Uses server-side dry runs to find out what a write would do.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -14,7 +14,8 @@ use crate::engine::failure::Failure;
 pub struct DryRunner<'a> {
     pub(super) cluster: &'a Cluster<'a>,
     options: &'a WriteOptions,
-    /// Set once a dry run has got no answer, so that each of the others does not wait out its own timeout.
+    /// The error of a dry run that met an outage. Later dry runs fail with it at once, without each waiting for its own
+    /// timeout.
     outage: RefCell<Option<ApiError>>,
 }
 
@@ -38,7 +39,8 @@ impl<'a> DryRunner<'a> {
         Ok(tried?)
     }
 
-    /// Custom resources cannot be replaced without a version.
+    /// Dry-runs a write to the object `live`. A replace gets its `resourceVersion`, because custom resources cannot be
+    /// replaced without one.
     pub(super) async fn dry_run_over(
         &self,
         target: &Target,
@@ -50,7 +52,8 @@ impl<'a> DryRunner<'a> {
             .await
     }
 
-    /// The version that the server has `named`, and any other of the managers' that it does not serve.
+    /// Returns `named`, the API version that the server complained of, and every other version in the object's
+    /// `managedFields` that is no longer served.
     async fn dropped_versions(&self, named: &str, live: &Live) -> Vec<String> {
         let mut dropped = vec![named.to_owned()];
         for version in live.managers().into_iter().filter_map(|entry| entry.api_version) {
@@ -61,7 +64,8 @@ impl<'a> DryRunner<'a> {
         dropped
     }
 
-    /// Leaves the last request that was tried in `write`.
+    /// Dry-runs the write, and tries a fallback after each refusal that has one. Afterwards, `write` holds the last
+    /// request that was tried.
     pub(super) async fn dry_run_with_fallbacks(
         &self,
         step: &Step,
@@ -85,7 +89,7 @@ impl<'a> DryRunner<'a> {
             let next =
                 failure.api.as_deref().and_then(|refusal| fallback::next(write, refusal, live, self.options));
             let Some(next) = next else { return Err(first_type_said.unwrap_or(failure)) };
-            // A further patch type is only another try. What the first one was told is the real complaint.
+            // If the next patch type fails too, report the error of the first one, which describes the real problem.
             if !write.verb.is_apply() && next.verb != write.verb && failure.http_status() != Some(415) {
                 first_type_said.get_or_insert(failure);
             }
@@ -93,7 +97,8 @@ impl<'a> DryRunner<'a> {
         }
     }
 
-    /// The object with the server's defaults, from a dry run that creates it under another name.
+    /// Returns the object as the server would create it, with defaults. The dry run uses another name, since the real
+    /// one is taken.
     pub(super) async fn as_if_new(&self, target: &Target, write: &Write) -> Option<Live> {
         let stem: String = target.id.name.chars().take(40).collect();
         let stand_in = format!("{}-dry-run", stem.trim_end_matches(['-', '.']));
@@ -110,8 +115,8 @@ impl<'a> DryRunner<'a> {
         Some(Live::with_managers(object, &created.managers()))
     }
 
-    /// The declared object with the server's defaults. A manager that updates owns those too, and only the server
-    /// knows which they are.
+    /// Returns the declared object with the server's defaults. A field manager with the operation `Update` owns the
+    /// defaulted fields too, and only the server knows which they are.
     pub async fn with_defaults(&self, target: &Target, write: &Write, live: &Live) -> Option<Rc<Value>> {
         let replacement = Write { verb: Verb::Replace, pre_apply_patch: None, ..write.clone() };
         let mut version = live.object.resource_version().to_owned();

@@ -1,6 +1,6 @@
-//! From documents and what the cluster holds to a [`Plan`].
+//! Makes a [`Plan`] from the task's documents and the live objects in the cluster.
 //!
-//! Planning reads and dry-runs. It has no handle that can write.
+//! Planning only reads and sends dry runs. It is given no `Writer`, so it cannot change the cluster.
 
 mod approval;
 mod declare;
@@ -44,19 +44,20 @@ use crate::engine::failure::{Failure, Stage};
 use crate::engine::manifest::Document;
 use crate::engine::manifest::release::Release;
 
-/// Reads and dry runs in flight at once.
+/// The most reads and dry runs that are in flight at once.
 const READS_AT_ONCE: usize = 16;
 
-/// Which changes the server is asked about.
+/// Which changes are checked with a server-side dry run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DryRuns {
     None,
-    /// Only those to an object that exists, as nothing else tells whether they change it.
+    /// Only writes to existing objects, where a dry run may be the only way to tell whether anything changes.
     Updates,
     All,
 }
 
-/// Makes the plan, and the means to revise its steps later. `release` is that of the task's chart.
+/// Returns the plan, and a [`Replanner`] that can plan its steps again during execution. `release` is the Helm release
+/// of the task's chart, if it has one.
 pub async fn plan<'a>(
     cluster: &'a Cluster<'a>,
     options: &'a Options,
@@ -117,7 +118,8 @@ async fn read_declared(
     Ok(())
 }
 
-/// Removals go first, since an autoscaler that is pruned no longer counts. Hooks depend on all else.
+/// Decides the change of each step. Removals come first, because an autoscaler that is pruned no longer controls its
+/// workload. Hooks come last, because whether they run depends on all other changes.
 async fn decide(
     plan: &mut Plan,
     known: &mut Replanner<'_>,
@@ -162,7 +164,7 @@ async fn prepare_for_review(
     Ok(())
 }
 
-/// Predicts a step that the server cannot judge yet.
+/// Predicts the result of a deferred step locally, since the server cannot dry-run it yet.
 fn guess(scope: TaskScope<'_>, step: &mut Step) {
     step.prediction.is_guess = true;
     if step.target.goal == Goal::Present {

@@ -1,4 +1,4 @@
-//! Reads the live state: by list where that saves round trips, otherwise one object at a time.
+//! Reads the live objects: with a list request where that saves round trips, and otherwise one at a time.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -9,9 +9,9 @@ use cluster::{Cluster, PAGE_SIZE, Selectors};
 use super::{Change, Observed, READS_AT_ONCE, Step, each};
 use crate::engine::failure::{Failure, Stage};
 
-/// Fewer objects of one kind and namespace than this are fetched singly.
+/// With fewer objects of one kind and namespace than this, they are fetched one at a time.
 const WORTH_A_LIST: usize = 8;
-/// A page in the making is large, so only a few are read at once.
+/// A page of a list takes much memory while it is read, so only this many lists run at once.
 const LISTS_AT_ONCE: usize = 4;
 
 /// Reads the object of each open step. A step whose read fails is marked as failed.
@@ -28,7 +28,7 @@ pub(super) async fn read_all(cluster: &Cluster<'_>, steps: Vec<&mut Step>, conti
         singles.borrow_mut().extend(rest);
     })
     .await;
-    // After one failure the task is over, and the others need not wait out the same outage.
+    // One failed read ends the task, so skip the remaining reads. Each would wait for the same outage.
     let is_over = Cell::new(false);
     each(singles.into_inner(), READS_AT_ONCE, async |step| {
         if !is_over.get()
@@ -41,7 +41,8 @@ pub(super) async fn read_all(cluster: &Cluster<'_>, steps: Vec<&mut Step>, conti
     .await;
 }
 
-/// Lists a bounded number of objects, however many strangers there are. Returns the steps to read singly.
+/// Reads a group of steps with a list, and returns the steps that must still be read one at a time. The list is cut
+/// short if the namespace holds many unrelated objects.
 async fn read_by_list<'s>(cluster: &Cluster<'_>, group: Vec<&'s mut Step>) -> Vec<&'s mut Step> {
     let Some(first) = group.first().map(|step| step.target.clone()) else { return group };
     let Ok(collection) = first.collection() else { return group };
@@ -51,7 +52,7 @@ async fn read_by_list<'s>(cluster: &Cluster<'_>, group: Vec<&'s mut Step>) -> Ve
     let mut listed = Vec::new();
     let mut from = String::new();
     while budget > 0 && !unread.is_empty() {
-        // Whatever goes wrong here, single reads will get past it or report it.
+        // Errors are ignored here. The single reads that follow will either succeed or report them.
         let page = cluster.page(collection, Selectors::NONE, budget.min(PAGE_SIZE), &from).await;
         let Some(page) = page.ok().filter(|page| !page.is_cached) else { break };
         budget = budget.saturating_sub(page.items.len().max(1));

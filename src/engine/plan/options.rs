@@ -1,4 +1,4 @@
-//! What planning needs to know of a task. A field without a comment is the module's option of that name.
+//! The task's options that planning needs. A field without a comment is the module's option of that name.
 
 use cluster::Validation;
 use serde::{Deserialize, Serialize};
@@ -14,14 +14,14 @@ pub struct Options {
     pub namespace: Option<String>,
     pub label_selectors: Vec<String>,
     pub delete_all: bool,
-    /// The task has no manifest, and names its objects with `kind` and its like.
+    /// The task has no manifest, and selects its objects with options such as `kind` and `name`.
     pub is_kind_only: bool,
     pub append_hash: bool,
     pub restart_on_config: bool,
     pub rules: Vec<rules::RuleEntry>,
     pub kind_timeout: u64,
     pub apply_set: Option<String>,
-    /// The role `manifests` has chosen the set's name, so a clash over it is not the user's to solve.
+    /// The role `manifests` chose the set's name, so the user is not asked to resolve a clash with a Secret's name.
     pub is_set_named_by_role: bool,
     pub prune: bool,
     /// The option `chart.take_over`.
@@ -37,7 +37,7 @@ pub struct Options {
     pub is_approved: bool,
     pub check_mode: bool,
     pub diff: bool,
-    /// `None` if the task runs only once.
+    /// The current pass, if the task runs in a loop or on several hosts. `None` if it runs only once.
     pub pass: Option<Pass>,
     pub naming: Naming,
     pub writing: WriteOptions,
@@ -51,9 +51,10 @@ pub struct WriteOptions {
     pub merge_type: Vec<MergeType>,
     pub validation: Validation,
     pub force_conflicts: bool,
-    /// Earlier managers lose the fields that we declare. A user who names the field manager gets a plain apply.
+    /// Whether earlier field managers lose their share of the fields that we declare. This is off if the user names the
+    /// field manager, who then gets a plain server-side apply.
     pub takes_over_fields: bool,
-    /// Every update holds only for the version that was observed, as a rollback or an approval requires.
+    /// Whether every update is conditional on the observed `resourceVersion`, as `rollback` and `approve` require.
     pub needs_same_version: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Finds the version that new config with a hashed name follows, so that a diff can compare the two.
+//! Finds the previous version of a new ConfigMap or Secret with a hashed name, so that a diff can compare the two.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use cluster::object::{Id, Object};
 
 use super::{Goal, READS_AT_ONCE, Step, each};
 
-/// Ours and kustomize's alike.
+/// The length of the hash suffix, which is the same for `append_hash` and for kustomize.
 const HASH_LENGTH: usize = 10;
 
 fn without_hash(id: &Id) -> Option<Id> {
@@ -35,7 +35,7 @@ pub(super) async fn find_predecessors(cluster: &Cluster<'_>, steps: &mut [Step])
     let mut leaving: Vec<&Step> = steps.iter().filter(|step| step.target.goal == Goal::Pruned).collect();
     leaving.sort_by_key(|step| step.target.object.text("/metadata/creationTimestamp"));
     let in_use = steps.iter().filter_map(Step::live).flat_map(|live| references::of(&live.object));
-    // The last wins: what the live workloads use, or else the newest.
+    // The last candidate wins: the version that the live workloads use, or else the newest one.
     let candidates =
         leaving.iter().map(|step| step.target.id.clone()).chain(in_use).filter(|id| !declared.contains(id));
     let earlier: HashMap<Id, Id> =

@@ -1,4 +1,4 @@
-//! Plans steps again while the plan is carried out. Execution has no other way into planning.
+//! Plans steps again while the plan is being executed. Execution has no other way to ask for a new decision.
 
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, TransientRetry, ap
 use crate::engine::failure::Failure;
 use crate::engine::manifest::release::Release;
 
-/// Holds what the first plan has found out about the task as a whole.
+/// Plans steps again, using what the first plan found out about the task as a whole.
 pub struct Replanner<'a> {
     pub(super) cluster: &'a Cluster<'a>,
     pub(super) options: &'a Options,
@@ -29,7 +29,7 @@ pub struct Replanner<'a> {
 }
 
 impl Replanner<'_> {
-    /// Decides steps again, on what the cluster holds now.
+    /// Reads the steps' objects again, and returns the steps with new decisions.
     pub async fn revise(&self, steps: &[Rc<Step>], dry_runs: DryRuns) -> Vec<Step> {
         let mut revised: Vec<Step> = steps.iter().map(|step| step.reopened()).collect();
         observe::read_all(self.cluster, revised.iter_mut().collect(), self.options.continue_on_error).await;
@@ -48,7 +48,8 @@ impl Replanner<'_> {
         revised
     }
 
-    /// Decides again what is pruned. It takes and returns all steps, since what stays has a say in what goes.
+    /// Decides again what is pruned. It takes and returns all steps, because an object that stays can prevent the
+    /// deletion of another, such as its Namespace.
     pub async fn revise_pruning(&self, steps: &[Rc<Step>], claims: &Claims) -> Result<Vec<Step>, Failure> {
         let reopen = |step: &Rc<Step>| match step.target.goal {
             Goal::Pruned => step.reopened(),
@@ -59,17 +60,18 @@ impl Replanner<'_> {
         Ok(revised)
     }
 
-    /// The step, now that the cluster serves its kind.
+    /// Returns the step adapted to `resource`, for a kind that the cluster has just begun to serve.
     pub fn with_kind(&self, step: &Step, resource: Rc<ResourceType>) -> Step {
         self.resolver().with_kind(step, resource)
     }
 
-    /// Workloads that are decided from now on do not restart for this ConfigMap or Secret.
+    /// Notes that this ConfigMap or Secret was not written, so workloads that are planned later do not restart for it.
     pub fn note_unwritten_config(&self, id: &Id) {
         self.configs.forget(id);
     }
 
-    /// Whether config that the step's Pods read has been decided otherwise since the step was.
+    /// Whether the planned content of a ConfigMap or Secret that the step's Pods read has changed since the step was
+    /// decided.
     pub fn has_outdated_config(&self, step: &Step) -> bool {
         step.declaration.configs != self.configs.read_by(&step.target)
     }

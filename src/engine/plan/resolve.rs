@@ -23,13 +23,13 @@ use crate::engine::state::State;
 const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume CustomResourceDefinition APIService StorageClass \
     PriorityClass IngressClass RuntimeClass CSIDriver MutatingWebhookConfiguration ValidatingWebhookConfiguration";
 
-/// For where the cluster cannot be asked.
+/// Guesses from the kind's name whether an object is cluster-scoped, for when the cluster cannot be asked.
 pub fn looks_cluster_scoped(object: &Value) -> bool {
     object.kind().starts_with("Cluster") && object.namespace().is_empty()
         || CLUSTER_SCOPED.split(' ').any(|known| known == object.kind())
 }
 
-/// What a CRD of the task says of its kind.
+/// What a CRD among the task's documents says about the kind that it defines.
 struct Definition {
     is_namespaced: bool,
     versions: Vec<String>,
@@ -74,7 +74,8 @@ pub fn unavailable(api_version: &str, error: ApiError) -> Failure {
     Failure::explaining(error, Code::ServiceUnavailable, message)
 }
 
-/// Turns documents into open steps. It asks the cluster only which kinds it serves, and for objects without a name.
+/// Turns documents into undecided steps. It uses the cluster only for discovery, and to list the objects that a
+/// document without a name selects.
 pub(super) struct Resolver<'a> {
     pub cluster: &'a Cluster<'a>,
     pub options: &'a Options,
@@ -82,7 +83,8 @@ pub(super) struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// Returns the hooks, which join the plan only once it is known what else changes.
+    /// Adds a step to `plan` for each document. Hooks are returned instead, because they join the plan only once it is
+    /// known what else changes.
     pub(super) async fn resolve(
         &self,
         plan: &mut Plan,
@@ -141,7 +143,8 @@ impl Resolver<'_> {
         }
     }
 
-    /// Spells the kind as the server does, and gives the object a namespace or takes it away.
+    /// Spells the kind as the server does. Gives a namespaced object a namespace if it lacks one, and removes the
+    /// namespace of a cluster-scoped object.
     async fn identify(&self, object: &mut Value, definitions: &Definitions) {
         let has_version = !object.api_version().is_empty();
         if !has_version {
@@ -179,7 +182,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// The step, now that the cluster serves its kind.
+    /// Returns the step adapted to `resource`, for a kind that the cluster has just begun to serve.
     pub(super) fn with_kind(&self, step: &Step, resource: Rc<ResourceType>) -> Step {
         let mut object = Value::clone(&step.target.object);
         self.fit(&mut object, &resource);
@@ -189,13 +192,13 @@ impl Resolver<'_> {
         let (id, object, resource) = (Id::of(&object), Rc::new(object), Some(resource));
         Step {
             target: Rc::new(Target { id, object, resource, ..Target::clone(&step.target) }),
-            // What was read through another version has another form.
+            // Forget the observed object: it was read through another API version, and so has another form.
             observed: Observed::Absent,
             ..step.clone()
         }
     }
 
-    /// Puts the object into the form that is sent.
+    /// Builds a step's target, with the object normalized into the form that is sent to the server.
     fn target(
         &self,
         document: Document,
@@ -205,7 +208,8 @@ impl Resolver<'_> {
         let Document { mut object, source, file_name, is_contested, part, unstable, mut rules } = document;
         check_expressions(&rules, &source)?;
         let goal = if self.options.state == State::Absent { Goal::Absent } else { Goal::Present };
-        // In a definition that is patched or replaced, a version is the user's guard against lost updates.
+        // Keep the `resourceVersion` of an inline definition that is patched or replaced. It is the user's guard
+        // against lost updates.
         let keeps_version = self.options.writing.method != Method::Apply && file_name.is_none();
         let version = object::remove(&mut object, "/metadata", "resourceVersion");
         normalize::drop_bookkeeping(&mut object);
@@ -236,7 +240,7 @@ impl Resolver<'_> {
             object::remove(&mut object, "", "status");
         }
         if goal == Goal::Present {
-            // A patch describes no run.
+            // The rule `run` applies only to a whole Job, and not to a patch of one.
             rules
                 .run
                 .take_if(|_| self.options.state == State::Patched || !object["spec"]["template"].is_object());
@@ -270,7 +274,8 @@ impl Resolver<'_> {
         })
     }
 
-    /// A kind that the cluster does not have fails the step. The error is for a cluster that cannot be asked.
+    /// Fails the step if the cluster does not serve its kind and is not expected to. Returns an error only if discovery
+    /// itself failed.
     async fn check_kind(&self, step: &mut Step, lookup: Result<Lookup, ApiError>) -> Result<(), ApiError> {
         let Target { id, object, has_own_crd, goal, .. } = &*step.target.clone();
         let is_extension = !identity::is_built_in(&id.group);
@@ -282,7 +287,7 @@ impl Resolver<'_> {
             Lookup::Unavailable(error) => {
                 Change::Failed(Stage::Resolving, unavailable(object.api_version(), error))
             }
-            // Its objects can still exist under another version.
+            // Check the whole API group, since the object may still exist under another version.
             Lookup::Unknown
                 if is_extension
                     && *goal == Goal::Absent
@@ -305,7 +310,8 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// Refuses a document without a name, unless it can do without or stands for the objects of its kind.
+    /// Handles the documents without a name. Under `state: absent`, one that selects objects becomes a step for each
+    /// match. Others are an error, unless they need no name (as with `generateName`) or can be skipped.
     async fn expand_nameless(&self, plan: &mut Plan) -> Result<(), Failure> {
         let options = self.options;
         let is_kind_only = options.is_kind_only;

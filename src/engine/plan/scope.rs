@@ -1,4 +1,4 @@
-//! What is settled for the whole task before any step is decided.
+//! The facts that hold for the whole task, and that are known before any step is decided.
 
 use cluster::object::Live;
 use cluster::object::ownership::managers::ManagerEntry;
@@ -12,7 +12,7 @@ use crate::engine::manifest::release::Release;
 pub struct TaskScope<'a> {
     pub options: &'a Options,
     pub set: Option<&'a SetPlan>,
-    /// The release of the task's chart.
+    /// The Helm release of the task's chart, if it has one.
     pub release: Option<&'a Release>,
 }
 
@@ -21,12 +21,12 @@ impl<'a> TaskScope<'a> {
         self.set.map(|plan| &plan.set)
     }
 
-    /// The release, if the task takes this object over from Helm.
+    /// Returns the Helm release if the task takes this object over from Helm.
     pub fn takes_over(self, live: &Live) -> Option<&'a Release> {
         self.release.filter(|release| self.options.take_over && release.has_marked(&live.object))
     }
 
-    /// Our field manager on an object, before the passes of the task are told apart.
+    /// Returns the base name of our field manager on an object. A pass of the task may add its own suffix to it.
     pub fn family_of_managers(
         self,
         target: &Target,

@@ -1,4 +1,4 @@
-//! The Plan: plain values that say what is to become of each resource, and why.
+//! The types of a [`Plan`]: plain values that say what will happen to each resource, and why.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -23,23 +23,23 @@ use crate::engine::manifest::{Part, Source, release};
 
 #[derive(Default)]
 pub struct Plan {
-    /// The documents in their order of work, then the members that leave the set.
+    /// The steps for the documents, in the order of execution, followed by those for members that leave the set.
     pub steps: Vec<Step>,
     pub set: Option<SetPlan>,
     pub release: Option<ReleasePlan>,
     pub warnings: Vec<String>,
     /// A failure that belongs to no single step.
     pub failure: Option<Failure>,
-    /// Planning has failed in a way that forbids any write.
+    /// Planning failed in a way that forbids any write.
     pub is_stopped: bool,
-    /// The task deletes whatever has a kind and labels.
+    /// The task deletes all objects of one kind that match its label selectors.
     pub deletes_selection: bool,
 }
 
 #[derive(Clone)]
 pub struct SetPlan {
     pub set: ApplySet,
-    /// The parent when the task began, if there was one.
+    /// The ApplySet parent as it was when the task began. `None` if there was none.
     pub parent: Option<Rc<Live>>,
     pub found: ParentState,
     pub will_change: bool,
@@ -47,17 +47,17 @@ pub struct SetPlan {
     pub manager: String,
     /// This pass of the task, if other passes may use the set too.
     pub pass: Option<SetPass>,
-    /// The task's hooks, which are no members of its set whatever label they have.
+    /// The task's hooks. They never count as members of the set, even if they carry its label.
     pub hooks: HashSet<Id>,
 }
 
-/// The stages that our record of a chart's release goes through. Nothing stands for no record.
+/// The stages that our record of a chart's release will go through. A stage of `None` means that there is no record.
 #[derive(Clone)]
 pub struct ReleasePlan {
     pub release: Rc<Release>,
-    /// Once the pre hooks have succeeded.
+    /// The stage to record once the pre hooks have succeeded.
     pub under_way: Option<release::ReleaseStage>,
-    /// Once the post hooks have.
+    /// The stage to record once the post hooks have succeeded.
     pub at_last: Option<release::ReleaseStage>,
 }
 
@@ -66,26 +66,26 @@ pub struct ReleasePlan {
 pub struct Target {
     pub id: Id,
     pub goal: Goal,
-    /// As it is declared or, if no document names it, as it was found.
+    /// The object as its document declares it or, if no document names it, as it was found in the cluster.
     pub object: Rc<Value>,
     pub source: Option<Source>,
     pub part: Part,
-    /// For a hook, the moment at which it runs.
+    /// The event at which this hook runs. `None` if the target is not a hook.
     pub event: Option<Event>,
-    /// Nothing while the cluster does not serve the kind.
+    /// The API resource of its kind. `None` while the cluster does not serve the kind.
     pub resource: Option<Rc<ResourceType>>,
     /// A CRD of this task defines its kind.
     pub has_own_crd: bool,
     /// The field manager of its template or set, before passes and other sets are considered.
     pub manager: String,
-    /// The same, if the task had no set.
+    /// The field manager that it would have if the task had no set.
     pub manager_without_set: String,
     /// Another pass of this task declares other fields of it.
     pub is_contested: bool,
     pub rules: Rules,
-    /// The ConfigMaps and Secrets of this task for whose changes its Pods restart.
+    /// The ConfigMaps and Secrets of this task whose changes restart its Pods.
     pub configs: Vec<Id>,
-    /// For new config with a hashed name: the version that it follows, if a diff is wanted.
+    /// The previous version of a new ConfigMap or Secret with a hashed name. It is looked up only if a diff is needed.
     pub predecessor: Option<Rc<Value>>,
     pub warnings: Vec<String>,
 }
@@ -117,23 +117,24 @@ pub struct Step {
     pub prediction: Prediction,
     pub drift: Vec<Drift>,
     pub approved: Option<Approved>,
-    /// For a Job that is gone, the run with which it is known to have succeeded.
+    /// The successful last run of a Job that no longer exists.
     pub ended_run: Option<LastRun>,
-    /// Every step of a lower phase goes first.
+    /// The phase of execution. All steps of a lower phase run first.
     pub phase: u8,
-    /// So do these steps, by their index.
+    /// The indexes of the steps that must be done before this one.
     pub follows: Vec<usize>,
 }
 
-/// What is asked of the server: the document, adapted to the rules and to what controllers have made of the object.
+/// The object that we ask the server for: the document, adapted to its rules and to what controllers have changed in
+/// the live object.
 #[derive(Clone)]
 pub struct Declaration {
     pub object: Rc<Value>,
-    /// It holds only our marks, for an object that is otherwise not to be written.
+    /// It holds only our own annotations, because `create_only` forbids any other write to the object.
     pub is_only_marks: bool,
-    /// It rests on live values, which may change at any moment.
+    /// It depends on live values, so the write must be conditional on the observed `resourceVersion`.
     pub needs_same_version: bool,
-    /// The digests of the target's `configs` that went into it, where they were known.
+    /// The digest of each of the target's `configs` when this was declared. `None` where it was not known.
     pub configs: Vec<Option<String>>,
     /// Why the resource is not simply written as its document says.
     pub reasons: Vec<String>,
@@ -157,13 +158,13 @@ impl Declaration {
     }
 }
 
-/// What the step is expected to lead to.
+/// The expected result of a step.
 #[derive(Clone, Default)]
 pub struct Prediction {
     pub object: Option<Rc<Value>>,
-    /// What the write itself would be warned of.
+    /// The warnings that the real write is expected to give.
     pub warnings: Vec<String>,
-    /// The server could not confirm it.
+    /// No dry run could confirm the prediction.
     pub is_guess: bool,
 }
 
@@ -175,15 +176,15 @@ pub enum Change {
     Skip(Skip),
     Create(Write),
     Update(Write),
-    /// The content is right, but the ownership of fields is not.
+    /// The content is already right, and the write changes only who owns the fields, or our own annotations.
     Adopt(Write),
     Recreate(Recreate),
     Delete(Permit),
-    /// It leaves the set and stays in the cluster, as this object.
+    /// The object leaves the set but stays in the cluster. The value is the object as it will be afterwards.
     LeaveSet(Rc<Live>),
-    /// It will fail at its turn, unless something changes until then.
+    /// The step will fail when it is executed, unless something changes before then.
     Refused(Failure),
-    /// It has failed already.
+    /// The step has already failed during planning.
     Failed(Stage, Failure),
 }
 
@@ -191,12 +192,12 @@ pub enum Change {
 pub enum Skip {
     /// Its document does not match `label_selectors`.
     FilteredOut,
-    /// A warning says why, unless the options do.
+    /// The task does not apply to the object. A warning says why, unless that follows from the options.
     NotApplicable,
     NotOurs(Objection),
-    /// A member that stays in the set for now. A warning says why.
+    /// The step is left to a later run, and a member stays in its set until then. A warning says why.
     Postponed,
-    /// Old config that a workload still refers to.
+    /// It is an old version of a hashed ConfigMap or Secret that a workload still refers to.
     InUse,
     /// Another pass of the task declares it.
     Claimed,
@@ -208,11 +209,11 @@ pub struct Write {
     pub verb: Verb,
     pub body: Rc<Value>,
     pub manager: String,
-    /// The managers of other sets and passes, whose fields are never taken over.
+    /// The field managers of other sets, passes and templates, whose fields are never taken over.
     pub sibling_managers: Vec<String>,
-    /// What must be done first, where an apply alone would fail or store the wrong thing.
+    /// A patch to send first, if the apply alone would fail or store the wrong thing.
     pub pre_apply_patch: Option<PreApplyPatch>,
-    /// The decision holds only for the version that was observed.
+    /// Whether the write must be conditional on the observed `resourceVersion`.
     pub needs_same_version: bool,
 }
 
@@ -220,7 +221,8 @@ pub struct Write {
 pub struct Recreate {
     pub permit: Permit,
     pub write: Write,
-    /// The new object with what others had added to the old one, and their managers.
+    /// The new object, including the fields that others had added to the old one, with their field managers. `None` if
+    /// there is nothing to preserve.
     pub preserved: Option<Rc<Live>>,
 }
 
@@ -260,7 +262,7 @@ impl Step {
         }
     }
 
-    /// For an object that was found in the cluster, and that no document names.
+    /// Makes a step for an object that was found in the cluster, and that no document names.
     pub fn found(live: Rc<Live>, resource: Rc<ResourceType>, goal: Goal, manager: String) -> Self {
         let mut step = Self::new(Target {
             id: Id::of(&live.object),
@@ -283,7 +285,7 @@ impl Step {
         step
     }
 
-    /// The same step with its decision taken back.
+    /// Returns a copy of the step that is undecided again.
     pub fn reopened(&self) -> Self {
         Self {
             declaration: Declaration::of(&self.target.object),
@@ -294,8 +296,8 @@ impl Step {
         }
     }
 
-    /// Of one version the first reading counts: once this task has changed a CRD, the server leaves out the fields
-    /// that only the old schema had, and a rollback needs those.
+    /// Stores the result of a read. If the `resourceVersion` is unchanged, the earlier read is kept: once this task has
+    /// changed a CRD, the server leaves out the fields that only the old schema had, and a rollback needs those.
     pub fn observe(&mut self, live: Option<Rc<Live>>) {
         let is_known = |known: &&Rc<Live>, live: &Live| {
             !live.object.resource_version().is_empty()
@@ -331,7 +333,7 @@ impl Write {
         WriteRequest { collection, name: body.name(), verb, body, manager: &self.manager, validation }
     }
 
-    /// The same body as a creation, which takes no version.
+    /// Returns the write as a create request, which must not have a `resourceVersion`.
     pub fn as_creation(&self) -> Self {
         let mut body = self.body.clone();
         if !body.resource_version().is_empty() {
@@ -340,7 +342,7 @@ impl Write {
         Self { verb: Verb::Create, body, pre_apply_patch: None, ..self.clone() }
     }
 
-    /// With one more field of metadata, unless the document sets that itself.
+    /// Sets the field `key` of `metadata`, unless the document already sets it or `value` is empty.
     pub fn with_metadata(mut self, key: &str, value: &str) -> Self {
         if self.body["metadata"][key].is_null() && !value.is_empty() {
             cluster::object::set(Rc::make_mut(&mut self.body), &["metadata", key], value);

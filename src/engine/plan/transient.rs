@@ -1,4 +1,4 @@
-//! Refusals that pass by themselves, and how long they are given to.
+//! Retries requests that the server refuses for a temporary reason, within a time limit.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,10 +14,10 @@ use crate::engine::failure::Failure;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Obstacle {
     Webhook,
-    /// Others are using the quota at this moment, or its controller has not counted yet:
+    /// Another request is updating the ResourceQuota, or its controller has not calculated the usage yet:
     /// https://github.com/kubernetes/kubernetes/issues/67761
     Quota,
-    /// The Namespace or CRD is on its way out, and may be about to come back.
+    /// The Namespace or CRD is being deleted, and may be about to be created again.
     Terminating,
 }
 
@@ -35,11 +35,12 @@ fn obstacle(error: &ApiError) -> Option<Obstacle> {
     }
 }
 
-/// Repeats requests that meet an obstacle. One time limit holds for all steps, so that they do not each wait it out.
+/// Retries requests that meet a temporary obstacle. All steps share one deadline for each kind of obstacle, so that
+/// their waits do not add up.
 pub struct TransientRetry<'a> {
     request_timeout: Duration,
     wait_timeout: Duration,
-    /// Gets one line for each obstacle.
+    /// The callback that reports a wait. It is called once for each obstacle.
     progress: &'a dyn Fn(&Id, &str),
     deadlines: RefCell<HashMap<Obstacle, Instant>>,
 }
@@ -59,7 +60,7 @@ impl<'a> TransientRetry<'a> {
         loop {
             let failure = match send().await {
                 Ok(answer) => {
-                    // A request that was held up has got through, so the next obstacle gets its own time.
+                    // A request that was held up has succeeded, so the next obstacle gets a new deadline.
                     if !backoffs.is_empty() {
                         self.deadlines.borrow_mut().clear();
                     }
@@ -76,7 +77,7 @@ impl<'a> TransientRetry<'a> {
         }
     }
 
-    /// The first request that meets an obstacle starts its clock.
+    /// Returns the deadline for an obstacle. The first request that meets the obstacle sets it.
     fn deadline(&self, obstacle: Obstacle, id: &Id) -> Instant {
         let (time, what) = match obstacle {
             Obstacle::Webhook => (self.request_timeout, "for a webhook that does not answer yet"),

@@ -27,12 +27,12 @@ pub struct Background {
     folder: PathBuf,
     id: String,
     seconds: u64,
-    /// Ansible shows warnings even under `no_log`.
+    /// Whether to leave warnings out of the result. Ansible would show them even under `no_log`.
     is_silent: bool,
 }
 
 impl Background {
-    /// Returns the result that tells Ansible where to look for the job.
+    /// Starts the background process, and returns the result that tells Ansible where to look for the job.
     pub fn start(&self, handoff: Handoff<impl Serialize>, may_change: bool) -> Result<Value> {
         let mut state = json!({
             "started": true, "finished": false, "ansible_job_id": self.id, "results_file": self.folder.join(&self.id),
@@ -49,10 +49,10 @@ impl Background {
         self.store(state)?;
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("background").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a group of its own, it gets no signal that is meant for the task or its terminal.
+        // In its own process group, the child gets no signal that is meant for the task or its terminal.
         let mut child = command.process_group(0).spawn()?;
         let mut input = child.stdin.take().context("it takes no input")?;
-        // This process may outlive it, and must then collect its exit status.
+        // Reap the child, in case it ends before this process does.
         std::thread::spawn(move || child.wait());
         Ok(input.write_all(message.to_string().as_bytes())?)
     }
@@ -63,7 +63,8 @@ impl Background {
         let (timer, so_far) = (self.clone(), resources.clone());
         std::thread::spawn(move || {
             std::thread::sleep(Duration::from_secs(timer.seconds));
-            // Each write is announced first, so none begins while this lock is held.
+            // Each write to the cluster is reported first, which takes this lock. So none begins while the lock is
+            // held.
             let mut so_far = so_far.lock();
             let reported: Vec<Resource> = std::mem::take(&mut *so_far).into_values().collect();
             let error =
@@ -84,12 +85,12 @@ impl Background {
         if self.is_silent {
             result.warnings.clear();
         }
-        // The timer must not overwrite the result.
+        // Keep the lock for ever, so that the timer cannot overwrite the result.
         std::mem::forget(resources.lock());
         let _ = self.store(&json!(result));
     }
 
-    /// Only this user may read it: a result can hold Secrets.
+    /// Writes the job's state file. Only this user may read it, since a result can hold Secrets.
     fn store(&self, state: &Value) -> Result<()> {
         atomic_file::replace(&self.folder.join(&self.id), &state.to_string(), 0o600)
     }

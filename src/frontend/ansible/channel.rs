@@ -18,7 +18,7 @@ pub fn send(message: &impl Serialize) {
     }
 }
 
-/// On a remote host only a write shows that the connection is gone, so write something all the time.
+/// Sends an empty message twice a second. On a remote host, only a failed write shows that the connection is gone.
 pub fn keep_probing() {
     std::thread::spawn(|| {
         loop {
@@ -33,7 +33,8 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// The plugin keeps standard input open until it has the result, so its end means that the task is over.
+    /// Starts reading standard input, and ends the process when that closes. The plugin keeps it open for as long as
+    /// the task runs.
     pub fn listen() -> Self {
         let (sender, receiver) = channel();
         std::thread::spawn(move || {

@@ -1,4 +1,4 @@
-//! What one process of the binary hands to another. It holds Secrets and credentials.
+//! The messages that one process of this binary hands to another. They can hold Secrets and credentials.
 
 use std::io::Read;
 use std::path::Path;
@@ -30,7 +30,7 @@ pub struct Handoff<Job> {
 }
 
 impl Delivery<Value> {
-    /// It comes on standard input, or in a file, which is removed at once.
+    /// Reads a delivery from `file`, which is then removed at once, or else from standard input.
     pub fn read(file: Option<&Path>) -> Result<Self> {
         let mut bytes = Vec::new();
         match file {
@@ -45,7 +45,7 @@ impl Delivery<Value> {
 }
 
 impl Handoff<Value> {
-    /// Gives the job its module's type. The error does not quote it.
+    /// Deserializes the job into its module's type. The error does not quote the job, which can hold Secrets.
     pub fn typed<Job: DeserializeOwned>(self) -> Result<Handoff<Job>> {
         let job = serde_json::from_value(self.job).ok().context("The plugin's message is malformed.")?;
         Ok(Handoff { module: self.module, task: self.task, job, background: self.background })

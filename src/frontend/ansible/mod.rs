@@ -24,8 +24,8 @@ use crate::engine::report::{Action, Notice, Topic};
 use crate::modules;
 use crate::modules::{Context, Invocation, Module, Prepared, WithModule};
 
-/// It is raised whenever the plugin and the binary would misunderstand each other. The plugin's copy is in
-/// plugins/plugin_utils/runner/binary.py.
+/// The version of the protocol. Raise it whenever the plugin and the binary would misunderstand each other. The
+/// plugin's copy is in plugins/plugin_utils/runner/binary.py.
 pub const PROTOCOL: u64 = 7;
 
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ struct Start {
     arguments: Map<String, Value>,
     target: ExecutionTarget,
     invocation: Invocation,
-    /// It is set under the keyword `async`.
+    /// This is `Some` if the task has the keyword `async`.
     background: Option<Background>,
 }
 
@@ -45,7 +45,7 @@ enum LastNotice<T> {
     Handoff { job: T },
 }
 
-/// Reads a first message. Errors do not quote it.
+/// Checks the protocol version of a first message, and deserializes its field `key`. Errors do not quote the message.
 fn opening<T: serde::de::DeserializeOwned>(mut message: Value, key: &str) -> Result<T> {
     if message["protocol"] != PROTOCOL {
         let (theirs, version) = (message["protocol"].as_u64().unwrap_or_default(), env!("CARGO_PKG_VERSION"));
@@ -74,7 +74,7 @@ fn tell_plugin(invocation: &Invocation) -> impl Fn(Notice) + use<> {
     }
 }
 
-/// Serves the items of one task. The process ends with its input.
+/// Serves the loop items and retries of one task. The process ends when its standard input closes.
 pub fn plugin() -> ! {
     let channel = Arc::new(Channel::listen());
     loop {
@@ -154,7 +154,7 @@ impl WithModule for OnTheHost {
     }
 }
 
-/// The process that [`Background::start`] leaves behind. Nobody listens to it.
+/// Runs a job in the process that [`Background::start`] spawns. Nobody reads its output.
 pub fn in_background() {
     if let Ok(Delivery::Job(handoff)) = Delivery::read(None) {
         let _ = modules::by_name(&handoff.module.clone(), InBackground(*handoff));

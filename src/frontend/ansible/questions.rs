@@ -44,7 +44,7 @@ impl Channel {
         }
     }
 
-    /// The error does not quote the answer, which may be a Secret.
+    /// Asks a question, and deserializes the answer. The error does not quote the answer, which may be secret.
     fn ask_for<T: DeserializeOwned>(&self, question: Question) -> Result<T> {
         serde_json::from_value(self.ask(question)?).ok().context("the plugin's answer is malformed")
     }

@@ -322,7 +322,7 @@ pub struct Delete {
 }
 
 impl Delete {
-    /// As kubectl reads the two flags.
+    /// Combines `--grace-period` and `--force` as kubectl does.
     fn seconds_of_grace(&self) -> Option<i32> {
         match self.grace_period.filter(|seconds| *seconds >= 0) {
             None | Some(0) if self.force => Some(0),

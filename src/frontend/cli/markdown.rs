@@ -1,15 +1,17 @@
-//! `diff -o markdown`: a comment for a pull request. All text that is not ours stands in code blocks.
+//! `diff -o markdown`, which prints a comment for a pull request. All text that is not ours is escaped or in code
+//! blocks.
 
 use crate::engine::report::TaskResult;
 
-/// GitHub takes 65,536 characters. This counts bytes, and leaves room for a few lines of the user's own.
+/// The size limit of a comment, in bytes. GitHub allows 65,536 characters, so the user has room to add a few lines.
 const LONGEST: usize = 60_000;
-/// For each of the summary, the error and the warnings.
+/// The size limit for each of the summary, the error and the warnings.
 const LONGEST_PART: usize = 15_000;
-/// For the words around a diff, and the last note.
+/// The room that is reserved for the markup around a diff, and for the final note.
 const MARGIN: usize = 300;
 
-/// With a fence that is longer than any in the text. Lines that do not fit into `room` are counted instead.
+/// Puts `text` in a code block whose fence is longer than any run of backticks in it. Lines that do not fit into `room`
+/// are replaced with a note of how many there are.
 fn fenced(language: &str, text: &str, room: usize) -> String {
     let ticks = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let (fence, mut used) = ("`".repeat(3.max(ticks + 1)), 0);
@@ -26,7 +28,7 @@ fn fenced(language: &str, text: &str, room: usize) -> String {
     if kept.is_empty() { note } else { format!("{fence}{language}\n{}\n{fence}\n\n{note}", kept.join("\n")) }
 }
 
-/// As character references, which no Markdown, HTML or mention is made of.
+/// Escapes text with character references, so that it cannot form Markdown, HTML or an @mention.
 fn escaped(text: &str) -> String {
     let escape = |c: char| {
         if c.is_alphanumeric() || "./-".contains(c) { c.to_string() } else { format!("&#{};", u32::from(c)) }

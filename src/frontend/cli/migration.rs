@@ -60,7 +60,7 @@ fn carry_out(survey: &Survey, writes: bool) -> Result<()> {
     Ok(())
 }
 
-/// All or none: tasks that were renamed without their `module_defaults` might go to another cluster.
+/// Writes all files or none. Tasks that were renamed without their `module_defaults` might run against another cluster.
 fn write(changes: &[&Migration]) -> Result<()> {
     let replace = |path: &PathBuf, text: &str| {
         atomic_file::replace(path, text, path.metadata()?.permissions().mode() & 0o7777)

@@ -1,4 +1,4 @@
-//! The front door for people and CI: `k8s-template render | images | diff | apply | delete | migrate`.
+//! The command-line frontend, for people and CI: `k8s-template render | images | diff | apply | delete | migrate`.
 
 mod flags;
 mod markdown;

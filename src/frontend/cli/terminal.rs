@@ -10,11 +10,11 @@ use crate::engine::report::{Action, Topic};
 pub struct Terminal {
     is_live: bool,
     has_colour: bool,
-    /// The last line is one of waiting, which the next one overwrites.
+    /// The last line printed is a "waiting" line, which the next line overwrites.
     is_line_open: Cell<bool>,
 }
 
-/// Ends quietly when the reader has gone, as with `| head`.
+/// Prints to standard output. The process ends quietly if the reader has gone, as with `| head`.
 pub fn print(text: &str) {
     let mut out = std::io::stdout().lock();
     if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
@@ -45,7 +45,7 @@ impl Terminal {
         self.close_line();
         let text = self.painted(Some(colour), text);
         if self.is_live && topic == Topic::Waiting && !text.contains('\n') {
-            // With wrapping off, it stays one line that can be erased.
+            // Turn line wrapping off, so that the text stays one line that can be erased.
             print(&format!("\x1b[?7l{text}\x1b[?7h"));
             self.is_line_open.set(true);
         } else {

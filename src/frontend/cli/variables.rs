@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 type Variables = Map<String, Value>;
 
-/// Later arguments beat earlier ones.
+/// Loads the variables of all `-e` arguments. Later arguments override earlier ones.
 pub fn load(arguments: &[String]) -> Result<Variables> {
     let mut variables = Variables::new();
     for argument in arguments {
@@ -24,7 +24,7 @@ pub fn load(arguments: &[String]) -> Result<Variables> {
     Ok(variables)
 }
 
-/// The name and the rest of `name=...`.
+/// Splits `name=value` into the name and the rest. Returns `None` if the text does not start with such a name.
 fn assignment(text: &str) -> Option<(&str, &str)> {
     let (name, value) = text.split_once('=')?;
     let name = name.trim_end();
@@ -61,7 +61,8 @@ fn from_file(text: &str) -> Result<Variables> {
     lines.map(variable).collect()
 }
 
-/// The value in the quotes that open `text`, and what follows them. Nothing if no quote opens it.
+/// Parses the quoted value at the start of `text`, and returns it with the text after it. Returns `None` if `text` does
+/// not start with a quote.
 fn quoted(text: &str) -> Option<Result<(String, &str)>> {
     let quote = text.chars().next().filter(|c| matches!(c, '"' | '\''))?;
     let (mut value, mut chars) = (String::new(), text[1..].chars());
@@ -78,7 +79,7 @@ fn quoted(text: &str) -> Option<Result<(String, &str)>> {
     Some(Err(anyhow!("a quote is not closed")))
 }
 
-/// `a=1 b='two words' c={{ a }}`. As in Ansible, every value is a string.
+/// Parses pairs such as `a=1 b='two words' c={{ a }}`. As in Ansible, every value is a string.
 fn from_pairs(mut rest: &str) -> Result<Variables> {
     let mut variables = Variables::new();
     while !rest.trim().is_empty() {

@@ -1,4 +1,4 @@
-//! The module `k8s_info`. Its objects are not masked, since Secrets are what it may be called for.
+//! The module `k8s_info`. The objects that it returns are not masked, since reading Secrets is one of its uses.
 
 mod query;
 mod waits;
@@ -15,10 +15,11 @@ use crate::engine::report::{ModuleResult, Refusal, ResourceCause, hidden_fields,
 
 pub struct InfoModule;
 
-/// plugins/modules/k8s_info.py documents it.
+/// The module's return values, which plugins/modules/k8s_info.py documents.
 #[derive(Default, Serialize)]
 pub struct Output {
-    /// It is left out where nothing could be learnt, so that a playbook does not take a failure for absence.
+    /// `None` if the query failed without finding anything. The keys are then left out, so that a playbook does not
+    /// mistake the failure for an empty result.
     #[serde(flatten)]
     answer: Option<Answer>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -25,7 +25,7 @@ pub struct Query {
     pub hidden_fields: Vec<String>,
     #[serde(flatten)]
     pub waiting: wait::Options,
-    /// For the lookup, an unknown kind or a bad selector is an error, and not an empty answer.
+    /// Whether an unknown kind or a bad selector is an error instead of an empty result. The lookup sets this.
     pub is_strict: bool,
 }
 
@@ -45,12 +45,12 @@ impl Query {
     }
 }
 
-/// What a query has found so far. It is reported also if the query fails afterwards.
+/// What a query has found so far. It is reported even if the query fails afterwards.
 #[derive(Default)]
 pub struct Findings {
     pub objects: Vec<Value>,
     pub is_served: bool,
-    /// Why there is nothing, where that is no failure.
+    /// A message that explains an empty result which is not a failure.
     pub remark: Option<String>,
     pub causes: Vec<Cause>,
 }
@@ -62,7 +62,8 @@ pub struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// kubernetes.core takes these for an empty answer. `wait_until` promises more than that.
+    /// Turns a failure into a warning, for the cases in which kubernetes.core returns an empty result. With
+    /// `wait_until` it stays a failure, since success must mean that the condition holds.
     pub(super) fn find_nothing(&self, why: Failure) -> Result<(), Failure> {
         if self.query.waiting.wait_until.is_some() {
             return Err(why);
@@ -80,12 +81,12 @@ impl Reading<'_> {
                 }
                 searched => searched?,
             }
-            // The kind may have been a remembered one, and gone by now.
+            // The kind may have come from the discovery cache, and no longer be served.
             findings.is_served = !findings.objects.is_empty() || self.resource().await?.is_some();
         }
         if !findings.is_served {
             let Query { api_version, kind, .. } = self.query;
-            // In kubernetes.core's words, which playbooks test for.
+            // This is kubernetes.core's wording, which playbooks test for.
             let remark = format!(
                 r#"Failed to find API for resource with apiVersion "{api_version}" and kind "{kind}""#
             );
@@ -100,7 +101,7 @@ impl Reading<'_> {
         Ok(())
     }
 
-    /// A version without a group, the default included, finds the kind in any group.
+    /// Looks up the query's kind. An `api_version` without a group, such as the default `v1`, matches any group.
     async fn resource(&self) -> Result<Option<Rc<ResourceType>>, ApiError> {
         let Query { api_version, kind, .. } = self.query;
         Ok(match self.cluster.lookup(api_version, kind).await? {

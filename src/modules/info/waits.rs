@@ -1,4 +1,4 @@
-//! A query's wait: until something matches, and then for each match in turn.
+//! The wait of `k8s_info`: first until some object matches, and then for each match in turn.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -13,9 +13,9 @@ use crate::engine::manifest::rules::Rules;
 use crate::engine::wait;
 use crate::engine::wait::{Search, Subject, WaitContext, Waiter};
 
-/// A match that was found longer ago than this, as before the wait for another, is read again.
+/// A match is read again if it was found longer ago than this, for example before the wait for another match.
 const FRESH_FOR: Duration = Duration::from_millis(500);
-/// With `wait` alone, kubernetes.core asks no more of any other kind than that it exists.
+/// The kinds whose readiness kubernetes.core checks with `wait` alone. Any other kind only has to exist.
 const KINDS_WITH_A_RULE: [&str; 5] = ["Deployment", "DaemonSet", "StatefulSet", "Pod", "ClusterOperator"];
 
 fn needs_readiness(waiting: &wait::Options, kind: &str) -> bool {
@@ -47,7 +47,7 @@ impl Reading<'_> {
             if !findings.objects.is_empty() {
                 return Ok(());
             }
-            // Each has gone, and may have a successor.
+            // Every match was deleted during the wait. Search again, since a replacement may appear.
             if Instant::now() >= deadline {
                 return Err(Failure::new(
                     Code::NotFound,
@@ -59,7 +59,7 @@ impl Reading<'_> {
         }
     }
 
-    /// One that goes meanwhile is left out.
+    /// Waits for each match in turn. An object that is deleted in the meantime is left out of the findings.
     async fn wait_for_each(
         &self,
         waiter: &Waiter<'_>,
@@ -95,7 +95,7 @@ impl Reading<'_> {
             start: Instant::now(),
             is_changed: false,
             is_anything_changed: false,
-            // An earlier task may have done that.
+            // An earlier task may have fixed the cause of a failure that the object still shows.
             may_be_repaired: true,
             only_accompanies: false,
         };
@@ -115,7 +115,8 @@ impl Reading<'_> {
         ended.map_err(|failure| failure.during(&format!("{id} did not become ready")))
     }
 
-    /// A wait keeps no `managedFields`. The version that it has judged counts for more than those.
+    /// Reads the object again to get its `managedFields`, which a wait drops. If the object has changed since, returns
+    /// `judged` without them, because the result must be the version that the wait judged.
     async fn whole(&self, subject: Subject<'_>, judged: Rc<Value>) -> Value {
         let now = self
             .cluster

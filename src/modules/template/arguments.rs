@@ -1,4 +1,4 @@
-//! The options of `k8s_template`, and the share of them that each stage gets.
+//! The options of `k8s_template`, and the subset of them that each stage of the engine gets.
 //!
 //! Their meaning and defaults are declared in plugins/modules/k8s_template.py.
 
@@ -17,12 +17,12 @@ use crate::engine::state::State;
 use crate::engine::{execute, plan, report, source, wait};
 use crate::modules::Invocation;
 
-// It has no `Debug`, since definitions and variables hold passwords.
+// This type does not derive `Debug`, since definitions and variables can hold passwords.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Arguments {
     #[serde(flatten)]
     pub source: source::Options,
-    /// The frontend lays them over the task's own variables.
+    /// Variables for the templates. The frontend merges them over the task's own variables.
     pub template_vars: Option<Value>,
     pub namespace: Option<String>,
     pub state: State,
@@ -137,7 +137,7 @@ impl Arguments {
         }
     }
 
-    /// The permissions of `dest`. As everywhere in Ansible, text is octal and a number is taken as it is.
+    /// Returns the permissions for `dest`. As everywhere in Ansible, a string is octal and a number is taken as it is.
     pub fn file_mode(&self) -> Result<u32> {
         let mode = match &self.mode {
             None => Some(0o600),

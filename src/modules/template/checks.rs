@@ -6,7 +6,7 @@ use cluster::object::selector;
 use super::Arguments;
 use crate::engine::state::State;
 
-/// Returns the arguments with what they imply, such as `wait` for `wait_until`.
+/// Checks the arguments, and returns them with the options that they imply, such as `wait` for `wait_until`.
 pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
     let has_empty_name = arguments.source.name.take_if(|name| name.is_empty()).is_some();
     if has_empty_name && arguments.state == State::Absent {

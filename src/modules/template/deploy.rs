@@ -38,7 +38,7 @@ impl<'a> Deployment<'a> {
         }
     }
 
-    /// Without a writer, which is in check mode, the conclusion is a prediction.
+    /// Plans the task and executes the plan. In check mode there is no `writer`, and the conclusion is a prediction.
     pub async fn run(
         &self,
         cluster: &Cluster<'_>,

@@ -1,4 +1,4 @@
-//! The `dest` option: the documents as one YAML file.
+//! The option `dest`, which writes the rendered documents to one YAML file.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -26,7 +26,7 @@ use crate::engine::state::State;
 
 pub struct TemplateModule;
 
-/// It holds Secrets.
+/// What `prepare` hands to `run`. It can contain Secrets.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     arguments: Arguments,
@@ -54,7 +54,8 @@ impl Module for TemplateModule {
     ) -> Result<Prepared<Self>, Failure> {
         let is_src_pending = arguments.source.src.as_deref().is_some_and(|src| match target {
             ExecutionTarget::ThisProcess => false,
-            // Ansible's search path is for relative paths. Any other may be readable to that user alone.
+            // Ansible's search path applies only to relative paths. Any other path may be readable only by the `become`
+            // user.
             ExecutionTarget::AnotherUser => src.starts_with(['/', '~', '$']),
             ExecutionTarget::AnotherMachine => true,
         });
@@ -65,7 +66,7 @@ impl Module for TemplateModule {
             is_src_pending,
         };
         let read = job.read_on_the_controller(target, context);
-        // These are needed after a failure too, whose message may quote one.
+        // Fetch the Vault values even after a failure, because its message may quote one that must be masked.
         let vaulted = context.frontend.vaulted_values().map(|values| job.loaded.vaulted.extend(values));
         if let Err(error) = read.and(vaulted) {
             return Ok(Prepared::Done(job.failure(error.into(), context)));
@@ -124,7 +125,8 @@ impl Job {
         target: ExecutionTarget,
         context: &mut Context,
     ) -> anyhow::Result<()> {
-        // The keyword `environment` is about the task's host.
+        // The keyword `environment` applies to the task's host. If that is remote, programs on the controller do not
+        // get it.
         let programs = &match target {
             ExecutionTarget::AnotherMachine => Environment::default(),
             _ => context.task.invocation.environment.clone(),
@@ -153,8 +155,8 @@ impl Job {
         }
     }
 
-    /// The task's host gets no variable or value that it does not need. Of a definition, it needs to know only that
-    /// there was one.
+    /// Drops the variables and chart values, which the task's host does not need. An inline definition is replaced with
+    /// `true`, since the host only needs to know that there was one.
     fn drop_variables(&mut self) {
         self.arguments.template_vars = None;
         let source = &mut self.arguments.source;
@@ -166,7 +168,8 @@ impl Job {
         Reporter::new(self.arguments.for_reporting(&context.task.invocation), context.progress())
     }
 
-    /// The result of a failure while documents are read. It says who rendered each template until then.
+    /// Returns the result for a failure while the documents are read. It includes which renderer handled each template
+    /// up to then.
     fn failure(self, failure: Failure, context: &Context) -> TaskResult {
         self.loaded.tell(&context.secrets);
         let reporter = self.reporter(context);

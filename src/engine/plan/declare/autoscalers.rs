@@ -1,4 +1,4 @@
-//! Finds the autoscaler of a workload: among the documents, or else in a list that is read once.
+//! Finds the autoscaler of a workload: among the task's documents, or else in the cluster. Lists are cached.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -13,23 +13,24 @@ use tokio::sync::Mutex;
 use super::replicas::Autoscaler;
 use crate::engine::plan::{Change, Goal, Step};
 
-/// API version, kind and plural. KEDA works through an autoscaler of the first kind, except while it is paused.
+/// The API version, kind and plural of each kind of autoscaler. KEDA scales through a HorizontalPodAutoscaler, except
+/// while it is paused.
 const KINDS: [[&str; 3]; 2] = [
     ["autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"],
     ["keda.sh/v1alpha1", "ScaledObject", "scaledobjects"],
 ];
-/// After so many namespaces, one list of the whole cluster is cheaper.
+/// Once this many namespaces have been listed one by one, a single list of the whole cluster is cheaper.
 const LISTED_SINGLY: usize = 2;
 
-/// Nothing where the user may not list them.
+/// The autoscalers that a list returned. `None` if the user may not list them.
 type Listed = Option<Rc<Vec<Value>>>;
 
 #[derive(Default)]
 pub struct Autoscalers {
     declared: Vec<Rc<Value>>,
-    /// Those whose live form does not count: the task writes or prunes them.
+    /// The autoscalers that the task writes or prunes. Their live objects are ignored.
     superseded: HashSet<Id>,
-    /// For each of `KINDS`, by namespace. The empty one stands for all.
+    /// The cached lists for each of `KINDS`, by namespace. The empty key stands for all namespaces.
     listed: [Mutex<HashMap<String, Listed>>; 2],
 }
 
@@ -81,7 +82,8 @@ fn scaling(autoscaler: &Value, workload: &Id) -> Option<Autoscaler> {
     })
 }
 
-/// Where autoscalers of a kind cannot be listed, their controller's name on the count is the evidence.
+/// Infers an autoscaler from `managedFields`, for a user who may not list autoscalers. The evidence is that its
+/// controller has written to the `scale` subresource.
 fn by_evidence(kind: &str, managers: &[ManagerEntry]) -> Option<Autoscaler> {
     let is_keda = kind == "ScaledObject";
     let is_its_controller = |entry: &&ManagerEntry| match is_keda {

@@ -1,4 +1,4 @@
-//! A `caBundle` that an injector fills in, in whatever kind has one.
+//! Keeps a `caBundle` that a CA injector has filled in, in objects of any kind.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cluster::object;
@@ -24,7 +24,7 @@ fn is_certificate(value: &Value) -> bool {
 }
 
 pub fn leave(declaration: &mut Declaration, current: &Current) {
-    // The keys of these are the user's own words.
+    // The user chooses the keys of a ConfigMap or Secret, so `caBundle` has no special meaning there.
     let is_config = current.object.is("", "ConfigMap") || current.object.is("", "Secret");
     if is_config || !holds_any(current.object, &is_bundle) {
         return;
@@ -40,7 +40,7 @@ pub fn leave(declaration: &mut Declaration, current: &Current) {
         let stays = match fields::value_at(&declaration.object, &path) {
             Some(declared) if decoded(declared).trim().is_empty() && declared != live => true,
             Some(declared) => !is_certificate(declared) && (is_certificate(live) || is_injected),
-            // An apply leaves another's field alone, unless it lies in a list that is written as one value.
+            // An apply leaves another manager's field alone, unless the field is inside an atomic list.
             None => {
                 let is_in_a_whole = current.managers().iter().any(|entry| owns_whole_around(entry, &path));
                 let has_a_place = fields::value_at(&declaration.object, &path[..path.len() - 1]).is_some();
@@ -53,8 +53,8 @@ pub fn leave(declaration: &mut Declaration, current: &Current) {
     }
 }
 
-/// Since 1.31 a CRD whose bundle is no certificate is not served:
-/// https://github.com/kubernetes/kubernetes/pull/124061
+/// Removes a blank `caBundle` from a new CRD. Since Kubernetes 1.31, a CRD whose bundle is not a certificate is not
+/// served: https://github.com/kubernetes/kubernetes/pull/124061
 pub fn before_creation(declaration: &mut Declaration) {
     let place = "/spec/conversion/webhook/clientConfig";
     let bundle = declaration.object.pointer(place).and_then(|config| config.get("caBundle"));

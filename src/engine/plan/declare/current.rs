@@ -1,4 +1,4 @@
-//! The live object as the rules see it.
+//! The view of the live object that the rules of `declare` work with.
 
 use std::cell::OnceCell;
 
@@ -17,9 +17,10 @@ pub struct Current<'a> {
     pub object: &'a Value,
     pub writing: Writing,
     live: &'a Live,
-    /// Names our manager, given the object's.
+    /// Returns the base name of our field manager, given the object's `managedFields`.
     family: &'a dyn Fn(&[ManagerEntry]) -> String,
-    /// Most objects call for no rule, and parsing these is the dearest part of a rerun.
+    /// The `managedFields`, parsed on first use. Most objects never need them here, and parsing them is the most
+    /// expensive part of a rerun.
     managers: OnceCell<Vec<ManagerEntry>>,
 }
 
@@ -32,7 +33,7 @@ impl<'a> Current<'a> {
         self.managers.get_or_init(|| self.live.managers())
     }
 
-    /// Whether the write takes a field away, if the manifest lacks it.
+    /// Whether the write would remove the field at `path` if the manifest lacked it.
     pub fn would_remove(&self, path: &Path) -> bool {
         match self.writing {
             Writing::Apply => self.owners().is_ours(path),
@@ -50,7 +51,8 @@ impl<'a> Current<'a> {
 }
 
 impl Declaration {
-    /// Leaves a field as it is, and says why if that makes a difference.
+    /// Makes the write leave a field as it is in the live object. Adds `why` to the reasons if that overrules the
+    /// document.
     pub(super) fn leave(&mut self, current: &Current, path: &Path, why: &str) {
         let before = fields::value_at(&self.object, path).cloned();
         self.leave_silently(current, path);

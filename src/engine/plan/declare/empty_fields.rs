@@ -1,4 +1,4 @@
-//! Fields that a template leaves empty for the server or a controller to fill.
+//! Keeps the values of fields that a template leaves empty for the server or a controller to fill in.
 
 use cluster::object;
 use cluster::object::compare::content;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Current;
 use crate::engine::plan::Declaration;
 
-/// Fields of the spec that admission or a binding fills, often under no manager's name.
+/// The kinds and `spec` fields that admission or a binding fills in, often without a field manager.
 const FILLED: [(&str, &str); 5] = [
     ("PersistentVolumeClaim", "volumeName"),
     ("PersistentVolume", "claimRef"),
@@ -26,7 +26,8 @@ fn is_blank(value: &Value) -> bool {
     *value == "" || normalize::is_empty(value)
 }
 
-/// A successor is bound anew: it does not inherit the volume or node of the object that it replaces.
+/// Removes the filled-in fields from an object that is being recreated. It must be bound again, and not inherit the
+/// volume or node of the object that it replaces.
 pub fn reopen(successor: &mut Value, document: &Value) {
     for (_, key) in FILLED.iter().filter(|(kind, _)| *kind == document.kind() && *kind != "Route") {
         if document["spec"].get(key).is_none_or(is_blank) {
@@ -46,7 +47,7 @@ pub fn leave(declaration: &mut Declaration, current: &Current) {
     if content::is_within(&declared, live) {
         return;
     }
-    // In a ConfigMap or a Pod's variables, the empty string is a value like any other.
+    // In a ConfigMap or in a Pod's environment variables, the empty string is an ordinary value.
     let is_any_controllers = live.is("", "Secret") || !identity::is_built_in(live.group());
     for Place { path, .. } in
         Place::top(&declared, current.managers()).search(&|key, value| !key.is_empty() && *value == "")

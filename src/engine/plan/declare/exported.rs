@@ -1,4 +1,5 @@
-//! What `kubectl get -o yaml` exports of a Job or a token Secret, and holds only for the object that it was issued to.
+//! Handles the fields that `kubectl get -o yaml` exports with a Job or a token Secret. The cluster generates them, and
+//! they are valid only for the original object.
 
 use std::rc::Rc;
 
@@ -38,7 +39,8 @@ fn issued_to_token() -> Vec<Path> {
     data.into_iter().chain([fields::path(&["metadata", "annotations", ACCOUNT_UID])]).collect()
 }
 
-/// The server refuses a new Job that has another Job's selector.
+/// Removes the generated selector and labels from an exported Job. The server refuses a new Job that has another Job's
+/// selector.
 pub fn free_job(job: &mut Rc<Value>) {
     if !has_issued_selector(job) {
         return;
@@ -62,7 +64,7 @@ pub fn leave_issued_fields(declaration: &mut Declaration, current: &Current) {
     }
 }
 
-/// The name of the ServiceAccount, if this is a token that has been issued to one.
+/// Returns the name of the ServiceAccount, if this Secret is a token that has been issued to one.
 pub fn account_of_token(secret: &Value) -> Option<&str> {
     let is_issued = secret.is("", "Secret")
         && secret["type"] == "kubernetes.io/service-account-token"
@@ -70,7 +72,8 @@ pub fn account_of_token(secret: &Value) -> Option<&str> {
     secret.annotation("kubernetes.io/service-account.name").filter(|_| is_issued)
 }
 
-/// The token controller deletes a Secret that names another account's uid.
+/// Removes a token that was issued to a ServiceAccount with another uid. The token controller would delete the Secret
+/// otherwise.
 pub fn drop_stale_token(declaration: &mut Declaration, account_uid: Option<&str>) {
     if declaration.object.annotation(ACCOUNT_UID) != account_uid {
         issued_to_token().iter().for_each(|path| fields::remove_at(declaration.edit(), path));

@@ -12,7 +12,7 @@ use super::Current;
 use crate::engine::manifest::rules::Rules;
 use crate::engine::plan::{Declaration, Target};
 
-/// Gives each key a value, which is used only if none is stored. Returns warnings.
+/// Gives each key a random value, which is used only if the live Secret has none. Returns warnings.
 pub fn seed(secret: &mut Value, keys: &[String]) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for key in keys {
@@ -24,7 +24,7 @@ pub fn seed(secret: &mut Value, keys: &[String]) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-/// A stored value is declared again, and not left out: an apply would remove it.
+/// Declares the stored value of each generated key that has one. Leaving the key out would make an apply remove it.
 pub fn keep_stored(declaration: &mut Declaration, target: &Target, live: Option<&Value>) {
     declaration.needs_same_version = true;
     for key in target.rules.generated_keys() {
@@ -37,7 +37,8 @@ pub fn keep_stored(declaration: &mut Declaration, target: &Target, live: Option<
     }
 }
 
-/// The annotation also says which values to hide, so it goes on naming the keys that another task generated.
+/// Keeps the keys that another task generated in the `generate` annotation, because the annotation also says which
+/// values to mask.
 pub fn keep_others_hidden(declaration: &mut Declaration, current: &Current) {
     let (ours, mut keys) = (generated::keys(&declaration.object), generated::keys(current.object));
     keys.retain(|key| !ours.contains(key) && generated::stored(current.object, key).is_some());
@@ -49,7 +50,7 @@ pub fn keep_others_hidden(declaration: &mut Declaration, current: &Current) {
     }
 }
 
-/// Warnings for a Secret that exists and is never written.
+/// Returns a warning for each generated key that an existing Secret lacks, and that `create_only` forbids adding.
 pub fn withheld(rules: &Rules, live: &Value) -> Vec<String> {
     let missing = rules.generated_keys().iter().filter(|key| generated::stored(live, key).is_none());
     missing.map(|key| format!("it lacks the key '{key}', and create_only forbids generating it")).collect()

@@ -1,6 +1,6 @@
-//! Adapts a document to its rules and to what controllers have made of the live object.
+//! Adapts a document to its rules and to what controllers have changed in the live object.
 //!
-//! Each file beside this one is a pure rule that edits a [`Declaration`].
+//! Most files in this folder hold one rule, which edits a [`Declaration`] and sends no request.
 
 pub mod autoscalers;
 mod ca_bundle;
@@ -32,7 +32,8 @@ use crate::engine::manifest::rules;
 use crate::engine::manifest::rules::Rules;
 use crate::engine::state::State;
 
-/// Puts into a document what its rules make up once for the whole task. Returns warnings.
+/// Adds the values that are computed only once for each task: a Job's spec digest and a Secret's generated values.
+/// Returns warnings.
 pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
     if rules.run.is_some() {
         let digest = runs::digest(object, rules);
@@ -41,7 +42,7 @@ pub fn seed(object: &mut Value, rules: &Rules) -> Result<Vec<String>> {
     generate::seed(object, rules.generated_keys())
 }
 
-/// Applies the rules to one step, and reads from the cluster what they need beyond its object.
+/// Applies the rules to one step. It reads the other objects that they need, such as autoscalers, from the cluster.
 pub struct Declarer<'a> {
     pub cluster: &'a Cluster<'a>,
     pub scope: TaskScope<'a>,
@@ -76,7 +77,7 @@ impl Declarer<'_> {
         }
         if let Some(account) = exported::account_of_token(&target.object) {
             let accounts = ResourceType::known("v1", "ServiceAccount", "serviceaccounts", true);
-            // Where the account cannot be read, nothing says that the token is stale.
+            // If the ServiceAccount cannot be read, assume that the token is still valid.
             if let Ok(account) = self.cluster.fetch(accounts.within(&target.id.namespace), account).await {
                 exported::drop_stale_token(declaration, account.as_ref().map(|live| live.object.uid()));
             }
@@ -114,11 +115,11 @@ impl Declarer<'_> {
     }
 }
 
-/// Returns the fields that it has left.
+/// Applies the rule `leave`, and returns the paths of the fields that it matched.
 fn leave_by_rule(declaration: &mut Declaration, current: &Current, rules: &Rules) -> Vec<Path> {
     let (declared, mut left) = (declaration.object.clone(), Vec::new());
     for pattern in rules.left_fields(&declared) {
-        // Backwards, as the removal of an item moves those after it.
+        // Go backwards, because removing a list item shifts the items after it.
         left.extend(pattern.find(Place::top(&declared, current.managers())).into_iter().rev());
         left.extend(pattern.find(Place::top(current.object, current.managers())));
     }
@@ -129,7 +130,8 @@ fn leave_by_rule(declaration: &mut Declaration, current: &Current, rules: &Rules
     left
 }
 
-/// A Job that has run with this very spec keeps what admission made of it. A new manager must still declare it.
+/// Leaves the spec of a Job alone if the Job has already run with it, so that changes made by admission stay. A field
+/// manager that does not own the spec yet must still declare it.
 fn leave_spec_of_run(declaration: &mut Declaration, current: &Current, target: &Target) {
     let spec = fields::path(&["spec"]);
     if runs::has_same_spec(target, current.object)
@@ -140,7 +142,8 @@ fn leave_spec_of_run(declaration: &mut Declaration, current: &Current, target: &
     }
 }
 
-/// No rule holds our own marks back. A salt is made once: a new one would restart the Pods.
+/// Puts our own annotations back, in case a rule has removed them from the write. An existing salt is kept, because a
+/// new one would restart the Pods.
 fn restore_marks(declaration: &mut Declaration, current: &Current, target: &Target) {
     for key in [labels::KEEP, labels::GENERATE, labels::SPEC_DIGEST, labels::CONFIG_SALT] {
         let place = ["metadata", "annotations", key];
@@ -154,14 +157,14 @@ fn restore_marks(declaration: &mut Declaration, current: &Current, target: &Targ
                     object::set(declaration.edit(), &place, value);
                 }
             }
-            // Another task's workloads may depend on it.
+            // Keep the salt, since another task's workloads may depend on it.
             None if salt.is_some() => declaration.leave_silently(current, &fields::path(&place)),
             None => {}
         }
     }
 }
 
-/// What `create_only` lets through to an object that exists: the marks without which other rules would not hold.
+/// Returns all that `create_only` allows us to write to an existing object: the annotations that other rules depend on.
 fn only_marks(target: &Target, live: &Live) -> Declaration {
     let mut marked = json!({"apiVersion": target.object.api_version(), "kind": target.id.kind});
     object::set(&mut marked, &["metadata", "name"], target.id.name.as_str());
@@ -182,7 +185,7 @@ fn only_marks(target: &Target, live: &Live) -> Declaration {
     }
 }
 
-/// What a rule makes of a manifest that the manager `us` applies.
+/// Runs one rule on a manifest that the field manager `us` applies, and returns the result.
 #[cfg(test)]
 fn adapted(manifest: &str, live: &Live, rule: impl Fn(&mut Declaration, &Current)) -> Declaration {
     let mut declaration = Declaration::of(&crate::testing::yaml(manifest).into());

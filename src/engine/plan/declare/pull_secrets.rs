@@ -1,6 +1,6 @@
-//! A ServiceAccount's `imagePullSecrets`, to which controllers append.
+//! Keeps the items that controllers append to a ServiceAccount's `imagePullSecrets`.
 //!
-//! The list is owned as one value, so `managedFields` cannot tell whose an item is. An annotation does.
+//! The list is atomic, so `managedFields` cannot tell who added an item. We list our own items in an annotation.
 
 use cluster::object;
 use cluster::object::Object;
@@ -35,7 +35,8 @@ pub fn before_creation(declaration: &mut Declaration) {
     }
 }
 
-/// `left` are the fields that a rule has settled already.
+/// Merges our items with those that controllers added. It does not if the list is among `left`, the fields that the
+/// rule `leave` has matched.
 pub fn follow(declaration: &mut Declaration, current: &Current, left: &[Path]) {
     if left.iter().any(|path| path.starts_with(&fields::path(&[FIELD]))) {
         declaration.leave_silently(current, &place_of_note());

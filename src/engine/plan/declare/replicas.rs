@@ -1,4 +1,4 @@
-//! The count of replicas, where an autoscaler chooses it or the template has given it up.
+//! Keeps the live replica count if an autoscaler controls it, or if the template no longer sets it.
 
 use cluster::object::ownership::fields::Path;
 use cluster::object::ownership::leave::Writing;
@@ -11,16 +11,17 @@ use crate::engine::plan::Declaration;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaler {
     pub name: String,
-    /// A plain HorizontalPodAutoscaler takes a count of 0 to mean that it is switched off.
+    /// Whether it manages a workload with 0 replicas. A plain HorizontalPodAutoscaler takes 0 to mean that autoscaling
+    /// is switched off.
     pub scales_to_zero: bool,
 }
 
-/// Returns the counts that the write would change, and that may be an autoscaler's.
+/// Returns the paths of the replica counts that the write would change, and that an autoscaler may control.
 pub fn in_question(declaration: &mut Declaration, current: &Current) -> Vec<Path> {
     let (declared, live, usual) =
         (declaration.object.clone(), current.object, fields::path(&["spec", "replicas"]));
     let is_built_in = identity::is_built_in(live.group());
-    // A patch that only sets the count is an order to scale.
+    // A patch that sets only the count is an explicit request to scale, so it is left as it is.
     let is_whole =
         declared["spec"]["template"].is_object() || !is_built_in && current.writing != Writing::Patch;
     if !is_whole || is_built_in && !live["spec"]["replicas"].is_number() {

@@ -1,4 +1,5 @@
-//! The option `restart_on_config`: a digest of each ConfigMap and Secret on the Pod templates that read it.
+//! The option `restart_on_config`. A Pod template is annotated with a digest of each ConfigMap and Secret that it
+//! reads, so that a change to one of them rolls the Pods.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -14,7 +15,8 @@ use serde_json::{Value, json};
 
 use crate::engine::plan::{Change, Declaration, Observed, Step, Target};
 
-/// Tells each workload which of the documents it reads, and salts those.
+/// Notes in each workload's target which of the task's ConfigMaps and Secrets it reads, and gives each of those a
+/// random salt.
 pub fn link(steps: &mut [Step]) -> Result<()> {
     let declared: HashSet<Id> = steps.iter().map(|step| step.target.id.clone()).collect();
     let mut read = HashSet::new();
@@ -37,7 +39,8 @@ fn label(config: &Id) -> String {
     format!("{}/{}", config.kind, config.name)
 }
 
-/// Of the keys that the document has, as they will be after the step. Keys of others restart nothing.
+/// Returns a digest of the keys that the document declares, with the values that they will have after the step. Keys
+/// that others added are left out, so they cause no restart.
 fn digest(step: &Step) -> Option<String> {
     let is_written = !matches!(step.change, Change::Skip(_) | Change::Refused(_) | Change::Failed(..));
     if !is_written || matches!(step.observed, Observed::Hidden(_)) {
@@ -54,7 +57,7 @@ fn digest(step: &Step) -> Option<String> {
     Some(hex::encode(&openssl::sha::sha256(content.to_string().as_bytes())[..8]))
 }
 
-/// Where a digest is not known, the one that the Pods have stays.
+/// Writes the digests into the Pod template's annotation. Where a digest is not known, the live one is kept.
 pub fn stamp(declaration: &mut Declaration, configs: &[Id], live: Option<&Value>) {
     let stored = live.and_then(|live| live["spec"]["template"].annotation(CONFIG_DIGEST)).unwrap_or_default();
     let stored: BTreeMap<&str, &str> = stored.split(',').filter_map(|entry| entry.split_once('=')).collect();
@@ -79,7 +82,7 @@ pub fn stamp(declaration: &mut Declaration, configs: &[Id], live: Option<&Value>
     }
 }
 
-/// The digest of each ConfigMap and Secret for which Pods restart, as it was last decided.
+/// The digest of each ConfigMap and Secret that can restart Pods, from the latest decision on its step.
 #[derive(Default)]
 pub struct ConfigDigests(RefCell<HashMap<Id, Option<String>>>);
 
@@ -90,7 +93,7 @@ impl ConfigDigests {
         }
     }
 
-    /// For config that could not be written.
+    /// Drops the digest of a ConfigMap or Secret that could not be written.
     pub fn forget(&self, id: &Id) {
         self.0.borrow_mut().remove(id);
     }

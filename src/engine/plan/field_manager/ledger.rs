@@ -1,6 +1,7 @@
 //! Lets the passes of one task tell each other which fields they declare, through a file on the controller.
 //!
-//! Each line is `OBJECT FIELDS PASS`, all digests. The file goes with Ansible's own temporary folder.
+//! Each line is `OBJECT FIELDS PASS`, and all three are digests. The file is in Ansible's temporary folder, and is
+//! deleted with it.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,7 +16,7 @@ use crate::engine::manifest::Document;
 use crate::engine::plan::{Method, Options};
 use crate::engine::state::State;
 
-/// Marks each document whose object another pass has declared with other fields.
+/// Sets `is_contested` on each document whose object another pass has declared with different fields.
 pub fn compare_with_other_passes(options: &Options, documents: &mut [Document]) -> Result<()> {
     let applies =
         options.writing.method == Method::Apply && matches!(options.state, State::Present | State::Patched);
@@ -26,7 +27,7 @@ pub fn compare_with_other_passes(options: &Options, documents: &mut [Document]) 
             id.namespace = options.namespace.clone().unwrap_or_default();
         }
         let manager = options.naming.manager(document.file_name.as_deref());
-        // Passes whose own values name their fields are told apart by those.
+        // Passes whose host name or loop item appears in field names are already told apart by those values.
         let names = passes::naming_values(&manager, pass, &id, &document.object);
         (
             digest(&format!("{id} {manager} {names:?}")),
@@ -54,7 +55,7 @@ pub fn compare_with_other_passes(options: &Options, documents: &mut [Document]) 
     Ok(())
 }
 
-/// Returns what the file held before.
+/// Appends `lines` to the file under a lock, and returns what the file held before.
 fn append(path: &std::path::Path, lines: &str) -> std::io::Result<String> {
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
     file.lock()?;

@@ -1,8 +1,8 @@
-//! The name of our field manager. Clusters remember it: how it is made must never change.
+//! Builds the name of our field manager. Clusters store it in `managedFields`, so the scheme must never change.
 
 use cluster::object::ownership::managers::PREFIX;
 
-/// The server's limit, in bytes.
+/// The API server's limit on the length of a field manager's name, in bytes.
 const LONGEST: usize = 128;
 /// How many hexadecimal digits tell passes apart.
 const PASS_DIGITS: usize = 12;
@@ -10,7 +10,7 @@ const PASS_DIGITS: usize = 12;
 /// What the name of a task's field manager is made of.
 #[derive(Default)]
 pub struct Naming {
-    /// The option `server_side_apply.field_manager`, which beats the rest.
+    /// The option `server_side_apply.field_manager`, which overrides the other parts.
     pub chosen: Option<String>,
     pub apply_set: Option<String>,
     pub field_scope: Option<String>,
@@ -19,7 +19,7 @@ pub struct Naming {
 }
 
 impl Naming {
-    /// The manager for the documents of one file, or for inline ones.
+    /// Returns the field manager for the documents of one file, or for inline documents if `file_name` is `None`.
     pub fn manager(&self, file_name: Option<&str>) -> String {
         self.manager_in(self.apply_set.as_deref(), file_name)
     }
@@ -37,7 +37,7 @@ impl Naming {
         let role = self.role.as_deref().and_then(|role| role.rsplit('/').find(|part| !part.is_empty()));
         let name = match (set, self.field_scope.as_deref().or(role), file_name) {
             (Some(set), ..) => format!("{PREFIX}{set}"),
-            // A chart's release is the same from whichever role it is applied.
+            // A Helm release has the same field manager, whichever role applies it.
             (None, _, Some(release)) if release.starts_with("charts/") => format!("{PREFIX}{release}"),
             (None, Some(role), Some(file)) => format!("{PREFIX}{role}/{file}"),
             (None, None, Some(file)) => format!("{PREFIX}{file}"),
@@ -53,12 +53,13 @@ pub fn in_namespace(name: &str, namespace: &str) -> String {
     fitted(&format!("{name}@{namespace}"), LONGEST)
 }
 
-/// The manager of one pass, where passes set different fields of one object. `key` tells it from the others.
+/// Returns the field manager of one pass, for when passes set different fields of one object. `key` identifies the
+/// pass.
 pub fn of_pass(name: &str, key: &str) -> String {
     format!("{}#{}", stem(name), &digest(key)[..PASS_DIGITS])
 }
 
-/// Whether `manager` is `name`, or one of its passes.
+/// Whether `manager` is `name` itself, or the manager of one of its passes.
 pub fn belongs_to(manager: &str, name: &str) -> bool {
     let is_pass = |(start, digits): (&str, &str)| digits.len() == PASS_DIGITS && start == stem(name);
     manager == name || manager.rsplit_once('#').is_some_and(is_pass)
@@ -68,7 +69,7 @@ fn stem(name: &str) -> String {
     fitted(name, LONGEST - PASS_DIGITS - 1)
 }
 
-/// 16 hexadecimal digits.
+/// Returns the first 16 hexadecimal digits of the text's SHA-256.
 pub fn digest(text: &str) -> String {
     hex::encode(&openssl::sha::sha256(text.as_bytes())[..8])
 }

@@ -1,7 +1,8 @@
-//! The field manager of one pass, where a task runs in a loop or on several hosts.
+//! Chooses the field manager of one pass, where a task runs in a loop or on several hosts.
 //!
-//! Passes that each declare their own objects, or the same object alike, use the template's usual manager. Where
-//! they set different fields of one object, that would make each remove the others', so they get one each.
+//! Passes use the template's usual manager if each declares its own objects, or if all declare the same fields. Passes
+//! that set different fields of one object each get their own, since with a shared manager each apply would remove the
+//! fields of the others.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -28,7 +29,7 @@ pub fn manager(
     let entry_of = |name: &str| family.iter().copied().find(|entry| entry.name() == name);
     let names = naming_values(usual, pass, &Id::of(declared), declared);
     let by_id = manager::of_pass(usual, &pass.id);
-    // Unlike the id, this stays the same when other parts of the item change.
+    // Unlike `by_id`, this name stays the same when other parts of the loop item change.
     let by_names = manager::of_pass(usual, &names.join("\n"));
 
     if entry_of(&by_id).is_some() {
@@ -37,7 +38,7 @@ pub fn manager(
     if !is_contested && !names.is_empty() && entry_of(&by_names).is_some() {
         return by_names;
     }
-    // With the same fields as a manager has now, this pass can neither remove another's nor lose its own.
+    // If a manager owns exactly the declared fields, reuse it. The apply then cannot remove any field.
     if let Some(twin) = family.iter().find(|entry| unchanged::declares_exactly(declared, entry)) {
         return twin.name().to_owned();
     }
@@ -50,7 +51,8 @@ pub fn manager(
     }
 }
 
-/// The values of this pass that name fields of the object, unless one of them names the object itself.
+/// Returns the values of this pass that appear in the object's field names. Returns none if one of the values appears
+/// in the name of the object, its namespace or its template.
 pub fn naming_values(usual: &str, pass: &Pass, id: &Id, declared: &Value) -> Vec<String> {
     let template = usual.trim_start_matches(PREFIX);
     if !mentioned(&pass.values, [id.name.as_str(), &id.namespace, template]).is_empty() {
@@ -61,7 +63,8 @@ pub fn naming_values(usual: &str, pass: &Pass, id: &Id, declared: &Value) -> Vec
     mentioned(&pass.values, keys).into_iter().cloned().collect()
 }
 
-/// Every field of a document, as far as that can be told without its schema. Values are no part of it.
+/// Returns the path of every field in a document, without values. List items are identified by common merge keys, since
+/// the schema is not known.
 pub fn shape(declared: &Value) -> BTreeSet<Vec<String>> {
     fn walk(value: &Value, path: &[String], found: &mut BTreeSet<Vec<String>>) {
         let identity = |item: &Value| {
@@ -74,7 +77,7 @@ pub fn shape(declared: &Value) -> BTreeSet<Vec<String>> {
         };
         let children: Vec<(String, &Value)> = match value {
             Value::Object(map) => map.iter().map(|(key, child)| (key.clone(), child)).collect(),
-            // Lists of plain values are replaced whole, but for finalizers.
+            // Lists of scalars are atomic, except for `finalizers`.
             Value::Array(items)
                 if items.iter().all(Value::is_object)
                     || path.last().is_some_and(|key| key == "finalizers") =>
@@ -94,7 +97,8 @@ pub fn shape(declared: &Value) -> BTreeSet<Vec<String>> {
     found
 }
 
-/// The values that one of the texts holds as whole words, whatever filters did to case and punctuation.
+/// Returns the values that appear as whole words in one of the texts. Case and punctuation are ignored, because Jinja
+/// filters may have changed them.
 fn mentioned<'v, 't>(values: &'v [String], texts: impl IntoIterator<Item = &'t str>) -> BTreeSet<&'v String> {
     let wanted: Vec<Vec<String>> = values.iter().map(|value| words(value)).collect();
     let lengths: BTreeSet<usize> = wanted.iter().map(Vec::len).filter(|length| *length > 0).collect();
@@ -111,7 +115,7 @@ fn mentioned<'v, 't>(values: &'v [String], texts: impl IntoIterator<Item = &'t s
         .collect()
 }
 
-/// The runs of letters and the runs of digits, in lower case.
+/// Splits a text into runs of letters and runs of digits, in lower case.
 fn words(text: &str) -> Vec<String> {
     let chars: Vec<char> = text.to_lowercase().chars().collect();
     let runs =
@@ -119,14 +123,15 @@ fn words(text: &str) -> Vec<String> {
     runs.filter(|run| run[0].is_alphanumeric()).map(String::from_iter).collect()
 }
 
-/// Whether each of these distinct values names one of the entry's fields.
+/// Whether each of `values`, which must be distinct, appears in the name of a field that the entry owns.
 fn has_fields_named(entry: &ManagerEntry, values: &[String]) -> bool {
     let fields = entry.fields();
     let keys = fields.iter().flatten().map(|step| step.get(2..).unwrap_or_default());
     mentioned(values, keys).len() == values.len()
 }
 
-/// Whether an entry has fields that no other pass has, and the document declares none of them.
+/// Whether the entry seems to be another pass's: it owns fields that no other manager of `family` owns, and the
+/// document declares none of them.
 fn is_anothers(entry: &ManagerEntry, family: &[&ManagerEntry], declared: &Value) -> bool {
     let shared = managers::fields_of(family.iter().copied().filter(|other| other.name() != entry.name()));
     let owned = entry.fields();

@@ -1,4 +1,4 @@
-//! What only a chart's resources need: their random values, others' claims on them, and their removal.
+//! Planning that only a chart's resources need: random values, objects that belong to another release, and removal.
 
 use cluster::object::conventions::{helm, labels};
 use cluster::object::ownership::fields;
@@ -16,7 +16,8 @@ use crate::engine::plan::removal::deletion_checks;
 use crate::engine::plan::removal::deletion_checks::{Objection, Permit, Reason};
 use crate::engine::plan::{Change, Goal, Skip, Step, Target, TaskScope};
 
-/// Returns a warning, unless a rule has cured it already. Adds that rule for a run that must keep what is there.
+/// Returns a warning for an object that the chart renders differently each time, unless a rule already handles that. If
+/// this run must keep the existing random values, it also adds their fields to the rule `leave`.
 pub fn heed_unstable(
     object: &Value,
     unstable: Unstable,
@@ -62,7 +63,8 @@ pub fn heed_unstable(
     Some(warning)
 }
 
-/// The namespace and name of a release without a set that has made this object. Sets may share one.
+/// Returns the namespace and name of another release of ours that made this object. Only releases without a set are
+/// found, since sets may share an object.
 fn other_release(live: &Live, target: &Target) -> Option<String> {
     let start = format!("{PREFIX}charts/");
     let managers = Some(live).filter(|live| live.may_have_manager(&start))?.managers();
@@ -75,7 +77,8 @@ fn other_release(live: &Live, target: &Target) -> Option<String> {
     (!managers.iter().any(is_ours)).then(|| theirs.to_owned())
 }
 
-/// Fails each object of the chart that is another release's, ours or Helm's, unless the task takes that over.
+/// Fails each step of the chart whose object belongs to another release, whether we or Helm installed it. The exception
+/// is a Helm release that the task takes over.
 pub fn refuse_what_others_hold(scope: TaskScope<'_>, steps: &mut [Step]) {
     let is_concerned = |step: &&mut Step| {
         step.is_open() && step.target.part == Part::Chart && step.target.goal == Goal::Present
@@ -87,7 +90,7 @@ pub fn refuse_what_others_hold(scope: TaskScope<'_>, steps: &mut [Step]) {
             step.change = Change::Failed(Stage::Resolving, Failure::new(Code::Invalid, message));
         }
         let Some(held_by @ (namespace, name)) = helm::release_of(&live.object) else { continue };
-        // Some charts write the marks themselves.
+        // Some charts put Helm's release annotations into their own templates.
         if helm::release_of(&step.target.object) == Some(held_by) || scope.takes_over(&live).is_some() {
             continue;
         }
@@ -99,7 +102,8 @@ pub fn refuse_what_others_hold(scope: TaskScope<'_>, steps: &mut [Step]) {
     }
 }
 
-/// Nothing where the usual rules for a removal hold.
+/// Decides the removal of an object that belongs to a chart or to its Helm release. Returns `None` if the usual rules
+/// for a removal apply.
 pub fn leave_chart(scope: TaskScope<'_>, step: &mut Step, live: &Live) -> Option<Change> {
     let (target, release) = (step.target.clone(), scope.release?);
     let reason = match target.part {

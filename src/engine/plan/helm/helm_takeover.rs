@@ -1,4 +1,4 @@
-//! `chart.take_over`: Helm's fields become ours, and what is left of its release goes.
+//! The option `chart.take_over`: Helm's fields become ours, and what is left of its release is deleted.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -19,10 +19,10 @@ use crate::engine::plan::set::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE}
 use crate::engine::plan::update::pre_apply_patch;
 use crate::engine::plan::{Goal, Plan, Step, TaskScope, Write};
 
-/// The managers after Helm has let go.
+/// Returns the object's `managedFields` as they will be after the takeover.
 ///
-/// Only what Helm's `manifests` declare passes to us, and so goes if `body` lacks it. Helm 3 owns the server's
-/// defaults too, and removing one of those could restart Pods. They stay, with no owner.
+/// Only the fields that Helm's `manifests` declare pass to us, so the apply removes them if its body lacks them. Helm 3
+/// also owns the server's defaults, and removing one of those could restart Pods. They stay, with no owner.
 fn managers_after_takeover(
     live: &Live,
     manifests: &[Value],
@@ -30,7 +30,7 @@ fn managers_after_takeover(
     write: &Write,
 ) -> Vec<ManagerEntry> {
     let all = live.managers();
-    // A program that embeds Helm goes by its own name.
+    // A program that embeds Helm, such as Flux, uses its own name as the field manager.
     let is_helm =
         |entry: &&ManagerEntry| entry.name() == "helm" || helm::has_release_mark(|keys| entry.owns(keys));
     let names: HashSet<&str> =
@@ -42,7 +42,7 @@ fn managers_after_takeover(
     let has = |object: &Value, path: &Path| fields::value_at(object, path).is_some();
     let marks: Fields =
         helm::MARKS.iter().map(|[place, key]| fields::path(&["metadata", place, key])).collect();
-    // What a rule or an autoscaler has taken out of the write must keep its value.
+    // A field that was left out of the write for a rule or an autoscaler must keep its value.
     let is_left = |path: &Path| {
         !has(&write.body, path) && (has(declared, path) || *path == fields::path(&["spec", "replicas"]))
     };
@@ -60,7 +60,7 @@ fn managers_after_takeover(
     managers_after_takeover
 }
 
-/// The apply, after a patch that hands Helm's fields to us.
+/// Returns the apply with a pre-apply patch that transfers Helm's fields to our field manager.
 pub fn taking_over(
     scope: TaskScope<'_>,
     step: &Step,
@@ -86,7 +86,8 @@ pub fn taking_over(
     Write { pre_apply_patch, ..write }
 }
 
-/// Adds the steps that end Helm's release: for what has left the chart, and then for its records.
+/// Adds the steps that end Helm's release. They delete the objects that are no longer in the chart, and then Helm's
+/// release records.
 pub async fn end_helm_release(
     cluster: &Cluster<'_>,
     scope: TaskScope<'_>,

@@ -1,4 +1,4 @@
-//! Helm's hooks: which are due, where they stand among the steps, and what becomes of one that exists.
+//! Plans Helm hooks: which ones run, where they go among the steps, and what happens to one that already exists.
 
 use std::rc::Rc;
 
@@ -21,12 +21,13 @@ use crate::engine::plan::update::{Updates, recreate, runs};
 use crate::engine::plan::{Change, DryRuns, Goal, Plan, ReleasePlan, Skip, Step, TaskScope, order};
 use crate::engine::state::State;
 
-/// A task that has nothing but hooks has no other change to go by, so it applies them like anything else.
+/// Whether any document is not a hook. Hooks run only along with another change, so a task that has nothing but hooks
+/// applies them as ordinary resources.
 pub fn accompany_something(documents: &[Document]) -> bool {
     documents.iter().any(|document| Hook::of(&document.object).is_none())
 }
 
-/// Makes a step a hook, or passes it over, if its document calls for that.
+/// Handles the annotation `helm.sh/hook`: makes the step a hook, or skips it if it is a hook for other events.
 pub fn recognise(step: &mut Step, has_hooks: bool) {
     let (is_removal, is_of_chart) = (step.target.goal == Goal::Absent, step.target.part != Part::Own);
     let Some(hook) = Hook::of(&step.target.object).filter(|_| step.target.part != Part::ChartCrds) else {
@@ -54,7 +55,7 @@ pub fn recognise(step: &mut Step, has_hooks: bool) {
 struct Situation {
     is_removal: bool,
     stage: Option<ReleaseStage>,
-    /// The application is there, whatever our record says.
+    /// The application exists in the cluster, whatever our record of the release says.
     exists: bool,
     has_changes: bool,
 }
@@ -63,7 +64,7 @@ struct Agenda {
     operation: Operation,
     runs_pre: bool,
     runs_post: bool,
-    /// The pre hooks of this install have succeeded once, so only those run again that an upgrade would run too.
+    /// The pre-install hooks have already succeeded once, so only those that are also pre-upgrade hooks run again.
     resumes_install: bool,
 }
 
@@ -90,7 +91,7 @@ impl Situation {
 }
 
 impl Agenda {
-    /// One step for each moment at which a hook runs, in Helm's order.
+    /// Returns one step for each event at which a hook must run, in Helm's order.
     fn due(&self, hooks: &[Step]) -> Vec<Step> {
         let mut due = Vec::new();
         for step in hooks.iter().filter(|step| !matches!(step.change, Change::Skip(_))) {
@@ -117,7 +118,7 @@ impl Agenda {
     }
 }
 
-/// Whether a step changes more than who the object belongs to.
+/// Whether a step changes more than the ownership of its object. Only such a change triggers hooks.
 fn is_a_change(step: &Step) -> bool {
     let unmarked = |object: &Value| {
         let mut bare = content::bare(object, false);
@@ -140,7 +141,8 @@ fn is_a_change(step: &Step) -> bool {
     }
 }
 
-/// Without a record, only a failed post hook that is still there tells of unfinished work.
+/// Infers the stage of a task without a chart, which keeps no release record. A failed post hook that still exists is
+/// the only sign of an unfinished install or upgrade.
 fn stage_by_failure(hooks: &[Step]) -> Option<ReleaseStage> {
     let has_failed = |object: &Value| runs::has_failed(object) || object["status"]["phase"] == "Failed";
     let failed = hooks.iter().filter(|step| step.live().is_some_and(|live| has_failed(&live.object)));
@@ -189,7 +191,8 @@ async fn observe(updates: &Updates<'_>, hooks: Vec<&mut Step>) {
         .await;
 }
 
-/// A new password in a hook's Secret is no other change, and must not be dropped in silence.
+/// Returns a warning for each hook ConfigMap or Secret whose data differs from its document. Such a difference does not
+/// trigger hooks, but a new password, say, must not be ignored silently.
 async fn outdated_config(updates: &Updates<'_>, hooks: &mut [Step], operation: Operation) -> Vec<String> {
     let is_config = |step: &&mut Step| {
         matches!(&*step.target.id.group_kind(), "ConfigMap" | "Secret")
@@ -227,7 +230,8 @@ fn situation(scope: TaskScope<'_>, steps: &[Step]) -> Situation {
     Situation { is_removal, stage: release.stage, exists, has_changes: has_changes || is_first }
 }
 
-/// Nothing where the hook is written like any other resource.
+/// Decides what happens to a hook whose object already exists. Returns `None` if the hook is written like any other
+/// resource.
 pub async fn decide_hook(
     scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,

@@ -1,4 +1,4 @@
-//! What only charts and Helm's hooks need.
+//! Planning for Helm charts and Helm hooks.
 
 pub mod chart;
 pub mod helm_takeover;

@@ -1,4 +1,4 @@
-//! What a resource needs of the documents before it. With `concurrency`, it waits for nothing else.
+//! Finds the earlier documents that a resource depends on. With `concurrency`, it waits only for those.
 
 use std::collections::HashMap;
 
@@ -12,11 +12,11 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 #[derive(PartialEq, Eq, Hash)]
 enum Offer {
     Object(Id),
-    /// Rights for the ServiceAccount of this id.
+    /// An RBAC binding for this ServiceAccount.
     Rights(Id),
-    /// Pods with this label, in this namespace.
+    /// Pods with a certain label. The fields are the namespace, the label's key and its value.
     Pods(String, String, Value),
-    /// Limits that hold for every Pod of this namespace.
+    /// A LimitRange or ResourceQuota in this namespace.
     Limits(String),
 }
 

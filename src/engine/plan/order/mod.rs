@@ -1,4 +1,4 @@
-//! Which steps go before which.
+//! Decides the order in which steps are executed.
 
 pub mod dependencies;
 pub mod pending;
@@ -16,17 +16,18 @@ use crate::engine::manifest::Part;
 use crate::engine::manifest::release::Release;
 use crate::engine::state::State;
 
-// The phases. With `state: absent`, members that only the set's record knows of go before the documents, since
-// that record may go with its Namespace.
+// The phases of execution, lowest first. With `state: absent`, members that no document names are deleted before the
+// declared objects, because those may include the Namespace that holds the ApplySet parent.
 pub const BEFORE_HOOKS: u8 = 7;
 pub const PRE_HOOKS: u8 = 8;
 pub const DECLARED: u8 = 10;
 pub const POST_HOOKS: u8 = 12;
-/// The documents that the task adds to a chart.
+/// The phase of the documents that the task adds to a chart.
 pub const EXTRAS: u8 = 13;
 const AFTER_DECLARED: u8 = 20;
 
-/// Lower goes first: custom resources while their operator still runs, then workloads before what they use.
+/// Ranks an object for deletion, lowest first. Custom resources are deleted while their operator still runs, and
+/// workloads before the objects that they use.
 pub fn deletion_rank(id: &Id) -> u8 {
     match id.kind.as_str() {
         _ if !is_built_in(&id.group) => 0,
@@ -38,7 +39,8 @@ pub fn deletion_rank(id: &Id) -> u8 {
     }
 }
 
-/// Nothing in a workload says that it needs the Job before it, but that is what such a Job is for.
+/// Makes each workload or custom resource follow the earlier Jobs that have the rule `run`. Nothing in its manifest
+/// refers to such a Job, but the Job is typically a migration that must come first.
 fn follow_migrations(steps: &mut [Step]) {
     let mut jobs = Vec::new();
     for (index, step) in steps.iter_mut().enumerate().filter(|(_, step)| step.target.goal == Goal::Present) {
@@ -49,7 +51,8 @@ fn follow_migrations(steps: &mut [Step]) {
     }
 }
 
-/// Puts the hooks among the steps. What they cannot do without goes before them, and a chart's extras go last.
+/// Inserts the hooks among the steps, and assigns phases. The objects that the hooks need come before them, and the
+/// documents that the task adds to a chart come last.
 pub fn around_hooks(steps: &mut Vec<Step>, hooks: Vec<Step>, release: Option<&Release>) {
     let (pre, post): (Vec<_>, Vec<_>) =
         hooks.into_iter().partition(|hook| matches!(hook.target.event, Some(Event::Pre(_))));
@@ -62,7 +65,7 @@ pub fn around_hooks(steps: &mut Vec<Step>, hooks: Vec<Step>, release: Option<&Re
     let mut needed: HashSet<Prerequisite> =
         early.flat_map(|step| Prerequisite::needed_by(&step.target.object)).collect();
     needed.extend(release.map(|release| Prerequisite::Namespace(release.namespace.clone())));
-    // An extra that stands among the chart's documents was moved there because one of them needs it.
+    // If one of the task's own documents stands among the chart's, it was moved there because one of those needs it.
     let end_of_chart = steps.iter().rposition(|step| step.target.part == Part::Chart).unwrap_or_default();
 
     let declared = steps.iter().take_while(|step| step.target.goal == Goal::Present).count();
@@ -91,12 +94,12 @@ pub fn around_hooks(steps: &mut Vec<Step>, hooks: Vec<Step>, release: Option<&Re
     }
 }
 
-/// Gives each removal its phase, and each step those that it follows.
+/// Gives each removal its phase, and each step the list of steps that it must follow.
 pub fn arrange(steps: &mut [Step], options: &Options) {
     let providers: HashMap<Prerequisite, usize> = (steps.iter().enumerate())
         .filter_map(|(index, step)| Some((Prerequisite::provided_by(&step.target.object)?, index)))
         .collect();
-    // One at a time, each follows all before it anyway.
+    // Without concurrency, each step already runs after all earlier ones.
     if options.is_concurrent {
         let declared = steps.iter().take_while(|step| step.target.goal == Goal::Present);
         let needed = dependencies::of(&declared.map(|step| &*step.target.object).collect::<Vec<_>>());

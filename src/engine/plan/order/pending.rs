@@ -1,4 +1,4 @@
-//! Tells a real refusal of a dry run from one that an earlier document of the task would have prevented.
+//! Tells whether a dry run was refused for a real reason, or only because an earlier step has not been executed yet.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::engine::plan::{Change, Goal, Step};
 
-/// Leaves each step to its turn whose refusal an earlier change may cure.
+/// Defers each refused step whose refusal an earlier change may resolve. It is planned again during execution.
 pub fn excuse(steps: &mut [Step], is_check_mode: bool) {
     let mut earlier = PendingChanges::default();
     for step in steps {
@@ -41,20 +41,20 @@ fn writes(step: &Step) -> bool {
         && step.target.goal == Goal::Present
 }
 
-/// The changes so far that a dry run has left undone.
+/// The changes that earlier steps will make, and that a dry run therefore does not see.
 #[derive(Default)]
 pub struct PendingChanges {
     prerequisites: HashSet<Prerequisite>,
     kinds: HashSet<String>,
-    /// Lower-case kind, and name.
+    /// The lower-case kind and the name of each changed object.
     names: Vec<(String, String)>,
-    /// As they are before the change.
+    /// The changed Services, as they are before the change.
     services: Vec<Rc<Value>>,
-    /// The namespaces whose level of Pod Security may change.
+    /// The namespaces whose Pod Security level may change.
     relabelled: HashSet<String>,
-    /// The users that a binding names.
+    /// The users and ServiceAccounts that a changed RBAC binding names.
     grantees: Vec<String>,
-    /// A role that may be bound already changes, or a binding names a group.
+    /// Rights may go to users that we cannot name: an existing Role or ClusterRole changes, or a binding names a group.
     may_grant_to_unknown: bool,
 }
 
@@ -67,7 +67,8 @@ impl PendingChanges {
         all
     }
 
-    /// Without a refusal to say who the user is, only a ServiceAccount that the task makes is ruled out.
+    /// Whether the changes may grant rights to the current user, whose name is not known without a refusal that quotes
+    /// it. Only grants to a ServiceAccount that the task itself writes are ruled out.
     pub fn may_grant_rights_to_anyone(&self) -> bool {
         let is_made_here = |user: &String| {
             self.names
@@ -119,7 +120,8 @@ impl PendingChanges {
         let says = |words: &[&str]| words.iter().any(|words| error.message.contains(words));
         let changes = |kinds: &[&str]| kinds.iter().any(|kind| self.kinds.contains(*kind));
         let is_policy = says(&["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"]);
-        // As in: serviceaccount "app" not found. A name alone would not do: objects often share one.
+        // Look for both the kind and the name, as in `serviceaccount "app" not found`. The name alone is not enough,
+        // because objects of different kinds often share one.
         let names_a_change = || {
             let message = error.message.to_lowercase();
             let words: HashSet<&str> = message
@@ -176,7 +178,7 @@ impl PendingChanges {
     }
 }
 
-/// Whether a complaint is about an address or port that `service` holds.
+/// Whether the server's complaint is about a cluster IP or node port that `service` holds.
 pub fn is_held_by(service: &Value, complaint: &str) -> bool {
     let spec = &service["spec"];
     let ports =

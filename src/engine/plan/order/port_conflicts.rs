@@ -1,6 +1,6 @@
-//! A Service that asks for a port or address which a member still holds that is due for pruning.
+//! Fails a Service that asks for a node port or cluster IP which is still held by a Service that is to be pruned.
 //!
-//! Pruning first would leave nothing that serves, should the task then fail. So the choice is the user's.
+//! Pruning the old one first would leave no Service at all if the task then failed, so the user has to decide.
 
 use cluster::object::Object;
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::engine::failure::{Code, Failure, Stage};
 use crate::engine::plan::{Change, Goal, Step};
 
-/// What only one Service of a cluster can have.
+/// Returns the Service's node ports and cluster IPs, which no other Service in the cluster can have.
 fn allocations(service: &Value) -> Vec<String> {
     let spec = if service.is("", "Service") { &service["spec"] } else { &Value::Null };
     let ports =

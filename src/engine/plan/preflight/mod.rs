@@ -1,4 +1,4 @@
-//! What `preflight` asks beyond the dry runs of the changes: whether the Pods will start, and about rights.
+//! The checks that `preflight` adds to the dry runs: whether Pods will start, and whether the user has the RBAC rights.
 
 mod needs;
 mod rights;
@@ -17,7 +17,7 @@ use super::order::pending::PendingChanges;
 use super::{Change, Goal, Plan, READS_AT_ONCE, Step, each};
 use crate::engine::failure::{Code, Failure};
 
-/// Where a built-in workload has its Pod's template.
+/// Returns the JSON pointer to the Pod template of a built-in workload.
 fn template_path(object: &Value) -> Option<&'static str> {
     match object.kind() {
         _ if !identity::is_built_in(object.group()) => None,
@@ -30,7 +30,7 @@ fn template_path(object: &Value) -> Option<&'static str> {
     }
 }
 
-/// The object as the task leaves it.
+/// Returns the object as it will be after the task. `None` if it will not exist.
 fn outcome(step: &Step) -> Option<Rc<Value>> {
     match (&step.change, step.live()) {
         (Change::Delete(_), _) => None,
@@ -42,7 +42,7 @@ fn outcome(step: &Step) -> Option<Rc<Value>> {
     }
 }
 
-/// One of the workload's Pods, as its controller would make it.
+/// Builds a Pod as the workload's controller would create it.
 fn pod_of(workload: &Value) -> Option<Value> {
     let template = workload.pointer(template_path(workload)?)?;
     let (labels, annotations) = (&template["metadata"]["labels"], &template["metadata"]["annotations"]);
@@ -58,7 +58,7 @@ fn pod_of(workload: &Value) -> Option<Value> {
     Some(pod)
 }
 
-/// Whether the step makes Pods of a template that is new.
+/// Whether the step causes new Pods: it creates or recreates the workload, changes its template, or scales it up.
 fn starts_pods(step: &Step, workload: &Value) -> bool {
     let Some(path) = template_path(workload).filter(|path| !path.is_empty()) else { return false };
     let is_as_before = step.live().is_some_and(|live| {
@@ -71,7 +71,8 @@ fn starts_pods(step: &Step, workload: &Value) -> bool {
     (writes || matches!(step.change, Change::Recreate(_))) && workload["spec"]["replicas"] != 0
 }
 
-/// Other refusals may not hold for the controller, or once old Pods have gone.
+/// Whether the refusal of a test Pod is sure to hit the real Pods too. Other refusals may not apply to the workload's
+/// controller, or may end once the old Pods are gone.
 fn is_decisive(error: &ApiError) -> bool {
     let words = ["violates PodSecurity", "usage per", "limit to request ratio", "must specify"];
     error.is(422) && !error.causes.is_empty()
@@ -117,7 +118,8 @@ pub async fn preflight(cluster: &Cluster<'_>, plan: &mut Plan) -> Result<(), Fai
     rights::check_rights(cluster, plan, &pending).await
 }
 
-/// Adds to `known` what the cluster has of the rest. What cannot be read stays out.
+/// Fetches the needed objects that are not in `known`, and adds them to it. A missing object is added as `None`, and
+/// one that cannot be read is left out.
 async fn look_up(
     cluster: &Cluster<'_>,
     needs: impl Iterator<Item = Need>,
@@ -135,7 +137,7 @@ async fn look_up(
     known.into_inner()
 }
 
-/// Refuses the step, or returns a warning.
+/// Dry-runs the creation of one of the workload's Pods. If that fails, it refuses the step or returns a warning.
 async fn try_pod(
     cluster: &Cluster<'_>,
     step: &mut Step,
@@ -149,7 +151,8 @@ async fn try_pod(
         let request =
             WriteRequest { collection, name: "", verb: Verb::Create, body: &pod, manager, validation };
         let error = cluster.dry_run(request).await.err()?;
-        // Admission stops at the first of these that is still to come, and has said nothing of the rest.
+        // Admission stops at a ServiceAccount or PriorityClass that does not exist yet. Try again without it, to see
+        // whether anything else is wrong.
         let named = [("service account", "serviceAccountName"), ("PriorityClass", "priorityClassName")];
         let missing = named.into_iter().find(|(words, _)| error.is(403) && error.message.contains(words));
         if missing.and_then(|(_, key)| object::remove(&mut pod, "/spec", key)).is_none() {

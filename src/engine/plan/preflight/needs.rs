@@ -1,4 +1,4 @@
-//! What must exist before a Pod can start.
+//! Finds the objects that must exist before a Pod can start.
 
 use cluster::object::kinds::pods::CONTAINER_LISTS;
 use cluster::object::{Id, Object};
@@ -10,7 +10,7 @@ pub struct Need {
     keys: Vec<String>,
 }
 
-/// What is optional does not count.
+/// Returns the objects and keys that the Pod refers to, except for references that are `optional`.
 pub fn of(pod: &Value) -> Vec<Need> {
     let mut needs: Vec<Need> = Vec::new();
     let mut add = |kind: &str, reference: &Value, name_key: &str| {
@@ -32,7 +32,7 @@ pub fn of(pod: &Value) -> Vec<Need> {
         needs[position].keys.extend(keys.map(str::to_owned));
     };
     let spec = &pod["spec"];
-    // Every namespace gets these two.
+    // Every namespace gets the ServiceAccount `default` and the ConfigMap `kube-root-ca.crt`, so those are skipped.
     if spec["serviceAccountName"] != "default" {
         add("ServiceAccount", spec, "serviceAccountName");
     }
@@ -61,7 +61,8 @@ pub fn of(pod: &Value) -> Vec<Need> {
 }
 
 impl Need {
-    /// A warning, and no more: an operator may be about to make it.
+    /// Returns a warning if the object or one of its keys is missing. That is not a failure, because an operator may be
+    /// about to create it.
     pub fn unmet(&self, object: Option<&Value>) -> Option<String> {
         let Some(object) = object else {
             return Some(format!(

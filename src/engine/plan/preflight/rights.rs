@@ -1,4 +1,4 @@
-//! Asks about the rights for those writes and deletions that no dry run has tried.
+//! Checks the RBAC rights for the writes and deletions that no dry run has tried.
 
 use cluster::object::{Id, Object, Prerequisite};
 use cluster::{Cluster, ResourceType, Validation, Verb, WriteRequest};
@@ -58,7 +58,7 @@ pub(super) async fn check_rights(
         .map_err(|failure| failure.during(&format!("{record}, the record of the release")))
 }
 
-/// A server that gives no clear no is taken to allow it.
+/// Fails if a SelfSubjectAccessReview denies one of the verbs. Any other outcome, even an error, counts as allowed.
 async fn require(cluster: &Cluster<'_>, verbs: &[&str], plural: &str, id: &Id) -> Result<(), Failure> {
     let reviews = ResourceType::known(
         "authorization.k8s.io/v1",

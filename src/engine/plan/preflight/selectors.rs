@@ -1,9 +1,9 @@
-//! A Service that selects none of the task's workloads, although one of them nearly matches.
+//! Warns of a Service that selects none of the task's workloads, although one of them nearly matches.
 
 use cluster::object::{Id, Object};
 use serde_json::Value;
 
-/// A slip of the keys, or a name with something added.
+/// Whether two values differ only by a typo, or one is a prefix of the other.
 fn is_near(one: &str, other: &str) -> bool {
     let (one, other) = (one.to_lowercase(), other.to_lowercase());
     let slips = strsim::damerau_levenshtein(&one, &other);
@@ -12,7 +12,7 @@ fn is_near(one: &str, other: &str) -> bool {
         || other.starts_with(&one)
 }
 
-/// Whether Pods get this label without their template having it.
+/// Whether a controller adds this label to Pods, so that their template need not have it.
 fn is_a_controllers(key: &str) -> bool {
     ["statefulset.kubernetes.io/", "apps.kubernetes.io/", "batch.kubernetes.io/", "job-name"]
         .iter()
@@ -20,7 +20,8 @@ fn is_a_controllers(key: &str) -> bool {
         || key.ends_with("-hash")
 }
 
-/// Each workload comes with one of its Pods.
+/// Returns a warning if the Service's selector nearly matches a workload, and matches none. `workloads` holds each
+/// workload's id and one of its Pods.
 pub fn near_miss(service: &Value, workloads: &[(Id, &Value)]) -> Option<String> {
     let selector = service["spec"]["selector"].as_object().filter(|_| service.is("", "Service"))?;
     let mut near = None;

@@ -1,4 +1,4 @@
-//! Finds the old versions of hashed config that must not be pruned yet.
+//! Finds the old versions of ConfigMaps and Secrets with hashed names that must not be pruned yet.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,7 +11,7 @@ use crate::engine::manifest::hashed;
 use crate::engine::plan::{Goal, Options, Step};
 use crate::engine::state::State;
 
-/// Each old version of hashed config that is about to be pruned, and that something would start a Pod with.
+/// Returns the old versions that are about to be pruned, but that a ReplicaSet, Pod or unfinished Job still refers to.
 pub async fn find(cluster: &Cluster<'_>, options: &Options, steps: &[Step]) -> Result<HashSet<Id>, Failure> {
     if options.state == State::Absent {
         return Ok(HashSet::new());

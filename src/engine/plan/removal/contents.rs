@@ -1,4 +1,4 @@
-//! Looks at what a Namespace or CRD would take along if it were deleted.
+//! Looks at the objects that would be deleted along with a Namespace or CRD.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -11,7 +11,8 @@ use serde_json::Value;
 use crate::engine::failure::Failure;
 use crate::engine::plan::READS_AT_ONCE;
 
-/// An object that would go with a Namespace or CRD, and that `matters`. What the user may not list is not seen.
+/// Returns an object that would be deleted along with `container`, and for which `matters` is true. Kinds that the user
+/// may not list are skipped.
 pub async fn find_inside(
     cluster: &Cluster<'_>,
     container: &Value,

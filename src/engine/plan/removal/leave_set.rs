@@ -1,4 +1,4 @@
-//! What becomes of an object that leaves its set without being deleted.
+//! Works out what happens to an object that leaves its set without being deleted.
 
 use cluster::object::compare::{content, defaults};
 use cluster::object::ownership::fields::{Fields, Path, has_below};
@@ -11,13 +11,13 @@ use super::deletion_checks::{Evidence, Objection};
 use crate::engine::plan::set::apply_set::ApplySet;
 use crate::engine::plan::set::membership::{ADDED_TO, ADOPTED_FROM};
 
-/// Which of our fields go with the set's own marks.
+/// Which of our fields are removed, besides the set's own label and annotations.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Removes {
     Nothing,
     /// Labels, annotations and the keys of `data`.
     Keys,
-    /// Also the rest, but for lists that are replaced whole: ours may have taken the place of theirs.
+    /// All our fields except atomic lists, since our list may have replaced another manager's.
     AllButLists,
     All,
 }
@@ -28,17 +28,19 @@ pub fn what_goes(live: &Live, evidence: &Evidence, objection: &Objection) -> Rem
         Objection::AddedTo => return Removes::All,
         Objection::OtherSet | Objection::Applier(_) | Objection::NotWhole(_) => {}
         Objection::Owner(_) if was_there_before && evidence.other_content(|_| true).is_some() => {}
-        // It is meant to live on as it is.
+        // The object is meant to stay as it is.
         _ => return Removes::Nothing,
     }
-    // A NetworkPolicy or a database without most of its spec may be valid, and do harm.
+    // If most of the content is ours, keep the spec. A NetworkPolicy or a database without most of its spec may still
+    // be valid, and do harm.
     let [ours, theirs] = [&evidence.ours, &evidence.others].map(managers::fields_of);
     let count = |owned: &Fields| content::chosen(&live.object, owned).len();
     if count(&(&ours - &theirs)) >= count(&theirs) { Removes::Keys } else { Removes::AllButLists }
 }
 
-/// The object without the set's marks, and without the fields that `removes` names and that are ours alone. Those
-/// that stay pass to a manager of their own, so that no later set takes them for part of its fragment.
+/// Returns the object as it is after leaving the set. It loses the set's label and annotations, and the fields that
+/// `removes` selects and that only we own. Our remaining fields pass to the field manager `RELEASED`, so that no later
+/// set takes them for its own.
 pub fn released(live: &Live, evidence: &Evidence, set: &ApplySet, removes: Removes) -> Live {
     let [ours, theirs] = [&evidence.ours, &evidence.others].map(managers::fields_of);
     let is_theirs = |path: &Path| theirs.contains(path) || has_below(&theirs, path);
@@ -50,7 +52,7 @@ pub fn released(live: &Live, evidence: &Evidence, set: &ApplySet, removes: Remov
         let is_key = !is_content(path) || defaults::is_data(&path[0]);
         let goes = match removes {
             _ if origin.contains(path) => true,
-            // Without it, the workload would fall to one replica.
+            // Without this field, the workload would fall back to one replica.
             _ if *path == fields::path(&["spec", "replicas"]) => false,
             Removes::Nothing => false,
             Removes::Keys => is_key,
@@ -59,7 +61,7 @@ pub fn released(live: &Live, evidence: &Evidence, set: &ApplySet, removes: Remov
             }
             Removes::All => true,
         };
-        // As in an apply, what holds only our fields goes whole, with its defaults.
+        // As in an apply, a section that holds only our fields is removed whole, along with its defaults.
         let shortest = if is_content(path) { 2 } else { 3 }.min(path.len());
         let top = (shortest..=path.len()).map(|length| path[..length].to_vec()).find(|top| !is_theirs(top));
         if let Some(top) = top.filter(|top| goes && !fields::is_item_key(top)) {

@@ -1,4 +1,4 @@
-//! Decides what becomes of each resource that is to go: by `state: absent`, or because it has left its set.
+//! Decides what happens to each resource that is to be removed, under `state: absent` or because it has left its set.
 
 pub mod config_in_use;
 pub mod contents;
@@ -26,7 +26,8 @@ pub struct Removals<'a> {
 }
 
 impl Removals<'_> {
-    /// Decides every open step whose goal is not to be present. `claims` are those of the set's passes.
+    /// Decides every undecided step whose goal is `Absent` or `Pruned`. `claims` says which passes declare which
+    /// members.
     pub async fn decide_all(
         &self,
         steps: &mut [Step],
@@ -54,7 +55,8 @@ impl Removals<'_> {
         Ok(())
     }
 
-    /// After a conflict, or at its turn.
+    /// Decides a removal again during execution, such as after a conflict. `earlier` is the step as it was last
+    /// decided.
     pub async fn revise(&self, step: &mut Step, earlier: &Step) {
         let is_found = step.target.source.is_none();
         match step.live().cloned().zip(earlier.live()).filter(|_| is_found) {
@@ -125,7 +127,8 @@ impl Removals<'_> {
         };
     }
 
-    /// `objection` is one that the object alone does not show.
+    /// Decides whether an object of a set is deleted, or leaves the set and stays in the cluster. The caller can pass
+    /// an `objection` that the object alone does not show.
     async fn leave_set(
         &self,
         step: &mut Step,
@@ -187,7 +190,8 @@ impl Removals<'_> {
         let (Change::Delete(permit), Ok(collection)) = (&step.change, step.target.collection()) else {
             return;
         };
-        // A version that the user gave is part of the question.
+        // Drop the `resourceVersion` that planning added. In a plain deletion it is the user's, so the dry run tests
+        // it.
         let permit =
             if self.scope.set.is_some() || self.scope.release.is_some() || self.scope.options.is_approved {
                 permit.without_version()
@@ -203,7 +207,7 @@ impl Removals<'_> {
         }
     }
 
-    /// A Namespace or CRD does not go while something in it has to stay.
+    /// Prevents the deletion of a Namespace or CRD while an object in it has to stay.
     async fn spare_container(&self, steps: &mut [Step], index: usize) -> Result<(), Failure> {
         let (Some(plan), Some(live)) = (self.scope.set, steps[index].live().cloned()) else { return Ok(()) };
         let (Change::Delete(_), Some(container)) =
@@ -259,7 +263,7 @@ pub fn refusal_to_prune(objection: &Objection) -> Change {
 const AWAITS_OTHER_PASSES: &str = "it is not pruned yet, since a host or loop item that has not used this set so far \
     may declare it. If none does, run the task once alone, or give each its own apply_set";
 
-/// Whether the set's own manager has written the object between two looks at it.
+/// Whether the set's own field manager wrote the object between the reads `then` and `now`.
 fn is_declared_anew(then: &Live, now: &Live, manager: &str) -> bool {
     let gains =
         cluster::object::ownership::undo::gains(&then.managers(), &now.managers(), &then.object, &now.object);

@@ -1,6 +1,6 @@
-//! A Kubernetes ApplySet: a label on each member, and a Secret, the parent, that records where members may be.
+//! A Kubernetes ApplySet. Each member has a label, and a parent Secret lists the kinds and namespaces of the members.
 //!
-//! Clusters remember all of this: how it is spelt must never change.
+//! Clusters store these labels and annotations, so their names and formats must never change.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use crate::engine::plan::update::runs::Runs;
 use crate::engine::plan::{Change, Goal, Skip, Step, Write};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
-/// With a set's id after it, the label of a member whose `part-of` is another set's.
+/// The prefix of the second label, which ends in the set's id. A member gets it if its `part-of` names another set.
 pub const ALSO_PART_OF: &str = "k8s-template/";
 pub const ID: &str = "applyset.kubernetes.io/id";
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
@@ -35,18 +35,18 @@ pub struct ApplySet {
     secrets: Rc<ResourceType>,
 }
 
-/// Where members may be.
+/// The kinds and namespaces in which the set may have members.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extent {
-    /// As `Kind.group`.
+    /// The kinds, each written as `Kind.group`.
     pub kinds: BTreeSet<String>,
-    /// Those of them that have members under the second label.
+    /// The kinds that have members with the second label (see `ALSO_PART_OF`).
     pub shared_kinds: BTreeSet<String>,
-    /// Besides the parent's own.
+    /// The namespaces other than the parent's own.
     pub namespaces: BTreeSet<String>,
 }
 
-/// What the parent says.
+/// The state that is stored in the annotations of the ApplySet parent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ParentState {
     pub extent: Extent,
@@ -75,7 +75,7 @@ impl ApplySet {
         })
     }
 
-    /// For the parent, where a Secret has the set's own name.
+    /// The name that the parent takes if another Secret already has the set's name.
     pub fn other_name(&self) -> String {
         format!("k8s-template.set.{}", self.name)
     }
@@ -97,7 +97,7 @@ impl ApplySet {
         }
     }
 
-    /// `verb` says what could not be done with the parent.
+    /// Makes the failure for a request about the parent. `verb` completes "cannot be", such as "read" or "written".
     pub fn failure(&self, verb: &str, cause: impl Into<Failure>) -> Failure {
         cause.into().during(&format!("{}, the record of the set, cannot be {verb}", self.parent_id()))
     }
@@ -119,7 +119,7 @@ impl ApplySet {
         Ok(ParentState { extent, claims: Claims::parse(text(CLAIMS)), runs: Runs::parse(text(RUNS)) })
     }
 
-    /// The apply that makes the parent say this.
+    /// Returns the apply that stores this state in the parent.
     pub fn write(&self, ParentState { extent, claims, runs }: &ParentState) -> Write {
         let list = |entries: &BTreeSet<String>| Vec::from_iter(entries.iter().map(String::as_str)).join(",");
         let mut parent = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {
@@ -151,7 +151,7 @@ impl ApplySet {
         }
     }
 
-    /// Where the objects of these steps are.
+    /// Returns the kinds and namespaces of these steps' objects.
     pub fn extent_of<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Extent {
         let mut extent = Extent::default();
         for step in steps {
@@ -167,13 +167,14 @@ impl ApplySet {
         extent
     }
 
-    /// The key of the label by which the set declares an object.
+    /// Returns the key of the label that marks the object as a member of this set, if it has one.
     pub fn label_on(&self, object: &Value) -> Option<String> {
         let second = Some(self.second_label()).filter(|key| object.label(key).is_some());
         second.or_else(|| (object.label(PART_OF) == Some(&self.id)).then(|| PART_OF.to_owned()))
     }
 
-    /// `part-of` has room for one set, and we never take it from another.
+    /// Whether the set must use its second label on this object. `part-of` can name only one set, and we never take it
+    /// from another.
     pub fn needs_second_label(&self, object: &Value) -> bool {
         object.label(&self.second_label()).is_some() || object.label(PART_OF).is_some_and(|id| id != self.id)
     }

@@ -1,7 +1,7 @@
-//! Which pass declares which member, where several hosts or loop items may use one set.
+//! Tracks which pass declares which member, where several hosts or loop items may use one set.
 //!
-//! Only the cluster knows which passes reach it, so this is kept in the set's record. A member is pruned by the
-//! last pass that lets go of it.
+//! The claims are stored in the ApplySet parent, because only the cluster knows which passes reach it. A member is
+//! pruned by the last pass that stops declaring it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -11,20 +11,20 @@ use cluster::object::Id;
 use crate::engine::frontend::SetPass;
 use crate::engine::plan::field_manager::manager::digest;
 
-/// From `HOST/ITEM` to the digests of that pass's members.
+/// Maps each pass, as `HOST/ITEM`, to the digests of the members that it declares.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claims(BTreeMap<String, BTreeSet<String>>);
 
-/// On a member that this pass does not declare.
+/// Whether another pass still wants a member that this pass does not declare.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Free,
     Claimed,
-    /// A pass that has not reported yet may declare it.
+    /// A pass that has not stored its claims yet may declare it.
     Unknown,
 }
 
-/// A clash only spares an object.
+/// Returns a short digest of a member's id. A collision is harmless: it only keeps an object from being pruned.
 fn member(id: &Id) -> String {
     digest(&id.to_string())[..10].to_owned()
 }
@@ -34,7 +34,7 @@ fn key(pass: &SetPass) -> String {
 }
 
 impl Claims {
-    /// `PASS,PASS=MEMBER,MEMBER;PASS=MEMBER`, so that hosts which render alike take the room of one.
+    /// Parses `PASS,PASS=MEMBER,MEMBER;PASS=MEMBER`. Passes with the same members share a group, which saves space.
     pub fn parse(text: &str) -> Self {
         let list = |text: &str| {
             text.split(',').filter(|word| !word.is_empty()).map(str::to_owned).collect::<BTreeSet<_>>()
@@ -51,7 +51,7 @@ impl Claims {
         self.0.entry(key(pass)).or_default().extend(ids.into_iter().map(member));
     }
 
-    /// Lets go of all that is not among `ids`, and forgets the passes that the play no longer has.
+    /// Drops this pass's claims on all members but `ids`, and forgets the passes that the play no longer has.
     pub fn keep_only<'i>(&mut self, pass: &SetPass, ids: impl IntoIterator<Item = &'i Id>) {
         let kept: BTreeSet<String> = ids.into_iter().map(member).collect();
         self.0.entry(key(pass)).or_default().retain(|member| kept.contains(member));
@@ -60,14 +60,15 @@ impl Claims {
         self.0.retain(|other, _| !outdated.contains(other));
     }
 
-    /// Lets go of those of `ids` that another pass claims too, so that the last to do so finds them free.
+    /// Drops this pass's claims on those of `ids` that another pass claims too, so that the last pass can prune them.
     pub fn yield_shared<'i>(&mut self, pass: &SetPass, ids: impl IntoIterator<Item = &'i Id>) {
         let shared: BTreeSet<String> =
             ids.into_iter().map(member).filter(|member| self.is_anothers(pass, member)).collect();
         self.0.entry(key(pass)).or_default().retain(|member| !shared.contains(member));
     }
 
-    /// For a prediction: passes that declared just what this one did will most likely change as it does.
+    /// Returns the claims with those of this pass emptied, and those of every pass that claims exactly the same
+    /// members. This serves predictions: such passes will most likely change as this one does.
     pub fn without_twins(&self, pass: &SetPass) -> Self {
         let own = self.0.get(&key(pass));
         let members =
@@ -75,10 +76,10 @@ impl Claims {
         Self(self.0.iter().map(|(other, claimed)| (other.clone(), members(claimed))).collect())
     }
 
-    /// `before` is what the record said when this pass began.
+    /// Decides whether this pass may prune the member `id`. `before` holds the claims from when this pass began.
     pub fn judge(&self, before: &Self, pass: &SetPass, id: &Id) -> Verdict {
         let (member, earlier) = (member(id), before.0.get(&key(pass)));
-        // Hosts that use other clusters never report here. One run is their chance to.
+        // Hosts that use other clusters never store claims here, so other hosts are waited for during one run only.
         let hosts_have_reported = earlier.is_some()
             || pass.hosts.iter().all(|host| self.0.keys().any(|other| other.split('/').next() == Some(host)));
         let items_have_reported = self.items_have_reported(pass).unwrap_or(earlier.is_some());
@@ -111,7 +112,8 @@ impl Claims {
         self.0.iter().any(claims_it)
     }
 
-    /// An item that was edited has another digest, so its old claims count until every item has made new ones.
+    /// Whether the claims of the pass `other` no longer count. An edited loop item has a new digest, so its old claims
+    /// count until every item of this host has stored new ones.
     fn is_outdated(&self, pass: &SetPass, other: &str) -> bool {
         let is_our_hosts = other.split('/').next() == Some(&pass.host);
         has_left(pass, other) && (!is_our_hosts || self.items_have_reported(pass) == Some(true))
@@ -146,7 +148,7 @@ mod tests {
     #[test]
     fn a_member_is_free_once_no_pass_can_want_it() {
         let id = Id::of(&serde_json::json!({"kind": "Pod"}));
-        // The pass is a/1. X stands for the member.
+        // The current pass is a/1. X stands for the member's digest.
         for (hosts, items, before, now, expected) in [
             ("a b", Some("1"), "a/1=X", "a/1=X", Free),
             ("a b", Some("1"), "a/1,b/1=X", "a/1=;b/1=X", Claimed),

@@ -13,17 +13,17 @@ use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::{Goal, READS_AT_ONCE, SetPlan, Step, TaskScope};
 use crate::engine::state::State;
 
-/// Up to this many are searched one by one, which spares the server a scan of the whole cluster.
+/// Up to this many namespaces are listed one by one, which spares the server a scan of the whole cluster.
 const FEW_NAMESPACES: usize = 3;
 
-/// Every member within `extent` that is not on its way out.
+/// Returns a step for every member within `extent` that is not being deleted.
 pub async fn find(cluster: &Cluster<'_>, plan: &SetPlan, extent: &Extent) -> Result<Vec<Step>, Failure> {
     let SetPlan { set, manager: usual, hooks, .. } = plan;
     let look_up = async |group_kind: &String| {
         let (kind, group) = group_kind.split_once('.').unwrap_or((group_kind, ""));
         match cluster.lookup_in_group(group, kind).await? {
             Lookup::Found(resource) => Ok(Some((resource, extent.shared_kinds.contains(group_kind)))),
-            // Its objects went with its CRD.
+            // The CRD is gone, so its objects are gone too.
             Lookup::Unknown => Ok(None),
             Lookup::Unavailable(error) => {
                 Err(Failure::explaining(error, Code::Api, format!("the API of {group_kind} is unavailable")))
@@ -54,7 +54,8 @@ pub async fn find(cluster: &Cluster<'_>, plan: &SetPlan, extent: &Extent) -> Res
     list.buffered(READS_AT_ONCE).try_concat().await
 }
 
-/// One request for all namespaces where there are several, unless the user may only list them one by one.
+/// Lists the objects in `namespaces` that match `selector`. With many namespaces it sends one cluster-wide request,
+/// unless the user may only list them one by one.
 async fn list_labelled(
     cluster: &Cluster<'_>,
     resource: &ResourceType,

@@ -11,18 +11,18 @@ use serde_json::Value;
 use super::apply_set::{ALSO_PART_OF, ApplySet, PART_OF};
 use crate::engine::plan::field_manager::manager;
 
-/// On a member that existed before it joined: the field manager that it belonged to.
+/// The annotation on a member that existed before it joined the set. It names the field manager that it belonged to.
 pub const ADOPTED_FROM: &str = "k8s-template/adopted-from";
-/// Its value for what `chart.take_over` has made ours as a whole.
+/// The value of `ADOPTED_FROM` on an object that `chart.take_over` has made entirely ours.
 pub const HELM_RELEASE: &str = "helm release";
-/// On such a member, if its document declares nothing of what was there.
+/// The annotation on an adopted member whose document only adds to it, and declares nothing of what was there.
 pub const ADDED_TO: &str = "k8s-template/added-to";
 
 fn is_membership_label(key: &str) -> bool {
     key == PART_OF || key.strip_prefix(ALSO_PART_OF).is_some_and(|id| id.starts_with("applyset-"))
 }
 
-/// The keys of the labels by which sets other than `set` declare an object.
+/// Returns the keys of the labels that mark an object as a member of sets other than `set`.
 pub fn of_other_sets<'o>(set: Option<&ApplySet>, object: &'o Value) -> Vec<&'o str> {
     let ours = set.and_then(|set| set.label_on(object));
     let keys = object["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
@@ -40,14 +40,15 @@ pub fn is_of_a_set(entry: &ManagerEntry) -> bool {
         && labels.filter_map(|step| step.strip_prefix("f:")).any(is_membership_label)
 }
 
-/// The label alone is no evidence: controllers and people copy labels onto objects of their own.
+/// Whether the object has the set's label, and our field manager owns that label. The label alone proves nothing,
+/// because controllers and people copy labels onto objects of their own.
 pub fn is_member(set: &ApplySet, live: &Live, managers: &[ManagerEntry], manager: &str) -> bool {
     let mut ours = managers.iter().filter(|entry| manager::belongs_to(entry.name(), manager));
     set.label_on(&live.object).is_some_and(|key| ours.any(|entry| owns_label(entry, &key)))
 }
 
-/// The set's manager on one object. Sets of one name in several namespaces would otherwise be one manager, and
-/// each would remove the others' fields.
+/// Returns the set's field manager for one object. The namespace is added to it if a set of the same name in another
+/// namespace shares the object. The two would otherwise be one manager, and remove each other's fields.
 pub fn manager(set: &ApplySet, usual: &str, live: Option<&Live>, managers: &[ManagerEntry]) -> String {
     let distinct = manager::in_namespace(usual, &set.namespace);
     let theirs = live.map(|live| of_other_sets(Some(set), &live.object)).unwrap_or_default();
@@ -58,7 +59,7 @@ pub fn manager(set: &ApplySet, usual: &str, live: Option<&Live>, managers: &[Man
     if managers.iter().any(calls_for_it) { distinct } else { usual.to_owned() }
 }
 
-/// The declared object as a member of the set.
+/// Returns the declared object with the label and annotations that make it a member of the set.
 pub fn enlist(
     set: &ApplySet,
     declared: &Value,
@@ -67,7 +68,7 @@ pub fn enlist(
     manager: &str,
 ) -> Value {
     let mut member = declared.clone();
-    // An exported manifest brings the marks of another object's life along.
+    // An exported manifest may carry the set labels and annotations of the object that it was exported from.
     for key in of_other_sets(None, declared) {
         object::remove(&mut member, "/metadata/labels", key);
     }
@@ -82,7 +83,7 @@ pub fn enlist(
     }
     let Some(live) = live else { return member };
 
-    // What any of our sets knows about an object's origin holds for all of them.
+    // If any of our sets has the object already, its annotations about the object's origin hold for this set too.
     let is_known = is_member(set, live, managers, manager) || managers.iter().any(is_of_a_set);
     let (origin, is_added_to) = match live.object.annotation(ADOPTED_FROM) {
         Some(origin) => {
@@ -99,14 +100,14 @@ pub fn enlist(
     member
 }
 
-/// The manager that an object mostly belongs to.
+/// Returns the field manager that owns the most content, not counting those of Kubernetes itself.
 fn main_manager(managers: &[ManagerEntry]) -> &str {
     let size = |entry: &&ManagerEntry| entry.fields().iter().filter(|path| is_content(path)).count();
     managers.iter().filter(|entry| !entry.is_system()).max_by_key(size).map_or("unknown", ManagerEntry::name)
 }
 
-/// Whether `manager` has joined somebody's object and declares the lesser part of it. Such a manager succeeds nobody:
-/// a value that both have set must still be there when it leaves.
+/// Whether `manager` has adopted somebody's object and declares at most half of its content. Such a manager takes over
+/// no fields: a value that both have set must still be there when the object leaves the set.
 pub fn is_fragment(object: &Value, managers: &[ManagerEntry], manager: &str) -> bool {
     object.annotation(ADOPTED_FROM).is_some() && {
         let ours = managers::applied_by(managers, manager);
@@ -133,7 +134,8 @@ pub fn overlaps<'e>(
     if !content.is_empty() {
         return content.iter().any(is_declared);
     }
-    // A ServiceAccount, say, has only its labels to go by. Those of our own templates may be additions themselves.
+    // An object without content, such as a ServiceAccount, can be judged only by its labels and annotations. Those from
+    // our own templates are ignored, since they may be additions themselves.
     let owned = managers::fields_of(makers.into_iter().filter(|entry| !entry.name().starts_with(PREFIX)));
     let bare = content::bare(object, false);
     let is_written = |path: &&Path| {

@@ -11,7 +11,10 @@ use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::{DryRuns, Goal, Options, SetPlan, Step, TaskScope};
 use crate::engine::state::State;
 
-/// A chart, or an application of the role, often has a Secret of the set's name. The record then takes another.
+/// Reads the parent of the task's set. Returns `None` if the task has no set.
+///
+/// A chart, or an application that the role `manifests` deploys, often has a Secret with the set's name. The parent
+/// then takes another name.
 pub async fn read_set(
     cluster: &Cluster<'_>,
     options: &Options,
@@ -31,7 +34,7 @@ pub async fn read_set(
     if !(may_rename || is_removal) || !is_unsettled {
         return plain.map(Some);
     }
-    // Its members carry the first name's id, so a record that exists must not be left behind.
+    // If a parent exists under the first name, do not switch names: its members carry the id of that name.
     let first = ApplySet::new(name, namespace)?;
     if plain.is_err()
         && read_set_named(cluster, options, name, namespace, &[])
@@ -42,7 +45,7 @@ pub async fn read_set(
     }
     let other = read_set_named(cluster, options, &first.other_name(), namespace, steps).await;
     if !may_rename {
-        // A removal may name a chart's set without the chart.
+        // `state: absent` may name a chart's set without giving the chart, so use the other name if that parent exists.
         return other.ok().filter(|other| other.parent.is_some()).map_or(plain, Ok).map(Some);
     }
     let other = other?;
@@ -67,7 +70,7 @@ async fn read_set_named(
     }
     let parent = cluster.fetch(set.collection(), name).await.map_err(|error| set.failure("read", error))?;
     let found = parent.as_ref().map(|parent| set.read(&parent.object)).transpose()?.unwrap_or_default();
-    // A removal speaks for all passes.
+    // `state: absent` removes the whole set, whatever other passes claim.
     let pass = match options.state {
         State::Absent => None,
         _ => options.pass.as_ref().and_then(|pass| pass.set.clone()),
@@ -76,7 +79,7 @@ async fn read_set_named(
     Ok(SetPlan { set, parent, found, will_change: false, manager, pass, hooks: HashSet::new() })
 }
 
-/// The claims as they will be when this pass comes to pruning.
+/// Returns the claims as they are expected to be when this pass starts pruning.
 pub fn expected_claims(set: Option<&SetPlan>, steps: &[Step]) -> Claims {
     let Some(SetPlan { found, pass: Some(pass), .. }) = set else { return Claims::default() };
     let mut claims = found.claims.without_twins(pass);
@@ -90,7 +93,7 @@ pub fn expected_claims(set: Option<&SetPlan>, steps: &[Step]) -> Claims {
     claims
 }
 
-/// Says whether the record will change, and tries that where changes are tried.
+/// Works out whether the parent will change, and dry-runs that change under `DryRuns::All`.
 pub async fn plan_parent(
     cluster: &Cluster<'_>,
     scope: TaskScope<'_>,
@@ -111,7 +114,7 @@ pub async fn plan_parent(
             let write = set.write(&ParentState { extent, ..found.clone() });
             cluster.dry_run(write.request(set.collection(), Validation::Strict)).await.map(drop)
         };
-        // Its Namespace may be still to come.
+        // "Not found" is no failure, since the parent's Namespace may not have been created yet.
         let is_hopeless = |error: &ApiError| !error.is_not_found();
         if let Some(error) = tried.err().filter(is_hopeless) {
             return Err(set.failure(if is_removal { "deleted" } else { "written" }, error));

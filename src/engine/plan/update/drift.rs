@@ -9,11 +9,12 @@ use crate::engine::plan::set::membership::ADDED_TO;
 use crate::engine::plan::{Method, OnDrift, Options, Step, Write};
 use crate::engine::state::State;
 
-/// It reads only what was observed, so it costs no request. Returns whether the write now removes something.
+/// Notes the drift in `step`. It uses only the object that was already read, so it costs no request. Returns whether it
+/// has changed `write` to remove the drift.
 pub fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, may_remove: bool) -> bool {
     step.drift.clear();
     let target = step.target.clone();
-    // A patch makes no claim to say all about its object.
+    // Only a whole manifest can have drift. A patch does not claim to describe all of its object.
     let is_declared_whole = options.writing.method == Method::Apply
         && options.state == State::Present
         && !target.rules.is_create_only()

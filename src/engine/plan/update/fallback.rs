@@ -1,4 +1,4 @@
-//! What to send instead, after a refusal that is no fault of the manifest.
+//! Chooses another request to send after a refusal that is not the manifest's fault.
 
 use std::rc::Rc;
 
@@ -23,7 +23,8 @@ pub fn first_patch_type(options: &WriteOptions) -> Verb {
     patch_types(options).first().copied().unwrap_or(Verb::StrategicPatch)
 }
 
-/// Each remedy applies at most once, or removes something from the body, so they come to an end.
+/// Returns the next write to try, or `None` if no fallback fits. Each fallback applies at most once or removes
+/// something from the body, so repeated calls come to an end.
 pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &WriteOptions) -> Option<Write> {
     if let Some(write) = without_misplaced_keys(write, refusal) {
         return Some(write);
@@ -45,7 +46,8 @@ pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &Wr
     }
 }
 
-/// Only the server knows whether such a key is a field of a custom resource.
+/// Drops the misplaced keys that the server reports as unknown. For a custom resource, only the server knows whether
+/// such a key is a real field.
 fn without_misplaced_keys(write: &Write, refusal: &ApiError) -> Option<Write> {
     let mut body = Value::clone(&write.body);
     let dropped = misplaced_keys::drop(&mut body, |misplaced| {
@@ -60,7 +62,8 @@ fn without_nulls(write: &Write, refusal: &ApiError) -> Option<Write> {
     had_nulls.then(|| Write { body: Rc::new(body), ..write.clone() })
 }
 
-/// Server-side apply needs the right to patch, and refuses unknown fields whatever it is told.
+/// Falls back to a create or a patch. Server-side apply needs the right to patch, and refuses unknown fields whatever
+/// `fieldValidation` says.
 fn without_apply(
     write: &Write,
     refusal: &ApiError,
@@ -75,7 +78,7 @@ fn without_apply(
     }
 }
 
-/// The server filled it in, and refuses it beside `type: Recreate`.
+/// Removes a Deployment's `rollingUpdate`, which the server filled in as a default and refuses with `type: Recreate`.
 fn without_rolling_update(write: &Write, refusal: &ApiError) -> Option<Write> {
     let is_in_the_way = write.body.is("apps", "Deployment")
         && refusal.fields().contains(&"spec.strategy.rollingUpdate")

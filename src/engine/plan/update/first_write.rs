@@ -1,4 +1,4 @@
-//! The request that brings an object in line with its document, before the server has refused any.
+//! Builds the first request to try for bringing an object in line with its document, before any fallback.
 
 use std::rc::Rc;
 
@@ -21,7 +21,7 @@ pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
     let live = step.live().map(|live| &**live);
     let set = scope.apply_set().filter(|_| step.target.joins_set());
     let pass = scope.options.pass.as_ref();
-    // Only sets and passes care who else is there, and parsing that is the dearest part of a rerun.
+    // Only sets and passes need `managedFields` here, and parsing them is the most expensive part of a rerun.
     let others = live.filter(|_| set.is_some() || pass.is_some()).map(Live::managers).unwrap_or_default();
     let family = scope.family_of_managers(&step.target, live, &others);
     let body = match set.filter(|_| !is_only_marks) {
@@ -32,7 +32,8 @@ pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
         Some(pass) => passes::manager(&family, pass, &body, *is_contested, &others),
         None => family.clone(),
     };
-    // A set does not guess that another template was renamed: if it was not, a prune would delete its object.
+    // A set does not assume that another template's manager is its own under an old name. If that guess were wrong,
+    // pruning would delete the other template's object.
     let is_other_template = |name: &str| {
         set.is_some() && name.starts_with(PREFIX) && !manager::belongs_to(name, manager_without_set)
     };
@@ -61,14 +62,15 @@ pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
         (Observed::Absent, Method::Apply) if step.target.is_addressable() && !project::is_project(object) => {
             write
         }
-        // Without seeing the object, only a creation has a result that we can vouch for.
+        // If the object cannot be read, a create is the only request whose result we can be sure of.
         (Observed::Absent | Observed::Hidden(_), _) => write.as_creation(),
         (_, Method::Replace) => Write { verb: Verb::Replace, needs_same_version: true, ..write },
         _ => Write { verb: fallback::first_patch_type(&scope.options.writing), ..write },
     }
 }
 
-/// A write to an object that is being deleted would go with it. But it may be the write that lets it go.
+/// Whether the object is being deleted, and must be gone before it is written. An earlier write would be lost with the
+/// object. The exception is a write that may remove a finalizer, and so let the deletion finish.
 pub fn must_go_first(options: &Options, step: &Step, live: &Live) -> bool {
     if !live.object.is_terminating() || step.target.goal != Goal::Present || options.state == State::Patched {
         return false;

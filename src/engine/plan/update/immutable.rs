@@ -1,4 +1,4 @@
-//! Recognises a refusal that only deleting the object can get past.
+//! Recognises a refusal to change an immutable field, which only deleting the object can get past.
 //!
 //! The match is narrow on purpose: any other mistake must never lead to a deletion.
 
@@ -27,7 +27,7 @@ const WORDINGS: [&str; 16] = [
 
 pub fn is_sole_complaint(error: &ApiError) -> bool {
     let is_about_immutability = |complaint: &str| {
-        // A quoted value could say anything.
+        // Skip the quoted value, which could contain any of these wordings.
         let words = complaint
             .strip_prefix("Invalid value: \"")
             .and_then(|rest| rest.rsplit_once("\": "))
@@ -39,11 +39,12 @@ pub fn is_sole_complaint(error: &ApiError) -> bool {
         && error.causes.iter().all(|cause| is_about_immutability(&cause.complaint))
 }
 
-/// What may change in a StatefulSet or Pod.
+/// The `spec` fields of a StatefulSet or Pod that may be changed.
 const MUTABLE: &str = "replicas ordinals template updateStrategy revisionHistoryLimit minReadySeconds \
     persistentVolumeClaimRetentionPolicy activeDeadlineSeconds";
 
-/// The fields that the refusal is about. For some kinds the server blames `spec` as a whole.
+/// Returns the fields that the refusal is about. For some kinds the server names only `spec`, so this works out which
+/// of its fields differ.
 pub fn fields(refusal: &ApiError, desired: &Value, live: &Value, owned: &Fields) -> Vec<String> {
     let is_owned =
         |key: &str| owned.iter().any(|path| path.starts_with(&["f:spec".into(), format!("f:{key}")]));
@@ -64,7 +65,8 @@ pub fn fields(refusal: &ApiError, desired: &Value, live: &Value, owned: &Fields)
     fields
 }
 
-/// The server adds keys to what is declared, and admission adds to a Pod's lists.
+/// Whether `live` matches `declared`, ignoring extra keys and extra items at the end of lists. The server adds keys as
+/// defaults, and admission appends to a Pod's lists.
 fn is_start_of(declared: &Value, live: &Value) -> bool {
     match declared {
         Value::Object(map) => map.iter().all(|(key, value)| is_start_of(value, &live[key])),

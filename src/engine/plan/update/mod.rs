@@ -1,4 +1,4 @@
-//! Finds out what a declared resource needs.
+//! Decides the change for each resource that is to be present.
 
 pub mod drift;
 pub mod fallback;
@@ -44,7 +44,7 @@ pub struct Updates<'a> {
     pub retry: &'a TransientRetry<'a>,
 }
 
-/// What is left to try for one step.
+/// The retries that are left while one step is being decided.
 struct Attempts {
     rereads: Range<usize>,
     may_remove_drift: bool,
@@ -54,7 +54,7 @@ impl Updates<'_> {
     /// Decides every open step whose object is to be present.
     pub async fn decide_all(&self, steps: Vec<&mut Step>, dry_runs: DryRuns) {
         let open = steps.into_iter().filter(|step| step.is_open() && step.target.goal == Goal::Present);
-        // A workload that restarts for its config must know what becomes of that.
+        // Workloads that restart for a ConfigMap or Secret are decided last, since they need its digest.
         let (first, last): (Vec<_>, Vec<_>) = open.partition(|step| step.target.configs.is_empty());
         for steps in [first, last] {
             each(steps, READS_AT_ONCE, async |step| {
@@ -84,7 +84,7 @@ impl Updates<'_> {
         }
     }
 
-    /// Returns `None` if it has learnt something with which to try again.
+    /// Makes one attempt to decide the step. Returns `None` if it should be called again, such as after a new read.
     async fn try_to_decide(
         &self,
         step: &mut Step,
@@ -116,7 +116,8 @@ impl Updates<'_> {
         if let Some(change) = verdict::without_dry_run(scope.options, step, &write, dry_runs) {
             return Some(change);
         }
-        // A write outlasts transient refusals by itself. Only a prediction or a preflight must do that here.
+        // A real write retries transient refusals itself. A dry run needs to do so only for a prediction or a
+        // preflight.
         let mut dry_run = async || dry_runner.dry_run_with_fallbacks(step, &mut write).await;
         let tried = match dry_runs {
             DryRuns::All => self.retry.run(&step.target.id, dry_run).await,
@@ -125,7 +126,7 @@ impl Updates<'_> {
         if is_overtaken(step, &write, &tried) && self.read_again(step, attempts).await {
             return None;
         }
-        // Nothing is recreated, and no task fails, for the sake of drift.
+        // Removing drift must never cause a recreate or a failure, so try again without removing it.
         if removes_drift && tried.as_ref().is_err_and(|failure| failure.http_status() == Some(422)) {
             attempts.may_remove_drift = false;
             return None;
@@ -148,7 +149,7 @@ impl Updates<'_> {
         attempts.rereads.next().is_some() && observe::read_one(self.cluster, step).await.is_ok()
     }
 
-    /// A ProjectRequest is not stored, but its Project is.
+    /// Whether the object is an OpenShift ProjectRequest whose Project exists. The request itself is never stored.
     async fn is_granted_request(&self, object: &Value) -> bool {
         project::is_request(object) && {
             let projects = ResourceType::known(object.api_version(), "Project", "projects", false);
@@ -156,7 +157,8 @@ impl Updates<'_> {
         }
     }
 
-    /// A Pod's image may change, so the server would not refuse to undo a webhook's choice of it.
+    /// Keeps the changes that admission made to a Pod. A Pod's image is mutable, so the server would accept a write
+    /// that undoes a webhook's choice of image.
     async fn spare_admitted_pod(&self, step: &mut Step, write: &Write, stored: &Stored) -> Option<Change> {
         let is_changed_pod =
             |live: &Rc<Live>| live.object.is("", "Pod") && live.object["spec"] != stored.live.object["spec"];
@@ -164,7 +166,8 @@ impl Updates<'_> {
         refusal::decide_as_admitted(self.scope, &self.dry_runner, step, write, &live).await
     }
 
-    /// A version that the task is about to add cannot be read yet, but an older one shows whether the object exists.
+    /// Reads the object through an API version that is already served, to learn whether it exists. The version that the
+    /// task is about to add cannot be read yet.
     async fn read_through_served_version(&self, step: &mut Step) {
         let id = step.target.id.clone();
         if let Ok(Lookup::Found(resource)) = self.cluster.lookup_in_group(&id.group, &id.kind).await
@@ -192,7 +195,7 @@ fn is_overtaken(step: &Step, write: &Write, tried: &Result<Stored, Failure>) -> 
     }
 }
 
-/// What a write will not change, though the user may expect it to.
+/// Returns warnings about what a write will not change, although the user may expect it to.
 fn cautions(target: &Target, live: &Live, method: Method) -> Vec<String> {
     let mut cautions = Vec::new();
     // The server keeps a Service's `clusterIP` when an apply leaves it out.

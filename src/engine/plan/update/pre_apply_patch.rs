@@ -1,4 +1,4 @@
-//! What must be done to an object before an apply, where the apply alone would fail or store the wrong thing.
+//! Builds the patch that is sent before a server-side apply, where the apply alone would fail or store the wrong thing.
 
 use cluster::object::input::normalize;
 use cluster::object::ownership::fields::Path;
@@ -11,19 +11,20 @@ use serde_json::Value;
 
 use crate::engine::plan::Write;
 
-/// Both patches are JSON patches for the very version that was observed.
+/// A patch that prepares an object for an apply. Both forms are JSON patches that are valid only for the observed
+/// `resourceVersion`.
 #[derive(Clone, PartialEq)]
 pub struct PreApplyPatch {
-    /// It is sent before the apply.
+    /// The patch that is sent before the apply.
     pub patch: Value,
-    /// It has the effect of both, since a dry run cannot take two steps.
+    /// A patch with the combined effect of `patch` and the apply, since one dry run cannot build on another.
     pub dry_run_patch: Value,
-    /// Fields of others that go, as they rule out what the manifest says.
+    /// The fields of other managers that are removed, because they are incompatible with the manifest.
     pub removes: Vec<Path>,
 }
 
 impl PreApplyPatch {
-    /// For a patch that changes only who owns what.
+    /// Builds a patch that changes only `managedFields`.
     fn reassigning(write: &Write, live: &Live, managers: &[ManagerEntry], removes: Vec<Path>) -> Self {
         let applied = simulate::apply(&write.body, &live.object, managers, &write.manager);
         let [patch, dry_run_patch] = [Value::clone(&live.object), applied]
@@ -32,8 +33,8 @@ impl PreApplyPatch {
     }
 }
 
-/// An apply turns a mapping or list that loses its last entry into null, so a patch makes the change instead:
-/// https://github.com/kubernetes/kubernetes/issues/135841
+/// Returns a patch if the write empties a mapping or list. An apply would turn it into null when it loses its last
+/// entry, so the patch makes the change instead: https://github.com/kubernetes/kubernetes/issues/135841
 pub fn for_emptied(write: &Write, live: &Live) -> Option<PreApplyPatch> {
     let is_built_in = identity::is_built_in(live.object.group());
     let is_emptied = |place: &Place| {
@@ -58,7 +59,7 @@ pub fn for_emptied(write: &Write, live: &Live) -> Option<PreApplyPatch> {
     };
     let theirs = managers::fields_of(managers.iter().filter(|entry| entry.name() != write.manager));
     let is_overwritten = |path| fields::value_at(&applied, path) != fields::value_at(&live.object, path);
-    // Without force, the conflict is for the apply to report.
+    // Without `force`, leave it to the apply to report a conflict with another manager.
     let may_patch = write.verb == (Verb::Apply { force: true })
         || !fields::leaves(&theirs).any(|path: &Path| is_overwritten(path));
     if !may_patch || !Place::top(&write.body, &managers).search(&null_differs).iter().any(loses_our_entries) {
@@ -68,20 +69,22 @@ pub fn for_emptied(write: &Write, live: &Live) -> Option<PreApplyPatch> {
     Some(PreApplyPatch { dry_run_patch: patch.clone(), patch, removes: Vec::new() })
 }
 
-/// Nobody owns an empty list that has keys, so to an apply such a mapping is as good as empty.
+/// Whether a mapping holds nothing but empty lists. No manager owns an empty list with merge keys, so an apply treats
+/// such a mapping as empty.
 fn holds_only_empty_lists(value: &Value) -> bool {
     let is_hollow =
         |child: &Value| child.as_array().is_some_and(Vec::is_empty) || holds_only_empty_lists(child);
     value.as_object().is_some_and(|map| !map.is_empty() && map.values().all(is_hollow))
 }
 
-/// The version that the server says it cannot convert to.
+/// Returns the API version that the server says it cannot convert a custom resource to.
 pub fn dropped_version(refusal: &ApiError) -> Option<&str> {
     let (_, rest) = refusal.message.split_once("request to convert CR to an invalid group/version: ")?;
     rest.split([' ', ',', ')']).next()
 }
 
-/// No apply succeeds while any manager's entry names a version that the CRD has dropped:
+/// Returns a patch that moves `managedFields` entries from the `dropped` API versions to the object's current one. No
+/// apply succeeds while an entry names a version that the CRD has dropped:
 /// https://github.com/kubernetes/kubernetes/issues/111937
 pub fn for_dropped_versions(write: &Write, live: &Live, dropped: &[String]) -> PreApplyPatch {
     let mut moved = Vec::new();
@@ -94,7 +97,7 @@ pub fn for_dropped_versions(write: &Write, live: &Live, dropped: &[String]) -> P
     for_new_owners(write, live, &moved)
 }
 
-/// Puts `managers` in place of those that the object has.
+/// Returns a patch that replaces the object's `managedFields` with `managers`.
 pub fn for_new_owners(write: &Write, live: &Live, managers: &[ManagerEntry]) -> PreApplyPatch {
     let mut pre_apply_patch = PreApplyPatch::reassigning(write, live, managers, Vec::new());
     if for_emptied(write, &Live::with_managers(Value::clone(&live.object), managers)).is_some() {
@@ -103,8 +106,8 @@ pub fn for_new_owners(write: &Write, live: &Live, managers: &[ManagerEntry]) -> 
     pre_apply_patch
 }
 
-/// Makes the fields that are in the way ours, so that the apply removes them. Nothing if none is in the way, or if
-/// they may not be taken.
+/// Returns a patch that makes us the owner of the fields that caused the refusal, so that the apply removes them.
+/// Returns `None` if there are no such fields, or if they may not be taken.
 pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<PreApplyPatch> {
     if !refusal.is(422) {
         return None;
@@ -123,8 +126,8 @@ pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<P
     Some(PreApplyPatch::reassigning(write, live, &claimed, paths))
 }
 
-/// Sections that were mostly ours and have left the manifest, in which others keep a rest that the server refuses:
-/// https://github.com/kubernetes/kubernetes/issues/108081
+/// Returns the sections that were mostly ours and have left the manifest, but in which other managers still own fields.
+/// The server refuses the incomplete section that would remain: https://github.com/kubernetes/kubernetes/issues/108081
 fn leftovers(write: &Write, refusal: &ApiError, managers: &[ManagerEntry]) -> Vec<Path> {
     let abandoned = simulate::abandoned(&write.body, managers, &write.manager);
     let section_of = |path: &Path| {
@@ -144,7 +147,8 @@ fn leftovers(write: &Write, refusal: &ApiError, managers: &[ManagerEntry]) -> Ve
     sections
 }
 
-/// The server counts list items, where `managedFields` names them, so only the keys are compared.
+/// Whether a field that an error names is inside `section`. Errors identify list items by index and `managedFields` by
+/// merge key, so only the field names are compared.
 fn lies_in(field: &str, section: &Path) -> bool {
     let mut keys = field.split('.').map(|part| part.split('[').next().unwrap_or(part));
     section.iter().filter_map(|step| step.strip_prefix("f:")).all(|key| keys.next() == Some(key))

@@ -1,4 +1,4 @@
-//! What others have added to an object, and must outlive its recreation.
+//! Preserves the fields that others have added to an object when it is recreated.
 
 use cluster::object::compare::{content, defaults};
 use cluster::object::ownership::fields::{Fields, Path};
@@ -7,11 +7,12 @@ use cluster::object::ownership::{fields, managers};
 use cluster::object::{Live, Object};
 use serde_json::Value;
 
-/// `declared` with the fields that an apply would have left alone, and their managers. Nothing if there are none.
+/// Returns `declared` plus the live fields that an apply would have left alone, with their field managers. Returns
+/// `None` if there are no such fields.
 pub fn over(live: &Live, declared: &Value, manager: &str) -> Option<Live> {
     let (old, mut entries) = (content::bare(&live.object, false), live.managers());
     let mut unowned = managers::unowned_data(&old, &entries);
-    // Scaling an object whose count was a default gives the count no manager.
+    // If the replica count was a default, scaling the object leaves the count without a field manager.
     let count = ["spec", "replicas"];
     unowned.extend((!entries.iter().any(|entry| entry.owns(&count))).then(|| fields::path(&count)));
     entries.push(managers::entry(managers::RELEASED, "Update", old.api_version(), &unowned));
@@ -20,9 +21,9 @@ pub fn over(live: &Live, declared: &Value, manager: &str) -> Option<Live> {
     for entry in entries.into_iter().filter(|entry| may_hand_on(entry, manager)) {
         let owned = entry.fields();
         let is_carried = |path: &&Path| {
-            // What we patched into a spec earlier is the old form of this very manifest.
+            // Spec fields that we patched earlier come from an older form of this same manifest, so they are dropped.
             let is_outdated = entry.name() == manager && is_content(path) && !defaults::is_data(&path[0]);
-            // Their controllers put them back where they are needed.
+            // Finalizers are dropped. Their controllers add them again where they are needed.
             let is_finalizer = path.starts_with(&fields::path(&["metadata", "finalizers"]));
             let is_missing =
                 fields::value_at(declared, path).is_none() && fields::value_at(&old, path).is_some();
@@ -35,7 +36,8 @@ pub fn over(live: &Live, declared: &Value, manager: &str) -> Option<Live> {
     (!owners.is_empty()).then(|| Live::with_managers(object, &owners))
 }
 
-/// What Kubernetes filled in belongs to the old object, but the count that an autoscaler chose does not.
+/// Whether this manager's fields may be preserved. What Kubernetes filled in belongs to the old object, except for the
+/// replica count that an autoscaler chose.
 fn may_hand_on(entry: &ManagerEntry, manager: &str) -> bool {
     !entry.is_apply_of(manager) && (!entry.is_system() || entry.subresource() == "scale")
 }

@@ -91,7 +91,7 @@ pub async fn dry_run_recreate(
     let preserved = preserve_on_recreate::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
     let body = preserved.as_ref().map_or(&write.body, |preserved| &preserved.object).clone();
     let whole = Write { body, ..write.clone() }.as_creation();
-    // Validation and admission come before the check for the name, so "already exists" means yes.
+    // The server runs validation and admission before it checks the name, so "already exists" means that both passed.
     match dry_runner.dry_run(&target, &whole).await {
         Err(failure) if !failure.is_api(|error| is_only_in_its_own_way(error, &live.object)) => {
             return Err(failure);
@@ -119,7 +119,8 @@ pub async fn dry_run_recreate(
     Ok(Change::Recreate(Recreate { permit, write, preserved: preserved.map(Rc::new) }))
 }
 
-/// An object's own name, and a Service's own address and ports, are taken until it is deleted.
+/// Whether a create was refused only because the old object still holds its name or, for a Service, its cluster IP and
+/// node ports.
 fn is_only_in_its_own_way(error: &ApiError, object: &Value) -> bool {
     error.has_reason("AlreadyExists")
         || !error.causes.is_empty()

@@ -1,4 +1,4 @@
-//! What a refused dry run means for its step.
+//! Decides a step whose dry run the server has refused.
 
 use std::rc::Rc;
 
@@ -29,7 +29,7 @@ pub async fn refused(
             Change::Refused(Failure::explaining(refusal.clone(), Code::Api, message))
         }
         _ if step.declaration.is_only_marks => Change::Refused(failure),
-        // The spec that we sent is the live one, so the change that is refused is a webhook's.
+        // We sent the spec that the live object already has, so the refused change must come from a mutating webhook.
         Observed::Present(live)
             if runs::has_same_spec(&step.target, &live.object)
                 && immutable::is_sole_complaint(refusal)
@@ -37,7 +37,7 @@ pub async fn refused(
         {
             Change::Unchanged
         }
-        // A user who may only create can still learn that the object is as the manifest would create it.
+        // A user who may create but not patch can still find out that the object already matches the manifest.
         Observed::Present(live) if refusal.lacks_right("patch") => {
             let fresh = dry_runner.as_if_new(&step.target, &write).await;
             let is_same = fresh.is_some_and(|fresh| is_as_created(&write, &fresh, &live));
@@ -58,7 +58,8 @@ pub async fn refused(
     }
 }
 
-/// Tries the write without undoing what admission did at creation. Nothing if that is not the trouble.
+/// Dry-runs the write again, keeping the changes that admission made when the object was created. Returns `None` if
+/// those changes are not the problem.
 pub async fn decide_as_admitted(
     scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
@@ -72,7 +73,7 @@ pub async fn decide_as_admitted(
     let owned = managers::owned_by(&fresh.managers(), &write.manager);
     admitted::accept_whole_lists(&mut body, &owned, &fresh.object, &live.object);
     if body == *write.body {
-        // A replacement would also take away what admission has added.
+        // A replace would also remove the fields that admission added.
         let is_same = write.verb == Verb::Replace && content::is_same(&fresh.object, &live.object, &body);
         return is_same.then_some(Change::Unchanged);
     }

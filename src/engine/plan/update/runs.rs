@@ -17,7 +17,7 @@ use crate::engine::manifest::rules::{Rules, Run};
 use crate::engine::plan::dry_run::DryRunner;
 use crate::engine::plan::{Change, Observed, Step, Target, TaskScope};
 
-/// The reasons of the events with which the Job controller gives a Job up.
+/// The reasons of the Events with which the Job controller reports that a Job has failed.
 const FAILURE_EVENTS: [&str; 5] = [
     "BackoffLimitExceeded",
     "DeadlineExceeded",
@@ -26,19 +26,19 @@ const FAILURE_EVENTS: [&str; 5] = [
     "MaxFailedIndexesExceeded",
 ];
 
-/// By `NAMESPACE/NAME`. A run that has failed is not in it.
+/// The last run of each Job, by `NAMESPACE/NAME`. Failed runs are left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Runs(pub BTreeMap<String, LastRun>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LastRun {
     digest: String,
-    /// The uid of a Job whose end was not seen.
+    /// The Job's uid, if we did not see it finish.
     unfinished: Option<String>,
 }
 
 impl Runs {
-    /// From `KEY=DIGEST` or `KEY=DIGEST/UID`, separated by commas.
+    /// Parses a comma-separated list of `KEY=DIGEST` or `KEY=DIGEST/UID`.
     pub fn parse(text: &str) -> Self {
         let entry = |entry: &str| {
             let (key, run) = entry.split_once('=')?;
@@ -65,14 +65,15 @@ impl fmt::Display for Runs {
 }
 
 impl LastRun {
-    /// Nothing for a Job that has failed.
+    /// Returns `None` for a Job that has failed, or that has no spec digest.
     pub fn of(job: &Value) -> Option<Self> {
         let unfinished = (!has_succeeded(job)).then(|| job.uid().to_owned());
         Some(Self { digest: job.annotation(SPEC_DIGEST).filter(|_| !has_failed(job))?.into(), unfinished })
     }
 }
 
-/// Of the spec without its left fields, whose changes are not to be carried out.
+/// Returns a digest of the Job's spec. Fields under the rule `leave` are excluded, since changes to them are not
+/// applied.
 pub fn digest(job: &Value, rules: &Rules) -> String {
     let mut rest = job.clone();
     for pattern in rules.left_fields(job) {
@@ -96,7 +97,8 @@ pub fn has_failed(job: &Value) -> bool {
     has_condition(job, ["Failed", "FailureTarget"])
 }
 
-/// A Pod that cannot even start is not at work, and is no reason to hold its replacement back.
+/// Whether the Job has a running Pod. A Pod that cannot even start does not count, so it does not delay the Job's
+/// replacement.
 pub fn is_at_work(job: &Value) -> bool {
     let count = |key: &str| job["status"][key].as_u64();
     count("ready").or(count("active")).is_some_and(|pods| pods > 0) && !has_succeeded(job) && !has_failed(job)
@@ -106,7 +108,8 @@ pub fn has_same_spec(target: &Target, job: &Value) -> bool {
     job.annotation(SPEC_DIGEST).is_some_and(|digest| target.object.annotation(SPEC_DIGEST) == Some(digest))
 }
 
-/// Of a Job that was made without the rule, only the server can tell whether its spec has changed.
+/// Returns the reason why the Job must run again, if there is one. A Job that was created without the rule has no
+/// digest, so only the server can tell whether its spec has changed.
 pub fn why_again(target: &Target, job: &Value) -> Option<&'static str> {
     match target.rules.run? {
         Run::Always => Some("it runs on every run of the task (run: always)"),
@@ -118,7 +121,7 @@ pub fn why_again(target: &Target, job: &Value) -> Option<&'static str> {
     }
 }
 
-/// Nothing where the Job is written like any other resource.
+/// Decides a Job that has the rule `run`. Returns `None` if the Job is written like any other resource.
 pub async fn decide_run(scope: TaskScope<'_>, dry_runner: &DryRunner<'_>, step: &mut Step) -> Option<Change> {
     let target = step.target.clone();
     let run = target.rules.run?;
@@ -181,7 +184,7 @@ async fn decide_by_record(
     if tell_of(&["Completed"]) {
         return Some(has_run(step, LastRun { unfinished: None, ..last.clone() }));
     }
-    // Without a TTL, somebody has deleted it.
+    // If the Job has no TTL, somebody must have deleted it, so it counts as failed.
     if tell_of(&FAILURE_EVENTS) || !has_ttl {
         step.declaration
             .reasons

@@ -1,4 +1,4 @@
-//! Whether a write changes its object: by proof where that is possible, otherwise by the answer to its dry run.
+//! Decides whether a write changes its object: locally where that can be proven, and otherwise from its dry run.
 
 use cluster::object::compare::{content, patched, unchanged};
 use cluster::object::conventions::labels;
@@ -15,7 +15,7 @@ use crate::engine::plan::set::membership;
 use crate::engine::plan::{Change, DryRuns, Observed, Options, Prediction, Skip, Step, Write};
 use crate::engine::state::State;
 
-/// `None` if only the server can tell.
+/// Decides the change without a dry run. Returns `None` if only the server can tell.
 pub fn without_dry_run(
     options: &Options,
     step: &mut Step,
@@ -60,7 +60,7 @@ fn is_takeover_due(options: &Options, write: &Write, object: &Value, managers: &
         && !membership::is_fragment(object, managers, &write.manager)
 }
 
-/// What it means that the server has accepted the dry run.
+/// Decides the change from the result of a successful dry run.
 pub fn accepted(options: &Options, step: &mut Step, write: Write, stored: Stored) -> Change {
     let Stored { live: after, is_new, mut warnings } = stored;
     let Some(before) = step.live().cloned().filter(|_| !is_new) else {

@@ -2,7 +2,8 @@ use cluster::fake::Fault;
 
 use super::*;
 
-/// Only a real write has `force` as its first parameter. A dry run has `dryRun` there.
+/// Returns a pattern that matches a real apply of `name`, whose first parameter is `force`. A dry run has `dryRun`
+/// there.
 fn write_of(name: &str) -> String {
     format!(r"PATCH .*/{name}\?&force")
 }

@@ -19,7 +19,7 @@ use crate::testing::yaml;
 const ALWAYS: usize = usize::MAX;
 const SET: &str = "apply_set: app, prune: true";
 
-/// `data` is YAML without its braces.
+/// Builds a ConfigMap. `data` is a YAML flow mapping without its braces.
 fn config_map(name: &str, data: &str) -> Value {
     let data = yaml(&format!("{{{data}}}"));
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "shop"}, "data": data})

@@ -4,7 +4,7 @@ use super::*;
 
 const ROLLBACK: &str = "rollback: true";
 
-/// Has somebody else write just before the document `Bad` fails the task.
+/// Makes another field manager write `object` just before the document `Bad` fails the task.
 fn edit_before_the_failure(fake: &FakeCluster, object: Value) {
     fake.inject("PATCH .*/Bad", 1, Fault::After(Arc::new(move |fake| fake.edit("them", object.clone()))));
 }

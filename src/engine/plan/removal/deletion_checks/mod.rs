@@ -1,8 +1,8 @@
-//! The one gate for deletions. Only it makes a [`Permit`], and nothing is deleted without one.
+//! The checks that every deletion must pass. Only this module creates a [`Permit`], and nothing is deleted without one.
 //!
 //! 1. We delete only what we created, or what a template declared whole.
-//! 2. We do not delete what another set still declares, or what carries a keep mark.
-//! 3. We do not delete on an incomplete reading: `source` fails the task before there is a plan.
+//! 2. We do not delete what another set still declares, or what is annotated to be kept.
+//! 3. We do not delete if the input was read incompletely: `source` fails the task before there is a plan.
 //! 4. We undo only our own writes.
 
 #[cfg(test)]
@@ -33,52 +33,52 @@ use crate::engine::plan::set::{apply_set, membership};
 pub struct DeletionPolicy {
     pub allow_delete: Vec<String>,
     pub delete_options: Option<DeleteOptions>,
-    /// Of the option `rules`, only `keep` counts here.
+    /// The option `rules`. Only the rule `keep` matters here.
     pub rules: Vec<rules::RuleEntry>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Reason<'a> {
-    /// It has left the set or, if it is `declared`, the whole set is being removed.
+    /// The object has left the set or, if `declared` is given, the whole set is being removed.
     LeavesSet { set: &'a ApplySet, parent: Option<&'a Live>, manager: &'a str, declared: Option<&'a Value> },
     /// An immutable field has changed.
     Recreate { declared: &'a Value, manager: &'a str, set: Option<&'a ApplySet> },
-    /// This task has `created` it, and has failed.
+    /// This task created the object and then failed. `created` is the object as it was created.
     Rollback { created: &'a Live },
-    /// This task has `created` it in place of another, which is to come back.
+    /// This task recreated the object as `created`, and a rollback is about to put the old one back.
     UndoRecreate { created: &'a Live },
-    /// Its chart is being removed, and there is no set.
+    /// The object's chart is being removed, and the task has no set.
     LeavesChart { manager: &'a str },
-    /// It was in the Helm release that is taken over, and is not in the chart.
+    /// The object was in the Helm release that is being taken over, and is not in the chart.
     LeftOver { release: &'a Release },
-    /// Its delete policy says so, or it is to run again.
+    /// The object is a hook. Its delete policy asks for the deletion, or it has to run again.
     Hook { set: Option<&'a ApplySet> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
-    /// The set's label on it is a copy.
+    /// The object does not have the set's label, or somebody else copied the label onto it.
     NotAMember,
-    /// It only has the name of one of the chart's objects.
+    /// The object has the name of one of the chart's objects, but this release did not create it.
     NotOfRelease,
-    /// It only has the name of a hook.
+    /// The object has the name of a hook, but was not created as one.
     NotAHook,
-    /// With the mark's key, or what else says so.
+    /// The object must be kept. The value names the annotation or rule that says so.
     Keep(&'static str),
     OtherSet,
-    /// An owner reference, or another deployment tool.
+    /// The object has an owner reference, or belongs to another deployment tool. The value names that owner.
     Owner(String),
     /// Another field manager applies it too.
     Applier(String),
     AddedTo,
-    /// With the manager of the rest.
+    /// The object also holds content that is not ours. The value is the field manager of that content.
     NotWhole(String),
-    /// With the kind that `allow_delete` would have to name.
+    /// Deleting the object may lose data. The value is the kind that `allow_delete` would have to name.
     Guarded(String),
     ChangedBy(String),
     /// Somebody has deleted it and made another of that name.
     Replaced,
-    /// It is a Namespace or CRD, and would take this along.
+    /// The object is a Namespace or CRD, and deleting it would also delete the object with this id.
     Holds(Id),
 }
 
@@ -106,13 +106,13 @@ impl fmt::Display for Objection {
     }
 }
 
-/// Leave to delete one object.
+/// Permission to delete one object, with the options for the request. Only the deletion checks can create it.
 #[derive(Clone)]
 pub struct Permit(DeleteOptions);
 
 impl Permit {
-    /// For `state: absent` without a set: the user has named the object, which is all the evidence there can be.
-    /// One that was `found` by its labels must still be that very object.
+    /// Permits a deletion under `state: absent` without a set. The user has named the object, and there is no other
+    /// evidence to check. If the object was `found` by its labels, it must still have the same uid.
     pub fn by_name(policy: &DeletionPolicy, found: Option<&Live>) -> Self {
         let mut options = policy.delete_options.clone().unwrap_or_default();
         if let Some(found) = found {
@@ -123,12 +123,12 @@ impl Permit {
         Self(options)
     }
 
-    /// For this very version of an object that only records a set or a release that is no more.
+    /// Permits deleting exactly this version of an ApplySet parent or a release record that is no longer needed.
     pub fn for_record(record: &Live) -> Self {
         Self(DeleteOptions::default()).only_for(record)
     }
 
-    /// On the condition that the object is still this very version.
+    /// Adds the precondition that the object still has the uid and `resourceVersion` of `live`.
     pub fn only_for(mut self, live: &Live) -> Self {
         self.0.preconditions = Some(same_version(live));
         self
@@ -146,7 +146,8 @@ impl Permit {
             .is_none_or(|uid| uid == live.object.uid())
     }
 
-    /// For a dry run, which asks about rights and admission rather than about the moment.
+    /// Drops the precondition on `resourceVersion`. A dry run, for example, tests rights and admission, and should not
+    /// fail because the object has changed in the meantime.
     pub fn without_version(&self) -> Self {
         let mut options = self.0.clone();
         options.preconditions.iter_mut().for_each(|preconditions| preconditions.resource_version = None);
@@ -159,14 +160,14 @@ fn same_version(live: &Live) -> Preconditions {
     Preconditions { uid: known(live.object.uid()), resource_version: known(live.object.resource_version()) }
 }
 
-/// The permit holds only for this very version of the object.
+/// Runs the deletion checks that apply to `reason`. The permit is valid only for this exact version of the object.
 pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Permit, Objection> {
     let object = &*live.object;
     let mut how = DeleteOptions::default();
     match reason {
         Reason::LeavesSet { set, parent, manager, declared } => {
             Evidence::new(live, manager, declared).allows_pruning(set, parent)?;
-            // A document that names a claim has asked for its deletion.
+            // If a document names the object, such as a PersistentVolumeClaim, the user has asked for its deletion.
             if declared.is_none() {
                 check_guard(object, false, policy)?;
             }
@@ -195,7 +196,7 @@ pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Pe
     if rules::keeps(&policy.rules, object) {
         return Err(Objection::Keep("the option rules"));
     }
-    // Its Pods and volumes stay for the new StatefulSet to adopt.
+    // Orphan the Pods and volumes, so that the new StatefulSet adopts them.
     if matches!(reason, Reason::Recreate { .. } | Reason::UndoRecreate { .. })
         && object.is("apps", "StatefulSet")
     {
@@ -209,7 +210,7 @@ pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Pe
     Ok(Permit(how))
 }
 
-/// Deleting one of these can destroy data.
+/// Whether deleting an object of this kind can destroy data.
 pub fn is_guarded(id: &Id) -> bool {
     matches!(
         id.group_kind().as_str(),
@@ -221,7 +222,8 @@ pub fn is_guarded(id: &Id) -> bool {
     )
 }
 
-/// A recreate guards custom resources too, and leaves a StatefulSet's claims alone.
+/// Refuses a deletion that may lose data, unless `allow_delete` names the kind. For a recreate, that includes custom
+/// resources. It then excludes a StatefulSet's claims, which a recreate leaves in place.
 fn check_guard(object: &Value, is_recreate: bool, policy: &DeletionPolicy) -> Result<(), Objection> {
     let mut id = Id::of(object);
     let takes_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
@@ -242,7 +244,8 @@ fn check_guard(object: &Value, is_recreate: bool, policy: &DeletionPolicy) -> Re
 fn check_hook(live: &Live, set: Option<&ApplySet>, policy: &DeletionPolicy) -> Result<(), Objection> {
     let object = &*live.object;
     object_to(Hook::of(object).is_none().then_some(Objection::NotAHook))?;
-    // Helm replaces such a Job all the same, and it could never run again otherwise.
+    // Ignore `helm.sh/resource-policy` on a hook such as a Job. Helm replaces it regardless, and it could never run
+    // again otherwise.
     let counts = |key: &&str| *key != helm::RESOURCE_POLICY || !helm::runs_to_an_end(object);
     object_to(labels::keep(object).filter(counts).map(Objection::Keep))?;
     object_to(object.is_crd().then_some(Objection::Keep("Helm's rule for CRDs")))?;
@@ -257,7 +260,7 @@ fn check_untouched(created: &Live, now: &Live) -> Result<(), Objection> {
     object_to(labels::keep(&now.object).map(Objection::Keep))?;
     let gains = undo::gains(&created.managers(), &now.managers(), &created.object, &now.object);
     let is_edit = |entry: &&ManagerEntry| {
-        // Controllers annotate and hold whatever they look after.
+        // Controllers add annotations and finalizers to the objects that they manage. That does not count as an edit.
         let is_bookkeeping = |path: &Path| {
             path.len() < 3 && !is_content(path)
                 || path.starts_with(&fields::path(&["metadata", "finalizers"]))
@@ -272,7 +275,7 @@ fn object_to(objection: Option<Objection>) -> Result<(), Objection> {
     objection.map_or(Ok(()), Err)
 }
 
-/// Whether an object inside a Namespace, or of a CRD's kind, forbids `set` to delete that.
+/// Whether this object forbids `set` to delete the Namespace that contains it, or the CRD that defines its kind.
 pub fn is_protected(object: &Value, set: &ApplySet) -> bool {
     let is_other_parent = object.label(apply_set::ID).is_some_and(|id| id != set.id);
     is_other_parent
@@ -280,7 +283,8 @@ pub fn is_protected(object: &Value, set: &ApplySet) -> bool {
         || !membership::of_other_sets(Some(set), object).is_empty()
 }
 
-/// Whether somebody has put this object into a Namespace or CRD that we created, so that a rollback must leave it.
+/// Whether somebody created this object on purpose, as opposed to a controller. A rollback does not delete a Namespace
+/// or CRD that holds such an object.
 pub fn is_somebodys(live: &Live) -> bool {
     let (object, managers) = (&live.object, live.managers());
     let is_automatic = !object.items("/metadata/ownerReferences").is_empty()
@@ -289,7 +293,7 @@ pub fn is_somebodys(live: &Live) -> bool {
     !is_automatic
 }
 
-/// What an object says about whose it is.
+/// The evidence of who an object belongs to, with its field managers split into ours and the others.
 pub struct Evidence<'a> {
     live: &'a Live,
     manager: &'a str,
@@ -315,8 +319,8 @@ impl<'a> Evidence<'a> {
         if !is_member && self.declared.is_none() {
             return Err(Objection::NotAMember);
         }
-        // The first release marked no adoption of an object without content. But a set's record is written before
-        // its members, so what is older than that was there before.
+        // Version 0.1.0 did not annotate the adoption of an object without content. But the ApplySet parent is written
+        // before any member, so an object that is older than the parent existed before it joined the set.
         let made_at = |object: &Value| object.text("/metadata/creationTimestamp").to_owned();
         let is_older = object.label(PART_OF) == Some(&set.id)
             && !(object.is("", "Namespace") && object.name() == set.namespace)
@@ -337,7 +341,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn allows_uninstalling(&self) -> Result<(), Objection> {
-        // An object with nothing but a name has no manager.
+        // An object that has nothing but a name has no field manager at all, and counts as ours.
         let is_anothers = self.ours.is_empty() && self.others.iter().any(|entry| !entry.is_system());
         object_to(is_anothers.then_some(Objection::NotOfRelease))?;
         self.check_marks(None)?;
@@ -345,7 +349,7 @@ impl<'a> Evidence<'a> {
         object_to(self.applier(true).map(|entry| Objection::Applier(entry.name().into())))
     }
 
-    /// What others have added is carried over, so it is enough that the object is not somebody else's.
+    /// A recreate preserves the fields that others have added, so it is enough that the object is not somebody else's.
     fn allows_recreating(&self, set: Option<&ApplySet>) -> Result<(), Objection> {
         let object = &*self.live.object;
         object_to(object.annotation(ADDED_TO).map(|_| Objection::AddedTo))?;
@@ -379,8 +383,11 @@ impl<'a> Evidence<'a> {
         reference.map(|owner| format!("{} {}", owner.kind(), owner.text("/name"))).or_else(tool)
     }
 
-    /// A manager that only updates is a controller or a person at work on our object. One that applies declares it.
-    /// On an object that never joined the set, our other managers are the same template without `apply_set`.
+    /// Returns another field manager that declares the object with server-side apply. A manager that only updates does
+    /// not count: it is a controller or a person working on our object.
+    ///
+    /// If the object never joined the set, our own other managers do not count either. They stand for the same
+    /// template, applied without `apply_set`.
     fn applier(&self, is_member: bool) -> Option<&ManagerEntry> {
         let declares_it = |entry: &&ManagerEntry| match entry.name().starts_with(PREFIX) {
             true => is_member,
@@ -389,7 +396,8 @@ impl<'a> Evidence<'a> {
         self.others.iter().filter(|entry| entry.is_apply() && !entry.is_system()).find(declares_it)
     }
 
-    /// A manager, among those that `counts`, with content that we neither own nor declare.
+    /// Returns the name of a field manager that owns content which we neither own nor declare. Only managers for which
+    /// `counts` is true are considered.
     pub fn other_content(&self, counts: impl Fn(&ManagerEntry) -> bool) -> Option<String> {
         let (object, ours) = (&*self.live.object, managers::fields_of(&self.ours));
         let unowned = managers::unowned_data(object, &[&self.ours[..], &self.others].concat());

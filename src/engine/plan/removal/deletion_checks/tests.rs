@@ -12,7 +12,7 @@ fn set() -> ApplySet {
     ApplySet::new("app", "shop").unwrap()
 }
 
-/// A ConfigMap with the set's label and the key `a`, and `more` laid over it.
+/// A ConfigMap with the set's label and the key `a`, merged with the YAML in `more`.
 fn member(more: &str, managers: &[&str]) -> Live {
     let metadata =
         json!({"uid": "u", "resourceVersion": "7", "creationTimestamp": "2", "labels": {PART_OF: set().id}});
