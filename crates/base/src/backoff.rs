@@ -22,6 +22,10 @@ impl Backoff {
         Self::until(Instant::now() + time)
     }
 
+    pub fn set_deadline(&mut self, deadline: Instant) {
+        self.deadline = deadline;
+    }
+
     pub fn is_over(&self) -> bool {
         Instant::now() >= self.deadline
     }

@@ -29,7 +29,7 @@ pub fn check(expression: &str) -> Result<()> {
     minijinja::machinery::parse_expr(expression).map_err(|error| {
         anyhow!("it is not a Jinja expression: {}", error.detail().unwrap_or("syntax error"))
     })?;
-    match engine::needs_host(&as_template(expression)).map_err(|reason| anyhow!(reason))? {
+    match engine::needs_templar(&as_template(expression)).map_err(|reason| anyhow!(reason))? {
         Some(what) => bail!("{what} is not available. {NEEDS_ANSIBLE}"),
         None => Ok(()),
     }

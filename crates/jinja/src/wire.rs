@@ -90,7 +90,7 @@ pub fn decode(json: Json, session: &Arc<Session>, generation: usize) -> Result {
 }
 
 pub fn malformed() -> Fault {
-    Fault::error("the host sent a malformed value")
+    Fault::error("the templar sent a malformed value")
 }
 
 pub fn key(json: Json, session: &Arc<Session>) -> Result<Key> {

@@ -105,7 +105,7 @@ impl Rollback<'_> {
             }
             if undone.is_ok() && is_stuck {
                 entry.warn([
-                    "Kubernetes does not replace an unready Pod of the failed release. Delete that Pod"
+                    "Kubernetes does not replace an unready Pod of the failed rollout. Delete that Pod"
                         .into(),
                 ]);
             }

@@ -69,8 +69,9 @@ impl<'a> TransientRetry<'a> {
                 Err(failure) => failure,
             };
             let Some(obstacle) = failure.api.as_deref().and_then(obstacle) else { return Err(failure) };
-            let backoff =
-                backoffs.entry(obstacle).or_insert_with(|| Backoff::until(self.deadline(obstacle, id)));
+            let deadline = self.deadline(obstacle, id);
+            let backoff = backoffs.entry(obstacle).or_insert_with(|| Backoff::until(deadline));
+            backoff.set_deadline(deadline);
             if !backoff.pause().await {
                 return Err(failure);
             }

@@ -99,6 +99,12 @@ pub struct Resource {
     pub warnings: Vec<String>,
 }
 
+impl Resource {
+    pub fn is_untouched(&self) -> bool {
+        !self.changed && matches!(self.action, Action::Skipped | Action::Unchanged)
+    }
+}
+
 #[derive(Serialize)]
 pub struct ResourceSource {
     pub file: String,

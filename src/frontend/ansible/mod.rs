@@ -9,6 +9,8 @@ mod channel;
 mod handoff;
 mod questions;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -65,17 +67,26 @@ fn send_result(result: impl Serialize) {
     send(&LastNotice::Result { result });
 }
 
-/// Passes notices on to the plugin. A resource that is unchanged gets its line only under `-v`.
+/// Passes notices on to the plugin. An unchanged resource gets its line only under `-v`.
+///
+/// The state of a resource that nothing has happened to is held back until there is a write or a wait to report. So a
+/// large rerun sends only its result.
 fn tell_plugin(invocation: &Invocation) -> impl Fn(Notice) + use<> {
     let is_verbose = invocation.is_verbose;
-    move |notice| match notice {
+    let held_back = RefCell::new(BTreeMap::new());
+    move |notice| match &notice {
         Notice::Line { topic: Topic::Action(Action::Unchanged), .. } if !is_verbose => {}
-        notice => send(&notice),
+        Notice::Resource { index, resource } if resource.is_untouched() => {
+            held_back.borrow_mut().insert(*index, notice);
+        }
+        Notice::CacheEntry(_) => send(&notice),
+        _ => channel::send_all(held_back.take().values().chain([&notice])),
     }
 }
 
 /// Serves the loop items and retries of one task. The process ends when its standard input closes.
 pub fn plugin() -> ! {
+    let _ = std::thread::Builder::new().spawn(cluster::transport::warm_up);
     let channel = Arc::new(Channel::listen());
     loop {
         greet();

@@ -59,6 +59,10 @@ impl Module for TemplateModule {
             ExecutionTarget::AnotherUser => src.starts_with(['/', '~', '$']),
             ExecutionTarget::AnotherMachine => true,
         });
+        if arguments.state == State::Rendered {
+            // No cluster is contacted, so the task's host must not get these credentials.
+            context.task.connection.kubeconfig = None;
+        }
         let mut job = Job {
             arguments: checks::checked(arguments)?,
             placement: context.frontend.placement()?,

@@ -27,7 +27,6 @@ pub struct Stream {
     pub commented_data: Vec<CommentedValue>,
     /// Whether PyYAML might read the text differently: with other types, shared nodes or another key order.
     pub differs_from_pyyaml: bool,
-    pub has_anchors: bool,
 }
 
 /// A key that is written twice in one mapping.
@@ -280,7 +279,6 @@ impl<'a> Reader<'a> {
 
     fn count_copy(&mut self, size: Size) -> Result<(), Problem> {
         self.stream.differs_from_pyyaml = true;
-        self.stream.has_anchors = true;
         self.copied.nodes += size.nodes;
         self.copied.bytes += size.bytes;
         if self.copied.nodes > limits::ALIAS_NODES || self.copied.bytes > limits::TEXT_BYTES {

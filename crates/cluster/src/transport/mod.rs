@@ -19,7 +19,7 @@ use hyper_util::client::legacy;
 use hyper_util::rt::TokioExecutor;
 pub use network::{Network, ResponseBody, SendError, Tcp, Transport};
 pub use proxy::{Proxy, basic_authorization, credentials_in, is_loopback};
-pub use tls::Tls;
+pub use tls::{Tls, warm_up};
 use url::Url;
 
 pub const USER_AGENT: &str = concat!("k8s_template/", env!("CARGO_PKG_VERSION"));

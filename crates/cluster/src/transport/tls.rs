@@ -91,6 +91,11 @@ impl Tls {
     }
 }
 
+/// Has OpenSSL fill its tables of algorithms. That is a sixth of a small task, and can be done while templates render.
+pub fn warm_up() {
+    let _ = SslContext::builder(SslMethod::tls_client());
+}
+
 fn certificates(pem: &[u8]) -> Option<Vec<X509>> {
     X509::stack_from_pem(pem).ok().filter(|certificates| !certificates.is_empty())
 }

@@ -38,13 +38,6 @@ pub fn method(run: &Run, state: &mut State, owner: &Value, name: &str, args: &Ar
                 .ok_or(Fault::Declined)
         }
         Value::Engine(_) if name == "changed" => Err(Fault::Inexact("'loop.changed' is used".into())),
-        Value::Foreign { is_mapping: true, .. }
-            if name == "get"
-                && args.named.is_empty()
-                && let [key, default @ (Value::Str(_) | Value::Int(_))] = &args.positional[..] =>
-        {
-            deferred(first_marker(args.values()).and_then(|()| foreign_get(run, owner, key, default)))
-        }
         _ if owner.is_entangled() && methods::MUTATING.contains(&name) => Err(Fault::Inexact(format!(
             "'.{name}' changes a part of a copy, or a value that Ansible worked on"
         ))),
@@ -65,17 +58,6 @@ pub fn method(run: &Run, state: &mut State, owner: &Value, name: &str, args: &Ar
         }
         _ => call(run, state, &super::access::attribute(owner, name, name, &run.session)?, args),
     }
-}
-
-/// Calls `get` on a mapping that stays in Python, such as a host's variables. Ansible is given a sentinel as the
-/// default, and the real default is substituted here.
-fn foreign_get(run: &Run, mapping: &Value, key: &Value, default: &Value) -> Result {
-    const ABSENT: &str = "\0k8s_template: absent";
-    let args = Args { positional: vec![key.clone(), ABSENT.into()], named: Vec::new() };
-    Ok(match run.session.delegate("the method 'get'", "_0.get", mapping, &args)? {
-        Value::Str(text) if *text == *ABSENT => default.clone(),
-        found => found,
-    })
 }
 
 fn call_macro(run: &Run, state: &mut State, function: &Carried, args: &Args) -> Result {

@@ -95,7 +95,7 @@ pub fn render_variable(session: &Arc<Session>, text: &str, generation: usize) ->
 
 /// Names the first function, filter or test in a template that only Ansible can evaluate, if there is one. Returns an
 /// error with the reason if the template cannot be rendered natively at all.
-pub fn needs_host(text: &str) -> std::result::Result<Option<String>, String> {
+pub fn needs_templar(text: &str) -> std::result::Result<Option<String>, String> {
     let mut tables = Tables::default();
     lower::lower("", text, &Settings::default(), Dialect::default(), &mut tables)
         .map_err(|(reason, _)| reason)?;
