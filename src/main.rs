@@ -10,10 +10,6 @@ mod testing;
 
 use std::process::ExitCode;
 
-/// Objects are trees of small allocations. The C library's allocator spends a fifth of a large rerun on them.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Templates and manifests are walked recursively, as deep as `limits` allows.
 const STACK_BYTES: usize = 64 << 20;
 const CRASHED: u8 = 101;

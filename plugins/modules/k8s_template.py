@@ -371,6 +371,32 @@ options:
   apply_set:
     description: Record the resources as members of the ApplySet of this name, in O(namespace). One set is one task.
     type: str
+  revision:
+    description:
+      - A number, or V(previous), to apply that stored revision of O(apply_set) in place of O(template), O(src) or
+        O(chart). V(previous) is the newest successful revision before the latest one.
+      - Jobs and hooks do not run again. Generated values stay, and so do Secrets outside of O(namespace).
+    type: str
+    version_added: 0.3.0
+  note:
+    description: Free text of up to 4096 bytes, stored with the revision of O(apply_set).
+    type: str
+    version_added: 0.3.0
+  history_limit:
+    description: How many revisions of O(apply_set) are kept, from 1 to 100.
+    type: int
+    default: 10
+    version_added: 0.3.0
+  lock_timeout:
+    description: Seconds to wait for another run of the same O(apply_set). Then the task fails, and names that run.
+    type: int
+    default: 300
+    version_added: 0.3.0
+  create_namespace:
+    description: Create O(namespace) if it is missing. It does not join the set, and is never deleted.
+    type: bool
+    default: false
+    version_added: 0.3.0
   prune:
     description:
       - Delete what has left O(apply_set), after everything else succeeded.
@@ -379,8 +405,8 @@ options:
     default: false
   allow_delete:
     description:
-      - Guarded kinds that O(prune), O(rollback) and O(recreate) may delete, and V(empty) to let an empty render
-        prune the whole set.
+      - Guarded kinds that O(prune), O(rollback) and O(recreate) may delete, and V(empty) to let a task that keeps
+        no member prune the whole set.
       - Guarded are Namespace, Project, CustomResourceDefinition, PersistentVolume and PersistentVolumeClaim, and for
         O(recreate) every custom resource.
     type: list
@@ -498,6 +524,14 @@ EXAMPLES = r"""
       spec:
         replicas: 2
 
+- name: Go back to the first revision of the set
+  k8s_template.core.k8s_template:
+    apply_set: app
+    namespace: "{{ app_namespace }}"
+    revision: 1
+    prune: true
+    wait: true
+
 - name: Find the images to mirror, without a cluster
   k8s_template.core.k8s_template:
     template: app.yaml.j2
@@ -525,6 +559,11 @@ reason:
   description: The server's reason for the first refusal.
   returned: when the server refused
   type: str
+revision:
+  description: The revision that O(apply_set) is at after the task or, in check mode, would be.
+  returned: with O(apply_set), unless the set was removed or the task failed before any write
+  type: int
+  version_added: 0.3.0
 summary:
   description: How many resources ended in each action, zeros too.
   returned: always

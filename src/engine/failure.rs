@@ -22,6 +22,8 @@ pub enum Code {
     NotApproved,
     /// A CRD was accepted, but its kind is not served.
     NotServed,
+    /// Another run has the lock of the set.
+    Locked,
     Timeout,
     /// The object's own status shows that it has failed.
     Failed,
@@ -76,6 +78,7 @@ impl Failure {
             (Code::Forbidden, None) => "Forbidden",
             (Code::NotApproved, None) => "NotApproved",
             (Code::NotServed, None) => "NotServed",
+            (Code::Locked, None) => "Locked",
             (Code::Timeout, None) => "Timeout",
             (Code::Failed, None) => "Failed",
             (Code::NotFound, None) => "NotFound",

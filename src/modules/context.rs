@@ -71,7 +71,10 @@ impl<'a> Context<'a> {
 
     /// Adds a warning to the result. It is shown even if the task fails afterwards.
     pub fn warn(&self, warning: impl Into<String>) {
-        self.warnings.borrow_mut().push(warning.into());
+        let (warning, mut warnings) = (warning.into(), self.warnings.borrow_mut());
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     pub fn access(&self) -> Access<'_> {
@@ -89,7 +92,7 @@ impl<'a> Context<'a> {
         &self,
         work: impl AsyncFnOnce(&Cluster<'_>, Option<&Writer<'_>>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        transport::run(async {
+        transport::run(&*self.network, async {
             let writer = Writer::connect(self.access(), &self.secrets).await?;
             let cluster = writer.cluster();
             cluster.warnings().iter().for_each(|warning| self.warn(warning));

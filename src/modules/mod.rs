@@ -4,6 +4,7 @@ mod arguments;
 mod context;
 mod info;
 mod lookup;
+pub mod set_info;
 pub mod template;
 
 use anyhow::bail;
@@ -84,6 +85,7 @@ pub fn by_name(name: &str, work: impl WithModule) -> anyhow::Result<()> {
     match name {
         template::TemplateModule::NAME => work.with::<template::TemplateModule>(),
         info::InfoModule::NAME => work.with::<info::InfoModule>(),
+        set_info::SetInfoModule::NAME => work.with::<set_info::SetInfoModule>(),
         lookup::LookupModule::NAME => work.with::<lookup::LookupModule>(),
         _ => bail!("This binary has no module '{name}'. Install matching versions."),
     }

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import yaml
+
 from harness import charts, kubelet, manifests, operator, tools
 from harness.control_plane import ControlPlane, free_port
 from harness.playbooks import INFO, LOOKUP, MODULE, Ansible, write_files
@@ -155,7 +156,9 @@ class Bench:
             print(f"| {shape} |{cells}", flush=True)
 
     def scale(self):
-        print("| Resources | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory | Requests |")
+        print(
+            "| Resources | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory | Requests |"
+        )
         print("|---|---|---|---|---|---|---|")
         for apps in (100, 3334):
             namespace = self.namespace()

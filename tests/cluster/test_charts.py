@@ -4,8 +4,8 @@ import json
 import subprocess
 
 import pytest
-
 import yaml
+
 from harness import charts, tools
 from harness import manifests as m
 from harness.charts import with_both_helms
@@ -64,7 +64,8 @@ def test_a_password_that_is_looked_up_stays_and_may_have_the_name_of_the_set(k8s
     assert not k8s.apply(**options)["warnings"] and k8s.get("configmaps", "config")["data"]["upgrade"] == "false"
     assert by_name(k8s.apply(**options)) == {"db": "unchanged", "config": "configured"}
     assert not k8s.apply(**options)["changed"] and not k8s.check(**options)["changed"]
-    assert k8s.names("secrets") == ["db", "k8s-template.chart.db", "k8s-template.set.db"]
+    names = [name for name in k8s.names("secrets") if ".revision." not in name]
+    assert names == ["db", "k8s-template.chart.db", "k8s-template.set.db"]
     k8s.apply(**options, state="absent")
     assert not k8s.names("secrets")
 

@@ -192,7 +192,8 @@ def test_the_fate_of_a_deletion_is_learnt(k8s, proxy):
     [(PASSING["503"], False), (steps(Relay.commit, PASSING["503"]), True), (steps(Relay.commit, Relay.stall), True)],
 )
 def test_a_sets_record_that_may_have_been_written_is_a_change(k8s, proxy, fault, changed):
-    proxy.inject(WRITE, fault, -1)
+    proxy.inject("PATCH .*/secrets/app", fault, -1)
+    proxy.inject(WRITE, status(403, "Forbidden"), -1)
     assert k8s.fail(DOCUMENTS, apply_set="app", request_timeout=1)["changed"] == changed
 
 

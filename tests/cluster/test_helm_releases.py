@@ -84,8 +84,12 @@ def test_killed_after_any_write_a_rerun_finishes_it(k8s, helm, proxy):
     before = essence(k8s)
     for kills in itertools.count():
         process = k8s.start(chart=chart, **OPTIONS)
-        proxy.inject("^(PATCH|DELETE)(?!.*dryRun)", lambda relay, process=process: (relay.commit(), process.kill()))
+        proxy.inject(
+            "^(PATCH|DELETE)(?!.*(dryRun|applyset|storage))",
+            lambda relay, process=process: (relay.commit(), process.kill()),
+        )
         process.communicate()
+        k8s.expire_lock()
         assert essence(k8s) == before and kills < 30
         if "app" not in helm.run("list", "--short"):
             break

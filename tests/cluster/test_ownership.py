@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from harness import manifests as m
-from harness.control_plane import MARKER, eventually
+from harness.control_plane import MARKER
 from harness.sandbox import actions, by_name
 from harness.servers import after
 
@@ -138,30 +138,6 @@ def test_two_sets_share_an_object_until_both_have_let_go(k8s, proxy, same_name, 
     assert by_name(run(first_to_leave, shares=False))["common"] == "released"
     assert k8s.get("configmaps", "common")["data"] == {"both": "x", f"only{last}": "x"}
     assert not run(last)["changed"] and by_name(run(last, shares=False))["common"] == "pruned"
-
-
-def test_a_run_that_overlaps_another_keeps_its_kinds_in_the_record(k8s):
-    account = m.resource("v1", "ServiceAccount", "worker")
-    k8s.apply(BASE, **SET)
-    slow = k8s.start([m.pod()], wait=True, **SET)
-    eventually(lambda: k8s.get("pods", "pod"))
-    k8s.apply([m.pod(), account], apply_set="app", file="quick.yaml")
-    k8s.edit("pods", "pod/status", {"status": {"phase": "Succeeded"}})
-    assert actions(k8s.finish(slow)) == ["created", "pruned"]
-    assert by_name(k8s.apply([m.pod()], apply_set="app", state="absent")) == {"pod": "deleted", "worker": "pruned"}
-
-
-@pytest.mark.parametrize("moment", ["before the record is narrowed", "before the member is written"])
-def test_a_kind_that_one_run_drops_while_another_uses_it_stays_in_the_record(k8s, proxy, moment):
-    k8s.apply([*BASE, m.service("old")], **SET)
-    direct = {"host": k8s.plane.server, "file": "other.yaml"}
-    if moment == "before the record is narrowed":
-        proxy.inject("PATCH .*/secrets/app", after(lambda: k8s.apply([m.service()], apply_set="app", **direct)))
-        k8s.apply(BASE, **SET)
-    else:
-        proxy.inject("PATCH .*/services/web", after(lambda: k8s.apply(BASE, **SET, **direct)))
-        k8s.apply([m.service()], apply_set="app")
-    assert by_name(k8s.apply(BASE, **SET)) == {"base": "unchanged", "web": "pruned"}
 
 
 def test_a_value_that_kubectl_had_set_too_outlasts_our_fragment(k8s):

@@ -33,7 +33,7 @@ def test_an_upgrade_of_thirty_resources_touches_only_what_changed(k8s, proxy):
     assert len(checked["diff"]) == 4 and not proxy.writes()
     for result in (checked, k8s.apply(documents, **SET)):
         assert {name: action for name, action in by_name(result).items() if action != "unchanged"} == expected
-    assert len(proxy.writes()) == 4 and k8s.get("deployments", "d1")["metadata"]["uid"] == old
+    assert len(proxy.writes_to_members()) == 4 and k8s.get("deployments", "d1")["metadata"]["uid"] == old
     assert not k8s.apply(documents, **SET)["changed"]
 
 

@@ -2,11 +2,13 @@
 
 import copy
 import random
+import re
 import time
 
 import pytest
 
 from harness import manifests as m
+from harness import tools
 from harness.control_plane import eventually
 from harness.sandbox import actions
 
@@ -79,7 +81,7 @@ def test_an_unchanged_run_costs_a_few_reads(k8s, proxy):
     for run in (k8s.apply, k8s.check):
         proxy.requests.clear()
         assert not run(documents)["changed"]
-        assert len(proxy.requests) == 5, proxy.requests
+        assert len(proxy.requests) == 3, proxy.requests
 
 
 def test_strangers_are_not_listed(k8s, proxy):
@@ -106,3 +108,17 @@ def test_what_has_gone_stale_during_a_wait_is_read_again_in_a_few_lists(k8s, pro
     k8s.edit("namespaces", k8s.other, {"metadata": {"annotations": {"open": "yes"}}})
     assert k8s.finish(task)["summary"]["created"] == 1
     assert proxy.count("GET .*/configmaps") < 10
+
+
+@pytest.mark.smoke
+def test_the_kinds_that_need_no_discovery_are_as_the_server_serves_them(k8s, proxy):
+    source = (tools.ROOT / "crates/cluster/src/discovery/everywhere.rs").read_text()
+    rows = re.findall(r'\("(\S+)", "(\w+)", "(\w+)", (\w+), (\w+)\)', source)
+    assert len(rows) == int(re.search(r"; (\d+)\] =", source)[1])
+    for version, kind, plural, is_namespaced, has_status in rows:
+        path = f"/apis/{version}" if "/" in version else "/api/v1"
+        served = {entry["name"]: entry for entry in k8s.plane.request("GET", path)[1]["resources"]}
+        found = (served[plural]["kind"], served[plural]["namespaced"], f"{plural}/status" in served)
+        assert found == (kind, is_namespaced == "true", has_status == "true")
+    k8s.apply([m.config_map(), m.deployment()])
+    assert all("/namespaces/" in line for line in proxy.requests)

@@ -32,3 +32,26 @@
         mcrouter_port: 5001
         mcrouter_image: registry.example/missing:1
         mcrouter_fail_fast: true
+
+    - name: 5. Two releases of a set, the second a bad one
+      k8s_template.core.k8s_template:
+        definition:
+          apiVersion: v1
+          kind: ConfigMap
+          metadata: {name: limits}
+          data: {connections: "{{ item.connections }}"}
+        namespace: cache
+        apply_set: limits
+        prune: true
+        note: "{{ item.note }}"
+      loop:
+        - {connections: "1000", note: The first release}
+        - {connections: "1", note: A typo}
+
+    - name: 6. Back to the release before, with no template
+      k8s_template.core.k8s_template:
+        revision: previous
+        namespace: cache
+        apply_set: limits
+        prune: true
+      diff: true

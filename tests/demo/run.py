@@ -1,10 +1,11 @@
 """Runs the demo's playbook against a throwaway cluster."""
 
 import contextlib
+import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import kubelet, node
+from harness import kubelet, node, tools
 from harness.control_plane import ControlPlane, eventually
 from harness.playbooks import Ansible
 
@@ -31,7 +32,10 @@ with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
     playbook = Path(__file__).with_name("playbook.yml").resolve()
     run = ansible.finish(ansible.start(playbook, inventory="localhost,", stdout=None, stderr=None))
     seen = [(result["changed"], result["failed"]) for result in run.results if "resources" in result]
-    assert seen == [(True, False), (False, False), (True, False), (True, True)], seen
+    assert seen == [(True, False), (False, False), (True, False), (True, True), (True, False)], seen
+    assert plane.request("GET", "/api/v1/namespaces/cache/configmaps/limits")[1]["data"] == {"connections": "1000"}
+    print("$ k8s-template history limits -n cache", flush=True)
+    subprocess.run([tools.BINARY, "history", "limits", "-n", "cache"], env=ansible.environment, check=True)
     service = plane.request("GET", "/api/v1/namespaces/cache/services/mcrouter")[1]["spec"]
     port = service["ports"][0]["port"]
     print(f"The Service still sends clients to port {port}, where the old Pod is.")

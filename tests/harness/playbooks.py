@@ -11,6 +11,7 @@ from . import tools
 
 MODULE = "k8s_template.core.k8s_template"
 INFO = "k8s_template.core.k8s_info"
+SETS = "k8s_template.core.apply_set_info"
 LOOKUP = "k8s_template.core.k8s"
 
 

@@ -95,6 +95,15 @@ class Sandbox:
         assert_no_leak(done.stdout + done.stderr)
         return done.stdout + done.stderr
 
+    def history(self, name="app"):
+        """What apply_set_info says of one set."""
+        return json.loads(self.run("history", name, "-ojson"))["sets"][0]
+
+    def expire_lock(self, name="app"):
+        """Spares a test that has killed a run the 15 seconds, which test_lock.py waits out."""
+        if self.get("secrets", name):
+            self.edit("secrets", name, {"metadata": {"annotations": {"k8s-template/lock": None}}})
+
     def limit(self, verbs, resources=("*",)):
         """The option that connects as a user with these rights alone."""
         self.apply(manifests.rights(verbs, resources), file="rights.yaml")

@@ -160,6 +160,10 @@ class FaultyProxy(Server):
     def writes(self):
         return [line for line in self.requests if not line.startswith("GET") and "dryRun" not in line]
 
+    def writes_to_members(self):
+        """Without those to the set 'app' itself: its lock and its revisions."""
+        return [line for line in self.writes() if not re.search(r"/secrets/(app|k8s-template\.revision[\w.]+)\?", line)]
+
 
 def status(code, reason, **headers):
     body = {"kind": "Status", "apiVersion": "v1", "code": code, "reason": reason, "message": reason}

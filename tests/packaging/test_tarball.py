@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 import tomllib
-
 import yaml
+
 from harness import tools
 from harness.playbooks import write_files
 

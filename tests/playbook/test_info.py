@@ -60,7 +60,7 @@ def test_a_failure_is_never_taken_for_absence(k8s, ansible, proxy):
         read(k8s, "Secret", wait_until="true", wait_timeout=1),
         read(k8s, "Secert", wait_until="true"),
         read(k8s, "Pod", field_selectors="status.phaze=Running", wait_until="true"),
-        read(k8s, "Deployment", host=proxy.url),
+        read(k8s, "ReplicaSet", host=proxy.url),
     ]
     results = ansible.play(tasks).results
     for result, words in zip(

@@ -7,8 +7,8 @@ import subprocess
 import time
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import tools
 from harness.control_plane import MARKER, TOKENS, eventually
@@ -203,6 +203,7 @@ def test_the_documented_examples_run(k8s, ansible, kubelet):
         yaml.safe_load(documentation["examples"]), play={"vars": {"app_namespace": k8s.name}}
     ).results
     assert [(result["failed"], result["changed"]) for result in results] == [(False, True)] * 3 + [
+        (False, False),
         (False, False),
         (False, True),
     ]

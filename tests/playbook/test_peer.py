@@ -5,8 +5,8 @@ import re
 import subprocess
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import operator, tools
 from harness.playbooks import INFO, LOOKUP, MODULE
@@ -112,13 +112,10 @@ def test_what_the_peer_made_is_taken_over_unchanged(k8s, ansible):
     k8s.write(
         [m.deployment(readinessProbe={"tcpSocket": {"port": 1}}), m.service(), m.secret(stringData={"a": "1"})], "a.j2"
     )
-    k8s.write([m.deployment()], "later/a.j2")
-    tasks = [
-        {module: {"template": file, "namespace": k8s.name}}
-        for module, file in [(PEER, "a.j2"), (MODULE, "a.j2"), (MODULE, "later/a.j2")]
-    ]
+    tasks = [{module: {"template": file, "namespace": k8s.name}} for module, file in [(PEER, "a.j2"), (MODULE, "a.j2")]]
     run = ansible.play(tasks, env={"TMPDIR": str(k8s.folder)})
-    assert [result["changed"] for result in run.results] == [True, False, True] and f"/{k8s.name}/" not in run.stderr
+    assert [result["changed"] for result in run.results] == [True, False] and f"/{k8s.name}/" not in run.stderr
+    k8s.apply([m.deployment()], file="later/a.j2")
     assert "readinessProbe" not in json.dumps(k8s.get("deployments", "web")["spec"])
 
 

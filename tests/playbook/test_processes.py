@@ -8,8 +8,8 @@ import subprocess
 import time
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import tools
 from harness.control_plane import TOKENS, eventually, is_running
@@ -50,7 +50,7 @@ def found(run):
 
 
 def test_a_loop_has_one_process_and_one_discovery(k8s, ansible, proxy, starts):
-    (result,) = ansible.play([{**read(k8s, host=proxy.url), "loop": [1, 2, 3]}], env=starts.env).results
+    (result,) = ansible.play([{**read(k8s, kind="ns", host=proxy.url), "loop": [1, 2, 3]}], env=starts.env).results
     assert [len(item["resources"]) for item in result["results"]] == [1, 1, 1]
     assert (len(starts.of("plugin")), proxy.requests.count("GET /api/v1")) == (1, 1)
     eventually(lambda: not is_running(*starts.of("plugin")))

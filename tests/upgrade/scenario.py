@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import charts, tools
 from harness import manifests as m
 from harness.control_plane import ControlPlane
+from harness.playbooks import MODULE, Ansible
 from harness.sandbox import Sandbox
 
 # The set's id depends on it.
@@ -60,16 +61,59 @@ def tasks_of_format_2(helm):
     ]
 
 
+def tasks_of_format_3():
+    """What 0.3.0 added: revisions. The last run ends between the deletion and the creation of its Secret."""
+    options = {"apply_set": "app", "prune": True, "recreate": True}
+
+    def release(version):
+        secret = m.ruled(m.secret(immutable=True, stringData={"user": version}), generate="password")
+        return [m.config_map(data={"a": version}), secret, charts.hook(m.config_map("hook"), "post-upgrade")]
+
+    return [(release(version), {**options, "note": f"release {version}"}) for version in "123"]
+
+
+def play_of_hosts(k8s, apply_set, *flags):
+    """Two hosts, each with an object of its own and one in common. In 0.2.0 they could share a set."""
+    template = k8s.folder / k8s.write([m.config_map("common"), m.config_map("{{ inventory_hostname }}")])
+    task = {MODULE: {"template": str(template), "namespace": k8s.name, "apply_set": apply_set, "prune": True}}
+    ansible = Ansible(Path(tempfile.mkdtemp(dir=k8s.folder)), k8s.plane.kubeconfig, tools.BINARY)
+    return ansible.play([task], *flags, inventory="red,blue,").results
+
+
+def leave_format_1(k8s):
+    k8s.create("services", m.service("whole"), "OpenAPI-Generator")
+    k8s.create("serviceaccounts", account("labelled"))
+    k8s.create("deployments", m.deployment("scaled"))
+    for documents, options in tasks():
+        k8s.apply(documents, **options)
+
+
+def leave_format_2(k8s):
+    for documents, options in tasks_of_format_2(charts.Helm(k8s, 4)):
+        k8s.apply(documents, **options)
+
+
+def leave_shared_set(k8s):
+    # The plugin must be that of the binary's own checkout.
+    tools.ROOT = tools.BINARY.parents[2]
+    play_of_hosts(k8s, "app")
+
+
+def leave_format_3(k8s):
+    *finished, (documents, options) = tasks_of_format_3()
+    for earlier, its_options in finished:
+        k8s.apply(earlier, **its_options)
+    k8s.edit("secrets", "secret", {"metadata": {"finalizers": ["example.test/hold"]}})
+    k8s.fail(documents, wait_timeout=1, **options)
+    k8s.edit("secrets", "secret", {"metadata": {"finalizers": None}})
+
+
 def record(binary, number):
     tools.BINARY = Path(binary).resolve()
+    leave = {"1": leave_format_1, "2": leave_format_2, "2-shared": leave_shared_set, "3": leave_format_3}[number]
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
         k8s = Sandbox(plane, Path(folder), NAMESPACE if number == "1" else f"{NAMESPACE}{number}")
-        if number == "1":
-            k8s.create("services", m.service("whole"), "OpenAPI-Generator")
-            k8s.create("serviceaccounts", account("labelled"))
-            k8s.create("deployments", m.deployment("scaled"))
-        for documents, options in tasks() if number == "1" else tasks_of_format_2(charts.Helm(k8s, 4)):
-            k8s.apply(documents, **options)
+        leave(k8s)
         lists = {plural: k8s.list(plural) for plural in PLURALS}
     lines = [
         json.dumps([plural, item])

@@ -1,10 +1,13 @@
 """What earlier releases stored is read whole."""
 
+import base64
+import gzip
 import json
 import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness import manifests as m
 from harness.charts import Helm
@@ -37,11 +40,15 @@ def restore(k8s, plural, item):
     k8s.edit(plural, metadata["name"], managers, kind="json")
 
 
-def test_a_rerun_writes_nothing_and_what_leaves_the_templates_goes(k8s, proxy):
+def test_a_rerun_writes_only_a_first_revision_and_what_leaves_the_templates_goes(k8s, proxy):
     for documents, options in scenario.tasks():
         result = k8s.apply(documents, **options)
         assert set(actions(result)) == {"unchanged"} and not result["changed"] and not result["warnings"]
-    assert not proxy.writes() and k8s.get("deployments", "web")["metadata"]["generation"] == 1
+    assert [k8s.history(name)["revision"] for name in ("shop", "patched")] == [1, 1]
+    assert (
+        all("/secrets/" in line for line in proxy.writes())
+        and k8s.get("deployments", "web")["metadata"]["generation"] == 1
+    )
 
     for name, options in (("plain", {"file": "plain.yaml.j2"}), ("scoped", {"field_scope": "scope"})):
         assert k8s.apply([m.config_map(name)], **options)["result"]["data"] == {"a": "1"}
@@ -61,10 +68,53 @@ def test_a_rerun_writes_nothing_and_what_leaves_the_templates_goes(k8s, proxy):
     assert k8s.get("deployments", "scaled")["spec"]["replicas"] == 2
 
 
-def test_what_0_2_0_stored_needs_no_write(plane, tmp_path):
-    k8s = Sandbox(plane, tmp_path, f"{scenario.NAMESPACE}2")
-    for plural, item in json.loads(Path(__file__).with_name("format-2.json").read_text()):
+def restored(plane, folder, number):
+    k8s = Sandbox(plane, folder, f"{scenario.NAMESPACE}{number}")
+    for plural, item in json.loads(Path(__file__).with_name(f"format-{number}.json").read_text()):
         restore(k8s, plural, item)
+    return k8s
+
+
+def test_what_0_2_0_stored_needs_no_change(plane, tmp_path):
+    k8s = restored(plane, tmp_path, "2")
+    assert (k8s.history("one")["revision"], len(k8s.history("one")["members"])) == (None, 3)
     for documents, options in scenario.tasks_of_format_2(Helm(k8s, 4)):
         result = k8s.apply(documents, **options)
         assert set(actions(result)) == {"unchanged"} and not result["changed"] and not result["warnings"]
+    sets = json.loads(k8s.run("list", "-ojson"))["sets"]
+    assert [(found["name"], found["revision"]) for found in sets] == [("db", 1), ("one", 1), ("two", 1)]
+
+
+def test_a_set_that_hosts_shared_in_0_2_0_is_refused_and_then_split_without_a_deletion(plane, tmp_path):
+    k8s = restored(plane, tmp_path, "2-shared")
+    uids = [k8s.uid("configmaps", name) for name in ("blue", "common", "red")]
+    k8s.apply([m.config_map("common")], apply_set="app")
+    (refused,) = scenario.play_of_hosts(k8s, "app", "--limit", "red")
+    assert refused["failed"] and "Split it in two steps" in refused["msg"]
+
+    # The host 'blue' is down, so its object is in no new set when the old one goes.
+    assert not scenario.play_of_hosts(k8s, "app-{{ inventory_hostname }}", "--limit", "red")[0]["failed"]
+    second_step = yaml.safe_load(refused["msg"].partition("this task once: ")[2].rpartition("}")[0] + "}")
+    assert actions(k8s.apply(**second_step)) == ["released"] * 3 and not k8s.get("secrets", "app")
+    assert not any(result["failed"] for result in scenario.play_of_hosts(k8s, "app-{{ inventory_hostname }}"))
+    assert [item["metadata"]["uid"] for item in k8s.list("configmaps")] == uids
+    for host in ("red", "blue"):
+        k8s.apply(state="absent", apply_set=f"app-{host}")
+    assert not k8s.names("configmaps")
+
+
+def test_what_0_3_0_stored_gives_its_history_its_backup_and_its_way_back(plane, tmp_path):
+    k8s = restored(plane, tmp_path, "3")
+    history = [(entry["status"], entry["note"]) for entry in k8s.history()["history"]]
+    assert history == [("failed", "release 3"), ("deployed", "release 2"), ("superseded", "release 1")]
+    (backup,) = (item for item in k8s.list("secrets") if "backup" in item["metadata"]["name"])
+    saved = json.loads(gzip.decompress(base64.b64decode(backup["data"]["part"])))["object"]["data"]["password"]
+
+    documents, options = scenario.tasks_of_format_3()[-1]
+    result = k8s.apply(documents, **options)
+    assert (actions(result), result["revision"]) == (["unchanged", "created", "replaced"], 3)
+    assert actions(k8s.apply(revision=1, **options)) == ["configured", "replaced"]
+    assert (k8s.get("configmaps", "config")["data"], k8s.get("secrets", "secret")["data"]["password"]) == (
+        {"a": "1"},
+        saved,
+    )

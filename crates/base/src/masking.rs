@@ -35,21 +35,25 @@ impl Values {
         }
     }
 
-    fn mask(&self, text: &str) -> String {
+    /// The length of the longest value that stands in `text` at the byte `start`.
+    fn length_at(&self, text: &str, start: usize) -> Option<usize> {
         let is_word = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
+        let rest = &text[start..];
+        let stands_alone = |value: &str| {
+            !is_word(text[..start].chars().next_back()) && !is_word(rest[value.len()..].chars().next())
+        };
+        let starts =
+            (1..=UNMISTAKABLE_LENGTH).filter_map(|length| self.0.get(rest.as_bytes().get(..length)?));
+        let found = starts.flatten().filter(|value| {
+            rest.starts_with(value.as_str()) && (value.len() >= UNMISTAKABLE_LENGTH || stands_alone(value))
+        });
+        found.map(String::len).max()
+    }
+
+    fn mask(&self, text: &str) -> String {
         let (mut masked, mut hidden_until) = (String::new(), None);
         for (start, c) in text.char_indices() {
-            let rest = &text[start..];
-            let stands_alone = |value: &str| {
-                !is_word(text[..start].chars().next_back()) && !is_word(rest[value.len()..].chars().next())
-            };
-            let starts =
-                (1..=UNMISTAKABLE_LENGTH).filter_map(|length| self.0.get(rest.as_bytes().get(..length)?));
-            let found = starts.flatten().filter(|value| {
-                rest.starts_with(value.as_str())
-                    && (value.len() >= UNMISTAKABLE_LENGTH || stands_alone(value))
-            });
-            if let Some(length) = found.map(String::len).max() {
+            if let Some(length) = self.length_at(text, start) {
                 if hidden_until.is_none_or(|end| end < start) {
                     masked += MASK;
                 }
@@ -163,6 +167,13 @@ impl Secrets {
     /// Replaces only the values from Ansible Vault with [`MASK`]. This is meant for the fields of an object.
     pub fn scrub_vaulted(&self, text: &str) -> String {
         self.vaulted.borrow().mask(text)
+    }
+
+    /// The parts of a text that [`Self::scrub_vaulted`] would replace.
+    pub fn vaulted_in<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        let vaulted = self.vaulted.borrow();
+        let part_at = |(start, _)| Some(&text[start..start + vaulted.length_at(text, start)?]);
+        text.char_indices().filter_map(part_at).collect()
     }
 }
 

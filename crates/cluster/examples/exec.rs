@@ -28,7 +28,7 @@ fn main() -> Result<()> {
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input)?;
 
-    transport::run(async {
+    transport::run(&Tcp, async {
         let writer = Writer::connect(access, &secrets).await?;
         let params = AttachParams::default().stdin(true).stderr(false);
         let mut process = writer.exec(namespace, pod, command, &params).await?;

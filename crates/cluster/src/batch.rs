@@ -63,7 +63,7 @@ impl PathAnswer {
 
 impl Batch {
     pub fn read(&self, network: &Arc<dyn Network>, secrets: &Secrets) -> Result<Readings> {
-        transport::run(async {
+        transport::run(&**network, async {
             let access = Access {
                 connection: &self.connection,
                 environment: &self.environment,

@@ -33,7 +33,7 @@ mod write;
 
 pub use cache::{CacheEntry, SessionCache};
 pub use client::error::{ApiError, WriteState};
-pub use client::{Access, Cluster};
+pub use client::{Access, Cluster, Destination};
 pub use collection::{Collection, Selectors};
 pub use credentials::connection::Connection;
 pub use credentials::kubeconfig;

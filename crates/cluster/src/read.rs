@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::{NamespaceResourceScope, Resource};
 use kube::core::params::{GetParams, ListParams};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::client::Cluster;
 use crate::client::attempt::Reply;
@@ -14,7 +14,7 @@ use crate::client::error::{ApiError, ErrorKind};
 use crate::client::retry::Retry;
 use crate::object::{Live, Object};
 use crate::operator::PAST_THE_CACHE;
-use crate::{Collection, ResourceType, Selectors};
+use crate::{Collection, ResourceType, Selectors, Validation, Verb, WriteRequest};
 
 /// How many objects a list asks for at a time. kubectl uses the same number.
 pub const PAGE_SIZE: usize = 500;
@@ -48,8 +48,7 @@ impl Cluster<'_> {
     /// Like [`Self::fetch`], but gives up after at most five seconds, as when checking on a write whose answer was
     /// lost. Returns `None` if the read failed, and `Some(None)` if the object does not exist.
     pub async fn fetch_quickly(&self, collection: Collection<'_>, name: &str) -> Option<Option<Rc<Live>>> {
-        let patience = self.timeout().min(Duration::from_secs(5));
-        tokio::time::timeout(patience, self.fetch(collection, name)).await.ok()?.ok()
+        tokio::time::timeout(self.patience(), self.fetch(collection, name)).await.ok()?.ok()
     }
 
     /// Identifies the cluster, however it is reached, by the uid of the `kube-system` Namespace. If that cannot be
@@ -58,6 +57,23 @@ impl Cluster<'_> {
         let namespaces = ResourceType::known("v1", "Namespace", "namespaces", false);
         let system = self.fetch_quickly(namespaces.within(""), "kube-system").await.flatten();
         system.map_or_else(|| self.server(), |live| live.object.uid().to_owned())
+    }
+
+    /// The name under which the server knows the user. `None` if it does not say.
+    pub async fn user_name(&self) -> Option<String> {
+        let reviews =
+            ResourceType::known("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", false);
+        let body = &json!({"apiVersion": reviews.api_version, "kind": reviews.kind});
+        let (collection, validation) = (reviews.within(""), Validation::Ignore);
+        let request =
+            WriteRequest { collection, name: "", verb: Verb::Create, body, manager: "", validation };
+        let review = tokio::time::timeout(self.patience(), self.dry_run(request)).await.ok()?.ok()?;
+        review.live.object["status"]["userInfo"]["username"].as_str().map(str::to_owned)
+    }
+
+    /// How long to wait for an answer that the task can do without.
+    fn patience(&self) -> Duration {
+        self.timeout().min(Duration::from_secs(5))
     }
 
     pub async fn page(

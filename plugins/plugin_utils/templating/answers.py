@@ -57,11 +57,7 @@ class TemplateAnswers(Answers):
         return base64.b64encode(self._vaulted.read_file(path)).decode()
 
     def placement(self) -> dict[str, Any]:
-        return {
-            "role": compat.role_of(self._action._task),
-            "is_set_named_by_role": "_k8s_template_names_sets" in self._host_variables,
-            "pass": passes.describe(self._action, self._host_variables),
-        }
+        return passes.placement(self._action, self._host_variables)
 
     def begin(self, path: str, full_path: str) -> dict[str, Any]:
         search_path = [os.path.dirname(full_path)]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -231,6 +232,20 @@ def settings_as_written(task: Any, wanted: tuple[str, ...]) -> dict[str, list[An
 def role_of(task: Any) -> str | None:
     """The name of the task's role, or None. The variable role_name is not reliable, because a play may set it."""
     return str(task._role.get_name(include_role_fqcn=False)) if task._role else None
+
+
+def use_of_role(task: Any) -> list[Any]:
+    """What tells this use of the task's role from others: where it is listed or included, and its variables there."""
+    if not task._role:
+        return []
+    *_inner, outermost = lineage(task)
+    listed = [*(outermost.get_dep_chain() or ()), outermost._role] if outermost._role else []
+    includes = [statement for statement in lineage(task) if hasattr(statement, "_role_name")]
+    return [
+        os.path.basename(task.get_play().get_path()),
+        *([role.get_name(), role.get_role_params(), role.vars] for role in listed),
+        *([os.path.basename(include.get_path()), (include.get_ds() or {}).get("vars")] for include in includes),
+    ]
 
 
 def names_of_plugins(loader: Any, is_wanted: Callable[[str], bool]) -> list[str]:

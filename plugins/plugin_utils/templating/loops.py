@@ -1,33 +1,26 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The loops that a task runs in, and which ApplySet each of their items will use."""
+"""The loops that a task runs in, and whether its own loop names one ApplySet twice."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from typing import Any
 
 from ansible.errors import AnsibleError
 
 from . import compat
 
-CLUSTER_OPTIONS = ("context", "kubeconfig", "host")
 # Together with the environment, these say which set is meant.
-SET_OPTIONS = ("apply_set", "namespace", *CLUSTER_OPTIONS)
+SET_OPTIONS = ("apply_set", "namespace", "context", "kubeconfig", "host")
 # The role 'manifests' names its loop variable here. Each of its items has a field_scope and a set of its own.
 DISTINCT_LOOP = "_k8s_template_distinct_loop"
 
-# All items of a task's own loop run in one process, and foresee the same. By task and host.
+# All items of a task's own loop run in one process, so it is evaluated once. By task and host.
 _foreseen: dict[tuple[str, str], list[tuple[Any, str]]] = {}
 # The items that are mappings, so far. By task and host.
 _met: dict[tuple[str, str], list[dict[Any, Any]]] = {}
-
-
-@dataclasses.dataclass
-class Foresight:
-    # The items that use the current item's set, itself among them.
-    companions: list[Any]
-    repeats_a_set: bool
 
 
 @dataclasses.dataclass
@@ -46,15 +39,14 @@ class Loop:
         met.append(dict(self.item))
         return next((earlier for earlier in met if met[-1].items() <= earlier.items()), self.item)
 
-    def foresee(self, task: Any, templar: Any, variables: dict[str, Any]) -> Foresight | None:
-        """By the second item, the first would have pruned already. Nothing if the items cannot be told."""
+    def repeats_set(self, task: Any, templar: Any, variables: dict[str, Any]) -> bool:
+        """Whether a later item names the set of this one. That serves only to refuse this item if it would prune."""
         key = (self.statement._uuid, variables["inventory_hostname"])
         if key not in _foreseen:
             _foreseen[key] = self._set_of_each_item(task, templar, variables)
-        sets = [identity for _item, identity in _foreseen[key]]
-        own = next((identity for item, identity in _foreseen[key] if item == self.item), None)
-        companions = [item for item, identity in _foreseen[key] if identity == own]
-        return Foresight(companions, len(set(sets)) < len(sets)) if companions else None
+        remaining = itertools.dropwhile(lambda pair: pair[0] != self.item, _foreseen[key])
+        sets = [identity for _item, identity in remaining]
+        return bool(sets) and sets[0] in sets[1:]
 
     def _set_of_each_item(self, task: Any, templar: Any, variables: dict[str, Any]) -> list[tuple[Any, str]]:
         try:

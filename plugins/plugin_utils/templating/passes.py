@@ -1,9 +1,6 @@
 # Copyright: the k8s_template contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Tells the binary which of several runs of a task this is. src/engine/frontend/pass.rs is the other end.
-
-A task runs several times in a loop, in a looped include, and on several hosts.
-"""
+"""Tells the binary where a task stands in its playbook. src/engine/frontend/pass.rs is the other end."""
 
 from __future__ import annotations
 
@@ -11,39 +8,45 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleActionFail
 
-from ..runner import private_api
 from ..runner.conversation import plain
 from . import compat, values
-from .loops import CLUSTER_OPTIONS, Loop, loops_around
+from .loops import loops_around
 
 # A digest of the item ends up in the cluster, where it must be no help in guessing these.
 CREDENTIAL = re.compile(r"(passw(or)?d|token)$", re.IGNORECASE)
 
 
-def describe(action: Any, variables: dict[str, Any]) -> dict[str, Any] | None:
-    """Nothing for a task that runs once."""
-    task, host = action._task, variables.get("inventory_hostname", "")
-    loops = loops_around(task, action._templar, variables)
-    hosts = _hosts_of_play(task, action._templar, variables)
-    own_host = [host] if len(hosts) > 1 else []
-    if not loops and not own_host:
-        return None
-    items = [loop.item for loop in loops]
-    # What a remote host's kubeconfig leads to cannot be seen from here.
-    machine = "" if action._connection.transport == "local" else task.delegate_to or host
-    cluster = [machine, private_api.environment_of(action), [task.args.get(option) for option in CLUSTER_OPTIONS]]
-    ledger = f"k8s_template-{_digest([compat.place_in_play(task), cluster])}"
+def placement(action: Any, variables: dict[str, Any]) -> dict[str, Any]:
+    task, templar, host = action._task, action._templar, variables.get("inventory_hostname", "")
+    loops = loops_around(task, templar, variables)
+    items = [loop.first_form_of_item(host) for loop in loops]
+    own_host = [host] if len(_hosts_of_play(task, templar, variables)) > 1 else []
+    # A task that runs only once has no pass.
+    own_pass = {"id": _digest([own_host, items]), "values": [*own_host, *values.strings_in([it.item for it in loops])]}
+    own_loops = [loop for loop in loops if loop.is_the_tasks_own and task.args.get("prune")]
+    role_use = _digest(use, lambda _vaulted: None) if (use := compat.use_of_role(task)) else ""
+    caller = {
+        "task": _digest([constants.DEFAULT_LOCAL_TMP, compat.place_in_play(task)]),
+        "pass": _digest([constants.DEFAULT_LOCAL_TMP, host, role_use, repr([loop.item for loop in loops])]),
+        "task_file": os.path.basename(task.get_path().rpartition(":")[0]),
+        "playbook_dir": os.path.realpath(action._loader.get_basedir()),
+        "host": host,
+        "item": _digest(items) if loops else "",
+        "role_use": role_use,
+        "machine": "" if action._connection.transport == "local" else task.delegate_to or host,
+        "ledger": os.path.join(constants.DEFAULT_LOCAL_TMP, "k8s_template"),
+        "repeats_set": any(loop.repeats_set(task, templar, variables) for loop in own_loops),
+    }
     return {
-        "id": _digest([own_host, [loop.first_form_of_item(host) for loop in loops]]),
-        "values": [*own_host, *values.strings_in(items)],
-        "ledger": os.path.join(constants.DEFAULT_LOCAL_TMP, ledger),
-        "set": _sharing_of_set(action, loops, hosts, variables) if task.args.get("apply_set") else None,
+        "role": compat.role_of(task),
+        "is_set_named_by_role": "_k8s_template_names_sets" in variables,
+        "pass": own_pass if loops or own_host else None,
+        "caller": caller,
     }
 
 
@@ -54,38 +57,12 @@ def _hosts_of_play(task: Any, templar: Any, variables: dict[str, Any]) -> list[s
         return list(variables.get("ansible_play_hosts_all", ()))
     patterns = task.get_play().hosts
     patterns = [patterns] if isinstance(patterns, str) else list(patterns)
-    # The hosts that --limit leaves out keep what they declared.
+    # A host must get the same field manager with and without --limit.
     return compat.evaluate(templar, "query('inventory_hostnames', *_0)", [patterns], list)
 
 
-def _sharing_of_set(
-    action: Any, loops: list[Loop], hosts: list[str], variables: dict[str, Any]
-) -> dict[str, Any] | None:
-    """Nothing if the set is this pass's alone."""
-    shared = []
-    for loop in loops:
-        foresight = loop.foresee(action._task, action._templar, variables)
-        if loop.is_the_tasks_own and foresight and foresight.repeats_a_set:
-            raise AnsibleActionFail(
-                f"apply_set '{action._task.args['apply_set']}' is in a loop that repeats a set's name, so the items "
-                "would prune each other's resources. Give one task the list of templates, or give each item its own "
-                "apply_set."
-            )
-        if foresight is None or len(foresight.companions) > 1:
-            shared.append((loop, foresight))
-    if not shared and len(hosts) < 2:
-        return None
-    item = _digest([loop.item for loop, _foresight in shared])
-    items = None if shared else [item]
-    if len(shared) == 1 and (foresight := shared[0][1]):
-        items = [_digest([companion]) for companion in foresight.companions]
-    # With run_once, another host may stand in next time.
-    hosts, host = (hosts, variables["inventory_hostname"]) if len(hosts) > 1 else ([""], "")
-    return {"host": _digest(host), "hosts": [_digest(name) for name in hosts], "item": item, "items": items}
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(_without_credentials(value), default=plain).encode()).hexdigest()[:12]
+def _digest(value: Any, default: Callable[[Any], Any] = plain) -> str:
+    return hashlib.sha256(json.dumps(_without_credentials(value), default=default).encode()).hexdigest()[:12]
 
 
 def _without_credentials(value: Any) -> Any:

@@ -11,4 +11,5 @@ manifests_fail_fast: false
 manifests_prune: false
 manifests_drift: report
 manifests_approve: null
+manifests_note: ""
 manifests_options: {}

@@ -59,6 +59,8 @@ argument_specs:
           drift:
             description: In place of O(manifests_drift).
             choices: [report, remove, ignore]
+          note:
+            description: In place of O(manifests_note).
           approve:
             description: The digest of this application's approved plan, in place of O(manifests_approve).
           options:
@@ -73,6 +75,10 @@ argument_specs:
           - Maps each application's name to the digest of its approved plan. One that is missing may change nothing.
           - A run in check mode leaves such a mapping in C(manifests_digests).
         type: dict
+      manifests_note:
+        description: Free text, stored with the revision of each application that changes. It needs O(manifests_prune).
+        type: str
+        default: ""
       manifests_state:
         description: Whether to install or remove the applications.
         choices: [present, absent]

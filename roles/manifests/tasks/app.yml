@@ -16,6 +16,7 @@
       fail_fast: "{{ manifests_fail_fast }}"
       prune: "{{ manifests_prune }}"
       drift: "{{ manifests_drift }}"
+      note: "{{ manifests_note }}"
       field_scope: "manifests/{{ manifests_app.name }}"
     manifests_own_options: >-
       {{ manifests_app | dict2items

@@ -42,7 +42,8 @@ pub fn serve<T>(
     std::thread::scope(|scope| {
         let server = scope.spawn(move || {
             let stub = ApiStub { answers, secret, missed: RefCell::default() };
-            transport::run(stub.listen(listener, stopped)).map(|()| Vec::from_iter(stub.missed.take()))
+            transport::run(&transport::Tcp, stub.listen(listener, stopped))
+                .map(|()| Vec::from_iter(stub.missed.take()))
         });
         let done = work(&url);
         drop(stop);

@@ -14,6 +14,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Chart, post_renderer};
+use crate::engine::manifest::release::ChartIdentity;
 
 /// The oldest supported version of Helm. It is the first that has `--take-ownership`.
 const OLDEST: Version = (3, 17);
@@ -83,6 +84,15 @@ impl<'a> Helm<'a> {
         }?;
         let archive = std::fs::read_dir(scratch.path())?.next().context("helm has fetched nothing")?;
         Ok(archive?.path())
+    }
+
+    /// Reads the `Chart.yaml` of a folder or an archive.
+    pub fn identify(&self, path: &Path) -> Result<ChartIdentity> {
+        let text = run(self.command().args(["show", "chart", "--"]).arg(path), &[])?;
+        let chart = yaml::read(&text)?.documents.pop().unwrap_or_default();
+        let field = |key: &str| chart[key].as_str().map(str::to_owned);
+        let (name, version) = (field("name").unwrap_or_default(), field("version").unwrap_or_default());
+        Ok(ChartIdentity { name, version, app_version: field("appVersion") })
     }
 }
 

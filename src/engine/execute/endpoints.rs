@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use base::backoff::Backoff;
 use cluster::ResourceType;
-use cluster::object::{Id, Object};
+use cluster::object::{Id, Live, Object};
+use tokio::time::sleep;
 
 use super::recorder::{EntryHandle, Recorder};
 use super::sender::Sender;
@@ -22,7 +22,7 @@ pub async fn endpoints_of(sender: &Sender<'_>, step: &Step) -> Result<Option<Ste
     if !service.is("", "Service") || service["spec"]["selector"].is_object() {
         return Ok(None);
     }
-    let resource = Rc::new(ResourceType::known("v1", "Endpoints", "endpoints", true));
+    let resource = endpoints_type();
     match sender.cluster().fetch(resource.within(service.namespace()), service.name()).await {
         Ok(found) => {
             Ok(found.map(|live| Step::found(live, resource, Goal::Present, step.target.manager.clone())))
@@ -55,16 +55,15 @@ pub async fn restore_endpoints(
     let Some((target, live)) = saved.as_ref().and_then(|step| Some((&step.target, step.live()?))) else {
         return Ok(());
     };
-    let mut backoff = Backoff::within(CONTROLLER_LAG);
-    loop {
-        match sender.put_back(target, live).await {
+    for pause in [Duration::ZERO, CONTROLLER_LAG] {
+        sleep(pause).await;
+        match sender.put_back(target, live, "").await {
             Err(failure) if !failure.is_api(|error| error.has_reason("AlreadyExists")) => {
                 return Err(
                     failure.during(&format!("{} went with the old Service, and is missing now", target.id))
                 );
             }
-            _ if backoff.pause().await => {}
-            _ => break,
+            _ => {}
         }
     }
     service.warn([format!("{} went with the old Service, and was made again", target.id)]);
@@ -72,4 +71,23 @@ pub async fn restore_endpoints(
         entry.report(|entry| entry.was_made_again = true);
     }
     Ok(())
+}
+
+/// For Endpoints from a backup, since the run that saved them may not have lived to make them again.
+pub async fn restore_if_missing(
+    sender: &Sender<'_>,
+    service: EntryHandle<'_>,
+    saved: Rc<Live>,
+) -> Result<(), Failure> {
+    let saved = Step::found(saved, endpoints_type(), Goal::Present, service.step().target.manager.clone());
+    if sender.cluster().fetch(saved.target.collection()?, &saved.target.id.name).await?.is_some() {
+        return Ok(());
+    }
+    restore_endpoints(sender, service, Some(saved)).await?;
+    service.report(|entry| entry.was_made_again = true);
+    Ok(())
+}
+
+fn endpoints_type() -> Rc<ResourceType> {
+    Rc::new(ResourceType::known("v1", "Endpoints", "endpoints", true))
 }

@@ -17,6 +17,7 @@ const UPDATES_AT_ONCE: usize = 250;
 
 pub struct Freshness<'a> {
     replanner: &'a Replanner<'a>,
+    is_enabled: bool,
     /// Reads from before this time are stale. A hook may have changed the objects since, or they may have been deleted
     /// along with another object.
     stale_before: Cell<Option<Instant>>,
@@ -25,8 +26,8 @@ pub struct Freshness<'a> {
 }
 
 impl<'a> Freshness<'a> {
-    pub fn new(replanner: &'a Replanner<'a>) -> Self {
-        Self { replanner, stale_before: Cell::new(None), refreshing: Mutex::new(()) }
+    pub fn new(replanner: &'a Replanner<'a>, is_enabled: bool) -> Self {
+        Self { replanner, is_enabled, stale_before: Cell::new(None), refreshing: Mutex::new(()) }
     }
 
     pub fn distrust_all_reads(&self) {
@@ -75,7 +76,8 @@ impl<'a> Freshness<'a> {
         let step = &entry.step;
         let is_old =
             step.observed_at.elapsed() > FRESH_FOR || Some(step.observed_at) < self.stale_before.get();
-        is_old
+        self.is_enabled
+            && is_old
             && !entry.has_begun
             && step.target.goal == Goal::Present
             && matches!(step.change, Change::Unchanged | Change::Update(_) | Change::Adopt(_))

@@ -15,6 +15,12 @@ pub struct Journal {
     /// One entry for each step of the plan.
     pub entries: Vec<JournalEntry>,
     pub has_changed_set: bool,
+    /// The revision that the task's set is at.
+    pub revision: Option<u64>,
+    /// Another run has written the set's parent since the plan read it, so the task must be planned again.
+    pub has_lost_race: bool,
+    /// The warnings that belong to no single step.
+    pub warnings: Vec<String>,
     /// A failure that belongs to no single step.
     pub failure: Option<Failure>,
 }

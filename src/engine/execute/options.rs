@@ -9,6 +9,8 @@ use crate::engine::wait;
 pub struct Options {
     /// The task has `state: absent`.
     pub is_removal: bool,
+    /// The documents come from a stored revision.
+    pub is_going_back: bool,
     pub prune: bool,
     pub rollback: bool,
     pub continue_on_error: bool,

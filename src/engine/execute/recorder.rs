@@ -16,7 +16,8 @@ pub struct Recorder<'a> {
     entries: Vec<RefCell<JournalEntry>>,
     pub observer: &'a dyn Observer,
     continue_on_error: bool,
-    has_changed_set: Cell<bool>,
+    /// The journal without its entries.
+    rest: RefCell<Journal>,
     has_failed: Cell<bool>,
     /// Once this is set, no further step begins.
     is_stopped: Cell<bool>,
@@ -33,7 +34,7 @@ impl<'a> Recorder<'a> {
             entries: entries.into_iter().map(RefCell::new).collect(),
             observer,
             continue_on_error,
-            has_changed_set: Cell::new(false),
+            rest: RefCell::default(),
             is_stopped: Cell::new(false),
             stopping: Notify::new(),
         }
@@ -41,7 +42,7 @@ impl<'a> Recorder<'a> {
 
     pub fn into_journal(self, failure: Option<Failure>) -> Journal {
         let entries = self.entries.into_iter().map(RefCell::into_inner).collect();
-        Journal { entries, has_changed_set: self.has_changed_set.get(), failure }
+        Journal { entries, failure, ..self.rest.into_inner() }
     }
 
     /// Returns the entry of the step at `index` in the plan.
@@ -71,7 +72,21 @@ impl<'a> Recorder<'a> {
 
     /// Notes that the ApplySet parent or the record of a chart's release has changed.
     pub fn note_changed_set(&self) {
-        self.has_changed_set.set(true);
+        self.rest.borrow_mut().has_changed_set = true;
+    }
+
+    pub fn note_revision(&self, number: Option<u64>) {
+        self.rest.borrow_mut().revision = number;
+    }
+
+    /// It also stops the task.
+    pub fn note_lost_race(&self) {
+        self.rest.borrow_mut().has_lost_race = true;
+        self.stop();
+    }
+
+    pub fn warn(&self, warning: String) {
+        self.rest.borrow_mut().warnings.push(warning);
     }
 
     pub fn has_failed(&self) -> bool {

@@ -9,15 +9,18 @@ use cluster::object::ownership::managers::RELEASED;
 use cluster::object::{Id, Live, Object, identity};
 use serde_json::Value;
 
+use super::changes::Changes;
 use super::recorder::EntryHandle;
 use super::sender::{Sender, conditional, is_conflict};
 use super::waits::subject;
 use super::{Effect, endpoints};
 use crate::engine::failure::Failure;
 use crate::engine::manifest::rules::Run;
+use crate::engine::plan::field_manager::inherited;
 use crate::engine::plan::removal::deletion_checks;
-use crate::engine::plan::{Change, DryRuns, Observed, Recreate, Step, Target, Write};
-use crate::engine::wait::Waiter;
+use crate::engine::plan::update::backup::Backup;
+use crate::engine::plan::update::preserve_on_recreate;
+use crate::engine::plan::{Change, DryRuns, Method, Observed, Recreate, Step, Target, Write};
 
 /// Whether a deleted object can safely be created again as it was. A Job or Pod would run again, and a custom resource
 /// or a kind that holds data could come back without that data.
@@ -28,14 +31,17 @@ pub fn can_come_back(object: &Value) -> bool {
 }
 
 pub async fn recreate(
-    sender: &Sender<'_>,
-    waiter: &Waiter<'_>,
+    changes: &Changes<'_>,
     entry: EntryHandle<'_>,
     recreate: &Recreate,
 ) -> Result<(), Failure> {
+    let Changes { sender, waiter, backups, .. } = *changes;
     let step = &*entry.step();
     let (target, Some(old)) = (&*step.target, step.live()) else { return Ok(()) };
     let endpoints = endpoints::endpoints_of(sender, step).await?;
+    if let Some(place) = &recreate.backup {
+        backups.save(entry, place, old.clone(), endpoints.as_ref().and_then(Step::live).cloned()).await?;
+    }
     entry.about_to_write();
     let was_there = sender.delete(target.collection()?, &target.id.name, &recreate.permit).await?.is_some();
     entry.settle(Effect::Lost, None);
@@ -45,7 +51,8 @@ pub async fn recreate(
         ));
     }
     entry.about_to_write();
-    let failure = match create_successor(sender, entry, step, recreate).await {
+    let failure = match create_successor(sender, entry, &recreate.write, recreate.preserved.as_deref()).await
+    {
         Ok(new) => {
             entry.settle(Effect::Recreated(new.clone()), Some(&new));
             return endpoints::restore_endpoints(sender, entry, endpoints).await;
@@ -60,7 +67,7 @@ pub async fn recreate(
         "it was deleted, and whether the new one was created is not known".to_owned()
     } else if !can_come_back(&old.object) {
         "it was deleted and is missing now, since the new one could not be created".to_owned()
-    } else if let Err(refusal) = sender.put_back(target, old).await {
+    } else if let Err(refusal) = backups.put_back(sender, entry, old, &recreate.write.manager).await {
         format!(
             "it was deleted and is missing now. The old one could not be put back ({refusal}), and the new one could not be created"
         )
@@ -72,6 +79,30 @@ pub async fn recreate(
         "it was deleted, but the new one could not be created, so the old one was created again".to_owned()
     };
     Err(failure.during(&what_is_left))
+}
+
+/// Creates an object that an earlier run has deleted, with what that run saved of it.
+pub async fn finish(
+    changes: &Changes<'_>,
+    entry: EntryHandle<'_>,
+    write: &Write,
+    backup: &Backup,
+) -> Result<(), Failure> {
+    let step = entry.step();
+    let old = inherited::handed_over(&backup.object, &step.declaration.inherited, &write.manager);
+    let starts_afresh = changes.options.method == Method::Replace;
+    let preserved = preserve_on_recreate::over(&old, &write.body, &write.manager).filter(|_| !starts_afresh);
+    entry.about_to_write();
+    let new =
+        create_successor(changes.sender, entry, write, preserved.as_ref()).await.map_err(|failure| {
+            match backup.places.first().filter(|_| preserved.is_some() && failure.http_status() == Some(422))
+            {
+                Some(place) => failure.during(&format!("with the fields that were saved in {place}")),
+                None => failure,
+            }
+        })?;
+    entry.settle(Effect::Created(new.clone()), Some(&new));
+    Ok(())
 }
 
 /// Handles the case that somebody else, such as a second run of this task, created the new object first. That counts as
@@ -100,10 +131,10 @@ async fn concede(
 async fn create_successor(
     sender: &Sender<'_>,
     entry: EntryHandle<'_>,
-    step: &Step,
-    recreate: &Recreate,
+    write: &Write,
+    preserved: Option<&Live>,
 ) -> Result<Rc<Live>, Failure> {
-    let Recreate { write, preserved, .. } = recreate;
+    let step = &*entry.step();
     let absent = Step { observed: Observed::Absent, ..step.clone() };
     let Some(preserved) = preserved else {
         let stored = sender.send(&absent, write, &conditional(write, None)).await?;

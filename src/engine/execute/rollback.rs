@@ -7,10 +7,12 @@ use std::time::Instant;
 use base::backoff::Backoff;
 use cluster::ApiError;
 use cluster::object::kinds::{generated, project, references};
-use cluster::object::ownership::undo;
+use cluster::object::ownership::fields::{self, Path};
+use cluster::object::ownership::{managers, undo};
 use cluster::object::{Id, Live, Object, Prerequisite};
 use serde_json::Value;
 
+use super::backups::Backups;
 use super::recorder::{EntryHandle, Recorder};
 use super::sender::{ATTEMPTS, Sender};
 use super::set_parent::SetParent;
@@ -18,10 +20,12 @@ use super::turn::SCHEMA_LAG;
 use super::waits::subject;
 use super::{Effect, JournalEntry, endpoints, recreate};
 use crate::engine::failure::{Code, Failure};
+use crate::engine::manifest::Part;
+use crate::engine::plan::field_manager::manager;
 use crate::engine::plan::removal::deletion_checks::{DeletionPolicy, Objection, Reason};
 use crate::engine::plan::removal::{contents, deletion_checks};
 use crate::engine::plan::update::runs;
-use crate::engine::plan::{Step, Target};
+use crate::engine::plan::{Change, Step, Target};
 use crate::engine::wait::Waiter;
 
 /// After this many resources in a row that got no answer, the rest are not tried.
@@ -73,11 +77,33 @@ fn note_outcome(entry: EntryHandle<'_>, undone: Result<(), Failure>) {
     entry.report(|entry| entry.rolled_back = Some(undone.is_ok()));
 }
 
+/// The field manager of the step's apply. It is empty if the step writes in another way.
+fn applier(step: &Step) -> &str {
+    let write = match &step.change {
+        Change::Update(write) | Change::Adopt(write) => write,
+        Change::Recreate(recreate) => &recreate.write,
+        _ => return "",
+    };
+    if write.verb.is_apply() { &write.manager } else { "" }
+}
+
+/// The manager under which to write back fields that were all `ours`. The next apply inherits that one's fields, so it
+/// must not get any that we had taken from others.
+fn interim_manager(ours: &str, before: &Live, after: &Live) -> Option<String> {
+    let theirs = managers::fields_of(
+        before.managers().iter().filter(|entry| entry.name() != ours && !entry.is_system()),
+    );
+    let is_restored =
+        |path: &Path| fields::value_at(&before.object, path) != fields::value_at(&after.object, path);
+    manager::while_rolling_back(ours).filter(|_| !fields::leaves(&theirs).any(is_restored))
+}
+
 pub struct Rollback<'a> {
     pub sender: &'a Sender<'a>,
     pub waiter: &'a Waiter<'a>,
     pub deletion: &'a DeletionPolicy,
     pub parent: Option<&'a SetParent<'a>>,
+    pub backups: &'a Backups<'a>,
 }
 
 impl Rollback<'_> {
@@ -85,7 +111,12 @@ impl Rollback<'_> {
         let mut needs = Needs::default();
         let mut outages = 0;
         let mut after_their_crds = Vec::new();
-        for entry in recorder.resources(|_| true).into_iter().rev().filter(|entry| entry.get().has_changed())
+        // The Namespace of `create_namespace` is never deleted.
+        for entry in recorder
+            .resources(|step| step.target.part != Part::Namespace)
+            .into_iter()
+            .rev()
+            .filter(|entry| entry.get().has_changed())
         {
             let target = entry.step().target.clone();
             let is_new = matches!(entry.get().effect, Effect::Created(_));
@@ -143,11 +174,6 @@ impl Rollback<'_> {
         }
         if entry.get().is_unconfirmed {
             return Err(left_because("its state is not known"));
-        }
-        if let (Effect::Created(_), Some(parent)) = (&effect, self.parent)
-            && parent.is_claimed_by_another(&step.target.id).await?
-        {
-            return Err(left_because("another host or loop item declares it too"));
         }
         let before = match &effect {
             Effect::Created(created) if !generated::keys(&created.object).is_empty() => {
@@ -226,10 +252,17 @@ impl Rollback<'_> {
         new: &Rc<Live>,
     ) -> Result<(), Failure> {
         let (target, endpoints) = (&step.target, endpoints::endpoints_of(self.sender, step).await?);
+        if let Change::Recreate(recreate) = &step.change
+            && let Some(place) = &recreate.backup
+        {
+            // The old object now has the values that were generated for the new one.
+            let saved = Rc::new(Live::with_managers(Value::clone(&old.object), &old.managers()));
+            self.backups.save(entry, place, saved, endpoints.as_ref().and_then(Step::live).cloned()).await?;
+        }
         self.take_back(target, new, Reason::UndoRecreate { created: new }).await?;
         let put_back = async {
             self.waiter.until_gone(subject(target)?, new.object.uid(), Instant::now()).await?;
-            self.sender.put_back(target, old).await
+            self.backups.put_back(self.sender, entry, old, applier(step)).await
         };
         put_back.await.map_err(|failure| {
             failure.during("it is missing now, since the old one could not be put back")
@@ -253,11 +286,13 @@ impl Rollback<'_> {
             Some(now) => now,
         };
         let mut last = undo::undo(before, after, &now);
+        let interim = interim_manager(applier(&entry.step()), before, after);
+        let writer = interim.unwrap_or_else(|| target.manager.clone());
         let reverse = |now: &Live| {
             last = undo::undo(before, after, now);
             Live::with_managers(Value::clone(&last.live.object), &now.managers())
         };
-        let restored = self.sender.edit(target, &target.manager, now, reverse).await?;
+        let restored = self.sender.edit(target, &writer, now, reverse).await?;
         self.sender.assign_fields(target, restored, &last.live).await?;
         entry.warn(
             last.editors

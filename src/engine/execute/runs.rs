@@ -36,7 +36,7 @@ pub async fn record(parent: &SetParent<'_>, entries: &[EntryHandle<'_>], is_whol
             };
         }
     };
-    if let Err(failure) = parent.change_runs(update).await {
+    if let Err(failure) = parent.change(|state| update(&mut state.runs)).await {
         for job in jobs {
             job.warn([format!("it may run again once it is gone: {failure}")]);
         }

@@ -14,6 +14,7 @@ use cluster::{
 use serde_json::Value;
 
 use crate::engine::failure::{Code, Failure};
+use crate::engine::plan::field_manager::manager;
 use crate::engine::plan::removal::deletion_checks::Permit;
 use crate::engine::plan::{Change, DryRuns, Replanner, Step, Target, TransientRetry, Write};
 
@@ -170,8 +171,12 @@ impl Sender<'_> {
             .await
     }
 
-    /// Creates an object again as it was before it was deleted, with its managers.
-    pub async fn put_back(&self, target: &Target, before: &Live) -> Result<(), Failure> {
+    /// Creates an object again as it was before it was deleted, with its managers. `ours` is the manager of our apply.
+    ///
+    /// Returns `false` if the object is back, but its fields still have the manager that created it.
+    pub async fn put_back(&self, target: &Target, before: &Live, ours: &str) -> Result<bool, Failure> {
+        let is_all_ours = before.managers().iter().all(|entry| entry.name() == ours || entry.is_system());
+        let interim = manager::while_rolling_back(ours).filter(|_| is_all_ours);
         let mut body = Value::clone(&before.object);
         normalize::SERVER_METADATA.iter().for_each(|key| drop(object::remove(&mut body, "/metadata", key)));
         let (collection, name) = (target.collection()?, &target.id.name);
@@ -180,14 +185,11 @@ impl Sender<'_> {
             name,
             verb: Verb::Create,
             body: &body,
-            manager: RELEASED,
+            manager: &interim.unwrap_or_else(|| RELEASED.into()),
             validation: Validation::Strict,
         };
         let created = self.writer.write(request).await?;
-        // The object is back, so ignore a failure here. Its fields then stay with the field manager `RELEASED`, and our
-        // next apply takes them over.
-        let _ = self.assign_fields(target, created.live, before).await;
-        Ok(())
+        Ok(self.assign_fields(target, created.live, before).await.is_ok())
     }
 
     /// Sends a DELETE; all deletions go through here. Returns the server's response, or `None` if the object was

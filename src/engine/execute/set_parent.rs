@@ -1,58 +1,34 @@
-//! Keeps the ApplySet parent accurate, even when runs overlap, fail or are killed.
-//!
-//! Kinds and namespaces are added to the parent before any member is written, and removed only after pruning. Each
-//! write is conditional on the `resourceVersion` that was read. A run that has written members reads the parent again,
-//! and a run that has narrowed the parent lists the members again. So whichever of two runs comes second sees what the
-//! first has done.
+//! Reads and writes the ApplySet parent. Every write is conditional on the `resourceVersion` that was read.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use cluster::object::{Id, Live, Object};
-use cluster::{Validation, WriteState};
+use cluster::Validation;
+use cluster::object::Live;
 use tokio::sync::Mutex;
 
-use super::recorder::{EntryHandle, Recorder};
 use super::sender::{ATTEMPTS, Sender, conditional, is_conflict};
-use super::{Effect, JournalEntry};
-use crate::engine::failure::Failure;
+use crate::engine::failure::{Code, Failure};
+use crate::engine::history::lock::Lock;
+use crate::engine::plan::SetPlan;
 use crate::engine::plan::removal::deletion_checks::Permit;
-use crate::engine::plan::set::apply_set::{Extent, ParentState};
-use crate::engine::plan::set::claims::Claims;
-use crate::engine::plan::set::{apply_set, members};
-use crate::engine::plan::update::runs::Runs;
-use crate::engine::plan::{Change, Goal, SetPlan, Step};
-
-/// Whether an entry's object is a member now, or may be.
-fn is_member(entry: &JournalEntry) -> bool {
-    match entry.effect {
-        Effect::Deleted | Effect::LeftSet => false,
-        Effect::None => {
-            apply_set::stays_a_member(&entry.step) || !matches!(entry.step.change, Change::Skip(_))
-        }
-        _ => entry.step.target.goal == Goal::Present,
-    }
-}
+use crate::engine::plan::set::apply_set::ParentState;
 
 pub struct SetParent<'a> {
     pub plan: &'a SetPlan,
     sender: &'a Sender<'a>,
-    recorder: &'a Recorder<'a>,
     /// The parent as it was last seen.
     live: RefCell<Option<Rc<Live>>>,
-    /// This lock makes concurrent Jobs record their runs one at a time.
-    recording_runs: Mutex<()>,
+    /// The `holder` of our lock, while we have one.
+    pub holder: RefCell<Option<String>>,
+    /// It makes concurrent steps change the parent one at a time.
+    changing: Mutex<()>,
 }
 
 impl<'a> SetParent<'a> {
-    pub fn new(plan: &'a SetPlan, sender: &'a Sender<'a>, recorder: &'a Recorder<'a>) -> Self {
-        Self {
-            plan,
-            sender,
-            recorder,
-            live: RefCell::new(plan.parent.clone()),
-            recording_runs: Mutex::new(()),
-        }
+    pub fn new(plan: &'a SetPlan, sender: &'a Sender<'a>) -> Self {
+        let live = RefCell::new(plan.parent.clone());
+        Self { plan, sender, live, holder: RefCell::default(), changing: Mutex::new(()) }
     }
 
     /// Forgets the parent that was read. Call it when the parent's Namespace has been created anew.
@@ -60,179 +36,100 @@ impl<'a> SetParent<'a> {
         self.live.take();
     }
 
-    /// Adds the kinds and namespaces of all declared objects. This comes before any of them is written.
-    pub async fn widen(&self) -> Result<(), Failure> {
-        let declared = self.steps_where(|entry| entry.step.target.goal == Goal::Present);
-        let extent = self.plan.set.extent_of(&declared);
-        let widen = |record: &mut ParentState| {
-            record.extent = record.extent.with(&extent);
-            if let Some(pass) = &self.plan.pass {
-                record.claims.add(pass, declared.iter().map(|step| &step.target.id));
-            }
+    pub fn live(&self) -> Option<Rc<Live>> {
+        self.live.borrow().clone()
+    }
+
+    pub fn is_locked_by_us(&self) -> bool {
+        self.holder.borrow().is_some()
+    }
+
+    /// What the parent said when it was last seen.
+    pub fn state(&self) -> Result<ParentState, Failure> {
+        self.live().map_or_else(|| Ok(ParentState::default()), |parent| self.plan.set.read(&parent.object))
+    }
+
+    /// The same, but it fails if we have taken the lock and the parent no longer shows that.
+    pub fn state_under_our_lock(&self) -> Result<ParentState, Failure> {
+        let state = self.state()?;
+        let lock = state.lock.as_deref().map(Lock::parse);
+        let Some(holder) = self.holder.borrow().clone() else { return Ok(state) };
+        let how = match lock {
+            Some(lock) if lock.holder == holder => return Ok(state),
+            Some(lock) => format!("{} has taken it", lock.describe()),
+            None => "somebody has taken or removed it".to_owned(),
         };
-        self.change(false, &widen).await.map(drop)
+        Err(self.lock_lost(&how))
     }
 
-    /// Reads and widens the parent again, since another run may have narrowed it while we wrote members.
-    pub async fn confirm(&self) -> Result<(), Failure> {
-        if !self.recorder.has_changed_anything() {
-            return Ok(());
-        }
-        self.reread().await?;
-        self.widen().await
+    pub fn lock_lost(&self, how: &str) -> Failure {
+        let name = self.plan.set.given_name();
+        let message =
+            format!("This run has lost the lock of the set '{name}', and has stopped writing: {how}");
+        Failure::new(Code::Locked, message)
     }
 
-    /// Drops this pass's claims on the `leaving` members that other passes claim too. Returns the claims of all passes.
-    pub async fn yield_claims(&self, leaving: &[EntryHandle<'_>]) -> Result<Claims, Failure> {
-        let Some(pass) = &self.plan.pass else { return Ok(Claims::default()) };
-        let ids: Vec<Id> = leaving.iter().map(|entry| entry.step().target.id.clone()).collect();
-        self.reread().await?;
-        Ok(self.change(false, &|record| record.claims.yield_shared(pass, &ids)).await?.claims)
-    }
-
-    /// Removes the kinds, namespaces and claims that no member needs any more. If the whole set was removed, it deletes
-    /// the parent.
-    pub async fn narrow(&self, is_removal: bool) -> Result<(), Failure> {
-        let members = self.steps_where(is_member);
-        let let_go = |claims: &mut Claims| match &self.plan.pass {
-            Some(pass) => claims.keep_only(pass, members.iter().map(|step| &step.target.id)),
-            // A task that runs only once declares the whole set, so no claims are needed.
-            None => *claims = Claims::default(),
-        };
-        let unused = self.plan.found.extent.without(&self.plan.set.extent_of(&members));
-        self.shrink(&unused, is_removal, let_go).await
-    }
-
-    /// Whether another host or loop item declares this member too, by what the parent says now.
-    pub async fn is_claimed_by_another(&self, id: &Id) -> Result<bool, Failure> {
-        let Some(pass) = &self.plan.pass else { return Ok(false) };
-        self.reread().await?;
-        Ok(self.known()?.claims.is_shared(pass, id))
-    }
-
-    /// Removes what this task added to the parent, once a rollback has undone everything else.
-    pub async fn restore(&self) -> Result<(), Failure> {
-        let SetPlan { set, found, parent, .. } = self.plan;
-        let added = set.extent_of(&self.steps_where(|_| true)).without(&found.extent);
-        self.shrink(&added, parent.is_none(), |_| {}).await
-    }
-
-    pub async fn change_runs(&self, change: impl Fn(&mut Runs)) -> Result<(), Failure> {
-        let _one_at_a_time = self.recording_runs.lock().await;
-        self.change(false, &|record| change(&mut record.runs)).await.map(drop)
-    }
-
-    fn steps_where(&self, is_wanted: impl Fn(&JournalEntry) -> bool) -> Vec<Step> {
-        let wanted =
-            self.recorder.all().filter(|entry| entry.step().target.joins_set() && is_wanted(&entry.get()));
-        wanted.map(|entry| Step::clone(&entry.step())).collect()
-    }
-
-    async fn shrink(
-        &self,
-        unused: &Extent,
-        may_delete: bool,
-        let_go: impl Fn(&mut Claims),
-    ) -> Result<(), Failure> {
-        let shrink = |record: &mut ParentState| {
-            record.extent = record.extent.without(unused);
-            let_go(&mut record.claims);
-        };
-        let before = self.known()?.extent;
-        if self.change(may_delete, &shrink).await?.extent == before {
-            return Ok(());
-        }
-        let members = members::find(self.sender.cluster(), self.plan, &before).await;
-        let members = members.map_err(|failure| failure.during("the members of the set cannot be listed"))?;
-        let extent = self.plan.set.extent_of(&members);
-        self.change(false, &|record| record.extent = record.extent.with(&extent)).await.map(drop)
-    }
-
-    fn known(&self) -> Result<ParentState, Failure> {
-        match &*self.live.borrow() {
-            Some(parent) => self.plan.set.read(&parent.object),
-            None => Ok(ParentState::default()),
-        }
-    }
-
-    async fn reread(&self) -> Result<(), Failure> {
+    pub async fn reread(&self) -> Result<(), Failure> {
         let set = &self.plan.set;
         let parent = self.sender.cluster().fetch(set.collection(), &set.name).await;
         self.live.replace(parent.map_err(|error| set.failure("read", error))?);
         Ok(())
     }
 
-    /// Applies `change` to the parent's state, retrying on conflicts, and returns the new state. With `may_delete`, a
-    /// parent that lists no kinds is deleted.
-    async fn change(
-        &self,
-        may_delete: bool,
-        change: &dyn Fn(&mut ParentState),
-    ) -> Result<ParentState, Failure> {
-        // All hosts of a play may write the parent at once. Each conflict means that one succeeded, so allow more
-        // retries for more hosts.
-        let mut retries = 0..ATTEMPTS + self.plan.pass.as_ref().map_or(0, |pass| 3 * pass.hosts.len());
+    /// Applies `change` to the parent's state, and tries again after a conflict. A run without the lock leaves the
+    /// parent alone while another run has it.
+    pub async fn change(&self, change: impl Fn(&mut ParentState)) -> Result<(), Failure> {
+        let _one_at_a_time = self.changing.lock().await;
+        let mut retries = 0..ATTEMPTS;
         loop {
-            let parent = self.live.borrow().clone();
-            let old = self.known()?;
+            let old = self.state_under_our_lock()?;
             let mut new = old.clone();
             change(&mut new);
-            let is_empty = new.extent.kinds.is_empty();
-            let (verb, sent) = match &parent {
-                Some(parent) if is_empty && may_delete => {
-                    ("deleted", self.delete(parent).await.map(|()| None))
-                }
-                _ if new == old || parent.is_none() && is_empty => return Ok(new),
-                _ => ("written", self.write(&new, parent.as_deref()).await.map(Some)),
-            };
-            // Claims and runs are bookkeeping, like `managedFields`, so they do not make the task report `changed`.
-            let is_a_change = new.extent != old.extent || verb == "deleted";
-            let has_changed = match &sent {
-                Ok(_) => true,
-                Err(failure) => self.may_have_changed(failure).await,
-            };
-            if is_a_change && has_changed {
-                self.recorder.note_changed_set();
+            if new == old || !self.is_locked_by_us() && (old.lock.is_some() || self.live().is_none()) {
+                return Ok(());
             }
-            match sent {
-                Ok(parent) => {
-                    self.live.replace(parent);
-                    return Ok(new);
-                }
-                Err(error) if error.is_api(is_conflict) && retries.next().is_some() => self.reread().await?,
-                Err(error) => return Err(self.plan.set.failure(verb, error)),
+            let Err(failure) = self.write_patiently(&new).await else { return Ok(()) };
+            if !failure.is_api(|error| is_conflict(error) || error.may_be_stored())
+                || retries.next().is_none()
+            {
+                return Err(self.plan.set.failure("written", failure));
+            }
+            self.reread().await?;
+            // An earlier attempt at this request may have been stored, and may have released the lock.
+            if self.state()? == new {
+                return Ok(());
+            }
+            if !failure.is_api(is_conflict) {
+                return Err(self.plan.set.failure("written", failure));
             }
         }
     }
 
-    async fn write(&self, record: &ParentState, parent: Option<&Live>) -> Result<Rc<Live>, Failure> {
-        let set = &self.plan.set;
-        let write = conditional(&set.write(record), parent);
-        let request = write.request(set.collection(), Validation::Strict);
-        self.sender
-            .retry
-            .run(&set.parent_id(), async || Ok(self.sender.writer.write(request).await?.live))
-            .await
+    /// Like [`Self::write`], but it waits for a webhook or a quota that is in the way for a moment.
+    pub async fn write_patiently(&self, state: &ParentState) -> Result<(), Failure> {
+        let (id, base) = (self.plan.set.parent_id(), self.live());
+        self.sender.retry.run(&id, async || self.write(state, base.as_deref()).await).await
     }
 
-    async fn delete(&self, parent: &Live) -> Result<(), Failure> {
+    /// Writes over the version `base`.
+    pub async fn write(&self, state: &ParentState, base: Option<&Live>) -> Result<(), Failure> {
         let set = &self.plan.set;
-        self.sender.delete(set.collection(), &set.name, &Permit::for_record(parent)).await?;
+        let write = conditional(&set.write(state), base);
+        let stored = self.sender.writer.write(write.request(set.collection(), Validation::Strict)).await?;
+        self.live.replace(Some(stored.live));
         Ok(())
     }
 
-    /// Whether a write to the parent may have been stored, although it failed.
-    async fn may_have_changed(&self, failure: &Failure) -> bool {
-        let set = &self.plan.set;
-        let version =
-            |parent: Option<&Rc<Live>>| parent.map(|parent| parent.object.resource_version().to_owned());
-        match failure.api.as_ref().map_or(WriteState::NotStored, |error| error.write) {
-            WriteState::NotStored => false,
-            WriteState::InFlight => true,
-            WriteState::AnswerLost => {
-                let now = self.sender.cluster().fetch_quickly(set.collection(), &set.name).await;
-                now.is_none_or(|now| version(now.as_ref()) != version(self.live.borrow().as_ref()))
+    pub async fn delete(&self) -> Result<(), Failure> {
+        let (set, mut retries) = (&self.plan.set, 0..ATTEMPTS);
+        while let Some(parent) = self.live() {
+            self.state_under_our_lock()?;
+            match self.sender.delete(set.collection(), &set.name, &Permit::for_record(&parent)).await {
+                Ok(_) => self.forget(),
+                Err(error) if error.is(409) && retries.next().is_some() => self.reread().await?,
+                Err(error) => return Err(set.failure("deleted", error)),
             }
         }
+        Ok(())
     }
 }

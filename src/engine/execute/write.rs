@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use cluster::object::compare::content;
 use cluster::object::ownership::takeover::Takeover;
-use cluster::object::ownership::{fields, managers, takeover};
+use cluster::object::ownership::{fields, managers, simulate, takeover};
 use cluster::object::{Id, Live, Object};
 use cluster::{Stored, Verb};
+use serde_json::Value;
 
 use super::Effect;
 use super::recorder::EntryHandle;
@@ -24,7 +25,10 @@ pub async fn write(
 ) -> Result<(), Failure> {
     let step = &*entry.step();
     entry.about_to_write();
-    let base = send_pre_apply_patch(sender, entry, step, write).await?;
+    let base = match succeed_former_managers(options, step, write).filter(|_| !is_last).zip(step.live()) {
+        Some((wanted, live)) => Some(sender.patch(&step.target, &write.manager, live, &wanted).await?),
+        None => send_pre_apply_patch(sender, entry, step, write).await?,
+    };
     let is_half_done = matches!(entry.get().effect, Effect::Updated(_));
     // The last attempt may drop the preconditions. Otherwise an object that changes all the time, or a server that does
     // not support preconditions, could never be written.
@@ -63,6 +67,19 @@ pub async fn write(
         }
     }
     Ok(())
+}
+
+/// The object as our first apply should meet it, if former managers must let go of fields beforehand. That is done
+/// only for an apply that the server has accepted in a dry run.
+fn succeed_former_managers(options: &WriteOptions, step: &Step, write: &Write) -> Option<Live> {
+    let is_accepted = matches!(step.change, Change::Adopt(_)) || step.prediction.object.is_some();
+    let is_plain_apply = write.verb.is_apply() && write.pre_apply_patch.is_none();
+    let live = step.live().filter(|_| options.takes_over_fields && is_accepted && is_plain_apply)?;
+    let managers =
+        Takeover::new(&write.manager, &write.sibling_managers).before_first_apply(&write.body, live)?;
+    let applied = simulate::apply(&write.body, &live.object, &managers, &write.manager);
+    let is_fragment = membership::is_fragment(&applied, &managers, &write.manager);
+    (!is_fragment).then(|| Live::with_managers(Value::clone(&live.object), &managers))
 }
 
 /// Sends the write's pre-apply patch, if it has one. Returns the object as the write will find it.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use cluster::batch::RemoteReads;
 use jinja::Templar;
-pub use pass::{Pass, Placement, SetPass};
+pub use pass::{Caller, Pass, Placement};
 use serde::{Deserialize, Serialize};
 pub use standalone::Standalone;
 

@@ -13,6 +13,8 @@ pub struct Placement {
     pub is_set_named_by_role: bool,
     /// `None` if the task runs only once.
     pub pass: Option<Pass>,
+    /// This is `None` on the command line.
+    pub caller: Option<Caller>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -21,19 +23,27 @@ pub struct Pass {
     pub id: String,
     /// The host's name, and the strings in the loop items.
     pub values: Vec<String>,
-    /// A file on the controller, shared by the passes of this task that may reach the same cluster.
-    pub ledger: PathBuf,
-    /// This is `Some` if other passes may use the same ApplySet.
-    pub set: Option<SetPass>,
 }
 
-/// Identifies a pass among those that share an ApplySet. Hosts and loop items are given as digests.
+/// Who calls the module, in which run of which playbook.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct SetPass {
+pub struct Caller {
+    /// A digest of the task's place in its play. It differs between runs of the playbook.
+    pub task: String,
+    /// A digest that tells the calls of that task apart. A retry has the same one.
+    pub pass: String,
+    pub task_file: String,
+    pub playbook_dir: PathBuf,
+    /// The inventory host.
     pub host: String,
+    /// A digest of the loop items. It is empty outside of loops.
     pub item: String,
-    /// All hosts of the play, whatever `--limit` says.
-    pub hosts: Vec<String>,
-    /// This host's loop items that use the set. `None` if they cannot be known in advance.
-    pub items: Option<Vec<String>>,
+    /// A digest of where and with which variables the task's role is used. It is empty outside of roles.
+    pub role_use: String,
+    /// Where the task runs. It is empty for the controller.
+    pub machine: String,
+    /// A folder on the controller that all tasks of this run share, and that goes with the run.
+    pub ledger: PathBuf,
+    /// A later item of the task's own loop names the same set.
+    pub repeats_set: bool,
 }

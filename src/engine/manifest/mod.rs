@@ -11,6 +11,8 @@ pub mod rules;
 mod source;
 pub mod trace;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use base::limits;
 use cluster::object::Object;
@@ -31,6 +33,8 @@ pub enum Part {
     Leftover,
     /// It is Helm's stored record of one revision of that release.
     HelmRecord,
+    /// It is the Namespace that the option `create_namespace` adds.
+    Namespace,
 }
 
 /// What differs between two renderings of a document.
@@ -51,14 +55,56 @@ pub struct Document {
     pub source: Source,
     /// The name of the file, without its folder. The field manager is named after it. `None` for an inline definition.
     pub file_name: Option<String>,
-    /// Whether another pass of this task, such as another loop item, declares different fields of the same object.
-    pub is_contested: bool,
+    /// The folder of that file, if it is a local one.
+    pub folder: Option<PathBuf>,
+    pub sharing: Sharing,
     pub part: Part,
     /// Set if the document comes from a chart that does not render it the same way each time.
     pub unstable: Option<Unstable>,
     /// The rules for this resource. They are empty until [`prepare()`] has run.
     #[serde(skip)]
     pub rules: rules::Rules,
+    /// The document comes from a revision that could store only its identity.
+    #[serde(skip)]
+    pub is_withheld: bool,
+}
+
+impl Document {
+    pub fn new(object: Value, source: Source) -> Self {
+        Self {
+            object,
+            source,
+            file_name: None,
+            folder: None,
+            sharing: Sharing { without_set: Some(String::new()), ..Sharing::default() },
+            part: Part::Own,
+            unstable: None,
+            rules: Default::default(),
+            is_withheld: false,
+        }
+    }
+}
+
+/// Who else in this run of the playbook has declared a document's object under the same field manager.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Sharing {
+    /// A digest of the host, the loop item, the use of a role and the folder that the document comes from.
+    pub declarer: String,
+    pub contest: Contest,
+    /// The same as `declarer`, if the task had no set. `None` if somebody else has just used the field manager that it
+    /// would then have.
+    pub without_set: Option<String>,
+}
+
+/// Who has declared other fields of the object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Contest {
+    #[default]
+    None,
+    /// Another host or loop item, from the same place.
+    Pass,
+    /// Another use of the role, another file of the same name, or another play.
+    Other,
 }
 
 /// Turns the parsed values of one file into numbered documents, flattening lists of objects.
@@ -90,15 +136,7 @@ pub fn documents_at(
                 let pointer = source.pointer("");
                 bail!("{source} is not a mapping. Each document must be an object with apiVersion and kind.{pointer}");
             }
-            Ok(Document {
-                object,
-                source,
-                file_name: file_name.map(str::to_owned),
-                is_contested: false,
-                part: Part::Own,
-                unstable: None,
-                rules: Default::default(),
-            })
+            Ok(Document { file_name: file_name.map(str::to_owned), ..Document::new(object, source) })
         })
         .collect()
 }

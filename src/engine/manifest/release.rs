@@ -38,6 +38,14 @@ pub struct HelmRelease {
     pub objects: Vec<Value>,
 }
 
+/// Which chart a revision was rendered from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChartIdentity {
+    pub name: String,
+    pub version: String,
+    pub app_version: Option<String>,
+}
+
 pub fn record_name(release: &str) -> String {
     format!("{RECORD_PREFIX}{release}")
 }

@@ -1,12 +1,13 @@
 //! Makes a [`Plan`] from the task's documents and the live objects in the cluster.
 //!
-//! Planning only reads and sends dry runs. It is given no `Writer`, so it cannot change the cluster.
+//! Planning only reads and sends dry runs. It is given no handle that can change the cluster.
 
 mod approval;
 mod declare;
 mod dry_run;
 pub mod field_manager;
 pub mod helm;
+mod namespace;
 mod observe;
 mod options;
 pub mod order;
@@ -35,10 +36,10 @@ pub use options::*;
 use order::{pending, port_conflicts};
 pub use replan::Replanner;
 use scope::TaskScope;
-use set::{members, parent};
+use set::{going_back, members, parent};
 pub use step::*;
-pub use transient::TransientRetry;
-use update::first_write;
+pub use transient::{TransientRetry, is_webhook_down};
+use update::{backup, first_write};
 
 use crate::engine::failure::{Failure, Stage};
 use crate::engine::manifest::Document;
@@ -82,8 +83,13 @@ pub async fn plan<'a>(
     (plan, known)
 }
 
-async fn fill(plan: &mut Plan, known: &mut Replanner<'_>, documents: Vec<Document>) -> Result<(), Failure> {
+async fn fill(
+    plan: &mut Plan,
+    known: &mut Replanner<'_>,
+    mut documents: Vec<Document>,
+) -> Result<(), Failure> {
     let options = known.options;
+    documents.splice(..0, namespace::to_create(known.cluster, options, &documents).await?);
     let hooks = known.resolver().resolve(plan, documents).await?;
     if must_stop(&plan.steps, options) {
         return Ok(());
@@ -101,7 +107,7 @@ async fn fill(plan: &mut Plan, known: &mut Replanner<'_>, documents: Vec<Documen
     decide(plan, known, hooks, dry_runs).await?;
     arrange(&mut plan.steps, known.scope());
     prepare_for_review(plan, known.cluster, options).await?;
-    plan.set = parent::plan_parent(known.cluster, known.scope(), &plan.steps, dry_runs).await?;
+    plan.set = parent::plan_parent(known.cluster, known.scope(), plan, dry_runs).await?;
     Ok(())
 }
 
@@ -114,7 +120,17 @@ async fn read_declared(
     let set = parent::read_set(known.cluster, known.options, known.release.is_some(), &plan.steps).await?;
     known.set = set.map(|set| SetPlan { hooks: hooks.clone(), ..set });
     observe::read_all(known.cluster, plan.steps.iter_mut().collect(), known.options.continue_on_error).await;
+    if let Err(error) = known.cluster.check_contact() {
+        let unread =
+            plan.steps.iter_mut().filter(|step| matches!(step.change, Change::Failed(Stage::Reading, _)));
+        unread.for_each(|step| step.change = Change::Deferred);
+        return Err(error.into());
+    }
     chart::refuse_what_others_hold(known.scope(), &mut plan.steps);
+    backup::find_all(known.cluster, known.scope(), &mut plan.steps).await?;
+    if known.options.is_going_back {
+        plan.steps.iter_mut().for_each(going_back::pass_over);
+    }
     Ok(())
 }
 
@@ -126,14 +142,12 @@ async fn decide(
     hooks: Vec<Step>,
     dry_runs: DryRuns,
 ) -> Result<(), Failure> {
-    let claims = parent::expected_claims(known.set.as_ref(), &plan.steps);
-    known.removals().decide_all(&mut plan.steps, &claims, dry_runs).await?;
+    known.removals().decide_all(&mut plan.steps, dry_runs).await?;
     known.autoscalers = autoscalers::Autoscalers::among(&plan.steps);
     let updates = known.updates();
     updates.decide_all(plan.steps.iter_mut().collect(), dry_runs).await;
     port_conflicts::fail_services(&mut plan.steps);
-    hooks::schedule_hooks(&updates, plan, hooks, dry_runs).await;
-    Ok(())
+    hooks::schedule_hooks(&updates, plan, hooks, dry_runs).await
 }
 
 /// Orders the steps, and defers those that an earlier step may make possible.

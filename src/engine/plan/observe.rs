@@ -8,6 +8,7 @@ use cluster::{Cluster, PAGE_SIZE, Selectors};
 
 use super::{Change, Observed, READS_AT_ONCE, Step, each};
 use crate::engine::failure::{Failure, Stage};
+use crate::engine::storage;
 
 /// With fewer objects of one kind and namespace than this, they are fetched one at a time.
 const WORTH_A_LIST: usize = 8;
@@ -46,6 +47,10 @@ pub(super) async fn read_all(cluster: &Cluster<'_>, steps: Vec<&mut Step>, conti
 async fn read_by_list<'s>(cluster: &Cluster<'_>, group: Vec<&'s mut Step>) -> Vec<&'s mut Step> {
     let Some(first) = group.first().map(|step| step.target.clone()) else { return group };
     let Ok(collection) = first.collection() else { return group };
+    let not_storage = format!("!{}", storage::LABEL);
+    // Our revisions are large, and are never among the documents.
+    let selectors =
+        if first.object.is("", "Secret") { Selectors::labels(&not_storage) } else { Selectors::NONE };
     let mut budget = 2 * group.len() + 20;
     let mut unread: HashMap<String, &mut Step> =
         group.into_iter().map(|step| (step.target.id.name.clone(), step)).collect();
@@ -53,7 +58,7 @@ async fn read_by_list<'s>(cluster: &Cluster<'_>, group: Vec<&'s mut Step>) -> Ve
     let mut from = String::new();
     while budget > 0 && !unread.is_empty() {
         // Errors are ignored here. The single reads that follow will either succeed or report them.
-        let page = cluster.page(collection, Selectors::NONE, budget.min(PAGE_SIZE), &from).await;
+        let page = cluster.page(collection, selectors, budget.min(PAGE_SIZE), &from).await;
         let Some(page) = page.ok().filter(|page| !page.is_cached) else { break };
         budget = budget.saturating_sub(page.items.len().max(1));
         for object in page.items {

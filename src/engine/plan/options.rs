@@ -20,7 +20,10 @@ pub struct Options {
     pub restart_on_config: bool,
     pub rules: Vec<rules::RuleEntry>,
     pub kind_timeout: u64,
+    pub create_namespace: bool,
     pub apply_set: Option<String>,
+    /// The documents come from a stored revision.
+    pub is_going_back: bool,
     /// The role `manifests` chose the set's name, so the user is not asked to resolve a clash with a Secret's name.
     pub is_set_named_by_role: bool,
     pub prune: bool,

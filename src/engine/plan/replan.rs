@@ -11,7 +11,6 @@ use super::declare::restart::ConfigDigests;
 use super::dry_run::DryRunner;
 use super::removal::Removals;
 use super::resolve::Resolver;
-use super::set::claims::Claims;
 use super::update::Updates;
 use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, TransientRetry, approval, observe};
 use crate::engine::failure::Failure;
@@ -50,13 +49,13 @@ impl Replanner<'_> {
 
     /// Decides again what is pruned. It takes and returns all steps, because an object that stays can prevent the
     /// deletion of another, such as its Namespace.
-    pub async fn revise_pruning(&self, steps: &[Rc<Step>], claims: &Claims) -> Result<Vec<Step>, Failure> {
+    pub async fn revise_pruning(&self, steps: &[Rc<Step>]) -> Result<Vec<Step>, Failure> {
         let reopen = |step: &Rc<Step>| match step.target.goal {
             Goal::Pruned => step.reopened(),
             _ => Step::clone(step),
         };
         let mut revised: Vec<Step> = steps.iter().map(reopen).collect();
-        self.removals().decide_all(&mut revised, claims, DryRuns::None).await?;
+        self.removals().decide_all(&mut revised, DryRuns::None).await?;
         Ok(revised)
     }
 

@@ -1,6 +1,6 @@
 //! Gives each document its kind, namespace, final form and place in the order.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Context;
@@ -17,7 +17,7 @@ use crate::engine::failure::{Code, Failure, Stage};
 use crate::engine::manifest;
 use crate::engine::manifest::release::Release;
 use crate::engine::manifest::rules::Rules;
-use crate::engine::manifest::{Document, Part, Preparation, Source};
+use crate::engine::manifest::{Document, Part, Preparation, Source, Unstable};
 use crate::engine::state::State;
 
 const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume CustomResourceDefinition APIService StorageClass \
@@ -96,20 +96,23 @@ impl Resolver<'_> {
             && !options.delete_all
             && matches!(documents.as_slice(), [only] if only.object.name().is_empty());
         let definitions = definitions(&documents);
-        let versions: BTreeSet<&str> =
-            documents.iter().map(|document| document.object["apiVersion"].as_str().unwrap_or("v1")).collect();
-        self.cluster.discover(versions).await;
+        let objects = documents.iter().map(|document| &document.object);
+        let kinds = objects.map(|object| (object["apiVersion"].as_str().unwrap_or("v1"), object.kind()));
+        self.cluster.discover(kinds).await;
         for document in &mut documents {
             self.identify(&mut document.object, &definitions).await;
         }
         let preparation = Preparation {
             rules: &options.rules,
             will_be_written: options.state != State::Absent,
-            append_hash: options.append_hash,
+            append_hash: options.append_hash && !options.is_going_back,
             restart_on_config: options.restart_on_config,
             default_namespace: "",
         };
-        let mut documents = manifest::prepare(documents, preparation, &mut plan.warnings)?;
+        let mut warnings = Vec::new();
+        let mut documents = manifest::prepare(documents, preparation, &mut warnings)?;
+        // A revision's rules may be about documents that it does not hold, such as hooks.
+        plan.warnings.extend(warnings.into_iter().filter(|_| !options.is_going_back));
         if options.state == State::Absent {
             documents.reverse();
         }
@@ -124,11 +127,17 @@ impl Resolver<'_> {
             let lookup = self.cluster.lookup(document.object.api_version(), document.object.kind()).await;
             let resource =
                 if let Ok(Lookup::Found(resource)) = &lookup { Some(resource.clone()) } else { None };
+            let original = options.apply_set.is_some().then(|| document.clone());
             let mut step = Step::new(self.target(document, resource, has_own_crd)?);
             hooks::recognise(&mut step, has_hooks);
-            if step.target.goal == Goal::Present && !selector::matches(&selector, &step.target.object) {
+            let is_selected =
+                step.target.part == Part::Namespace || selector::matches(&selector, &step.target.object);
+            if step.target.goal == Goal::Present && !is_selected {
                 step.change = Change::Skip(Skip::FilteredOut);
             }
+            let is_stored =
+                step.is_open() && step.target.rules.hook.is_none() && step.target.part != Part::Namespace;
+            plan.documents.extend(original.filter(|_| is_stored));
             if let Err(error) = self.check_kind(&mut step, lookup).await {
                 unreachable.get_or_insert(error);
             }
@@ -205,7 +214,9 @@ impl Resolver<'_> {
         resource: Option<Rc<ResourceType>>,
         has_own_crd: bool,
     ) -> anyhow::Result<Target> {
-        let Document { mut object, source, file_name, is_contested, part, unstable, mut rules } = document;
+        let Document {
+            mut object, source, file_name, sharing, part, unstable, mut rules, is_withheld, ..
+        } = document;
         check_expressions(&rules, &source)?;
         let goal = if self.options.state == State::Absent { Goal::Absent } else { Goal::Present };
         // Keep the `resourceVersion` of an inline definition that is patched or replaced. It is the user's guard
@@ -244,10 +255,15 @@ impl Resolver<'_> {
             rules
                 .run
                 .take_if(|_| self.options.state == State::Patched || !object["spec"]["template"].is_object());
-            if let Some((unstable, release)) = unstable.zip(self.release) {
-                warnings.extend(chart::heed_unstable(&object, unstable, &mut rules, release));
+            match (unstable, self.release) {
+                (Some(unstable), Some(release)) => {
+                    warnings.extend(chart::heed_unstable(&object, unstable, &mut rules, release))
+                }
+                // The random values in a chart's revision may never have been applied.
+                (Some(Unstable::Fields(paths)), None) => rules.leave.get_or_insert_default().extend(paths),
+                _ => {}
             }
-            if part == Part::ChartCrds {
+            if matches!(part, Part::ChartCrds | Part::Namespace) {
                 rules.create_only.get_or_insert(true);
             }
             warnings.extend(declare::seed(&mut object, &rules)?);
@@ -266,7 +282,9 @@ impl Resolver<'_> {
             has_own_crd,
             manager,
             manager_without_set,
-            is_contested,
+            sharing,
+            is_withheld,
+            backup: None,
             rules,
             configs: Vec::new(),
             predecessor: None,

@@ -13,20 +13,24 @@ use tokio::time::Instant;
 use super::approval::Approved;
 use super::removal::deletion_checks::{Objection, Permit};
 use super::set::apply_set::{ApplySet, ParentState};
+use super::update::backup::Backup;
 use super::update::pre_apply_patch::PreApplyPatch;
 use super::update::runs::LastRun;
 use crate::engine::failure::{Code, Failure, Stage};
-use crate::engine::frontend::SetPass;
 use crate::engine::manifest::release::Release;
 use crate::engine::manifest::rules::Rules;
-use crate::engine::manifest::{Part, Source, release};
+use crate::engine::manifest::{Document, Part, Sharing, Source, release};
+use crate::engine::storage::Place;
 
 #[derive(Default)]
 pub struct Plan {
     /// The steps for the documents, in the order of execution, followed by those for members that leave the set.
     pub steps: Vec<Step>,
     pub set: Option<SetPlan>,
+    /// With a set, the documents that a revision would hold.
+    pub documents: Vec<Document>,
     pub release: Option<ReleasePlan>,
+    pub owed_hooks: Option<OwedHooks>,
     pub warnings: Vec<String>,
     /// A failure that belongs to no single step.
     pub failure: Option<Failure>,
@@ -45,8 +49,6 @@ pub struct SetPlan {
     pub will_change: bool,
     /// The set's usual field manager.
     pub manager: String,
-    /// This pass of the task, if other passes may use the set too.
-    pub pass: Option<SetPass>,
     /// The task's hooks. They never count as members of the set, even if they carry its label.
     pub hooks: HashSet<Id>,
 }
@@ -59,6 +61,16 @@ pub struct ReleasePlan {
     pub under_way: Option<release::ReleaseStage>,
     /// The stage to record once the post hooks have succeeded.
     pub at_last: Option<release::ReleaseStage>,
+}
+
+/// For hooks that come without a chart: where to note that post hooks are due, until they have run.
+#[derive(Clone)]
+pub struct OwedHooks {
+    pub place: Place,
+    /// Whether an earlier run has left such a note.
+    pub is_noted: bool,
+    /// What to note once the pre hooks have succeeded. `None` if no post hook is due.
+    pub stage: Option<release::ReleaseStage>,
 }
 
 /// A resource that the task is about.
@@ -80,8 +92,11 @@ pub struct Target {
     pub manager: String,
     /// The field manager that it would have if the task had no set.
     pub manager_without_set: String,
-    /// Another pass of this task declares other fields of it.
-    pub is_contested: bool,
+    pub sharing: Sharing,
+    /// The revision that it comes from holds only its identity.
+    pub is_withheld: bool,
+    /// What an earlier run saved of the object before it began to recreate it.
+    pub backup: Option<Rc<Backup>>,
     pub rules: Rules,
     /// The ConfigMaps and Secrets of this task whose changes restart its Pods.
     pub configs: Vec<Id>,
@@ -136,6 +151,8 @@ pub struct Declaration {
     pub needs_same_version: bool,
     /// The digest of each of the target's `configs` when this was declared. `None` where it was not known.
     pub configs: Vec<Option<String>>,
+    /// The field managers whose fields become ours.
+    pub inherited: Vec<String>,
     /// Why the resource is not simply written as its document says.
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
@@ -148,6 +165,7 @@ impl Declaration {
             is_only_marks: false,
             needs_same_version: false,
             configs: Vec::new(),
+            inherited: Vec::new(),
             reasons: Vec::new(),
             warnings: Vec::new(),
         }
@@ -178,7 +196,7 @@ pub enum Change {
     Update(Write),
     /// The content is already right, and the write changes only who owns the fields, or our own annotations.
     Adopt(Write),
-    Recreate(Recreate),
+    Recreate(Box<Recreate>),
     Delete(Permit),
     /// The object leaves the set but stays in the cluster. The value is the object as it will be afterwards.
     LeaveSet(Rc<Live>),
@@ -199,8 +217,6 @@ pub enum Skip {
     Postponed,
     /// It is an old version of a hashed ConfigMap or Secret that a workload still refers to.
     InUse,
-    /// Another pass of the task declares it.
-    Claimed,
 }
 
 /// One request that brings an object in line with its document.
@@ -224,6 +240,18 @@ pub struct Recreate {
     /// The new object, including the fields that others had added to the old one, with their field managers. `None` if
     /// there is nothing to preserve.
     pub preserved: Option<Rc<Live>>,
+    /// Where the old object is saved first, if it has something that no document could bring back.
+    pub backup: Option<Place>,
+}
+
+impl Plan {
+    /// Whether carrying it out would write anything but the set's history.
+    pub fn writes(&self) -> bool {
+        self.steps.iter().any(|step| step.writes() || step.target.backup.is_some())
+            || self.set.as_ref().is_some_and(|set| set.will_change)
+            || self.release.as_ref().is_some_and(|plan| plan.at_last != plan.release.stage)
+            || self.owed_hooks.is_some()
+    }
 }
 
 impl Target {
@@ -275,7 +303,9 @@ impl Step {
             has_own_crd: false,
             manager,
             manager_without_set: String::new(),
-            is_contested: false,
+            sharing: Sharing::default(),
+            is_withheld: false,
+            backup: None,
             rules: Rules::default(),
             configs: Vec::new(),
             predecessor: None,
@@ -315,6 +345,15 @@ impl Step {
 
     pub fn is_open(&self) -> bool {
         matches!(self.change, Change::Deferred)
+    }
+
+    /// A refused document counts, since it is tried again at its turn.
+    pub fn writes(&self) -> bool {
+        match self.change {
+            Change::Unchanged | Change::Skip(_) | Change::Failed(..) => false,
+            Change::Refused(_) => self.target.goal == Goal::Present,
+            _ => true,
+        }
     }
 
     pub fn edit_target(&mut self) -> &mut Target {

@@ -21,11 +21,15 @@ enum Obstacle {
     Terminating,
 }
 
+pub fn is_webhook_down(error: &ApiError) -> bool {
+    error.is(500) && error.message.contains("failed calling webhook")
+}
+
 fn obstacle(error: &ApiError) -> Option<Obstacle> {
     let says = |words| error.message.contains(words);
     match error.code() {
         _ if error.may_be_stored() => None,
-        Some(500) if says("failed calling webhook") => Some(Obstacle::Webhook),
+        _ if is_webhook_down(error) => Some(Obstacle::Webhook),
         Some(409) if says("on resourcequotas") => Some(Obstacle::Quota),
         Some(403) if says("status unknown for quota") => Some(Obstacle::Quota),
         Some(403 | 405) if says("because it is being terminated") || says("definition is terminating") => {

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::result::{CompatEntry, CompatObjects, CompatResult};
 use super::{Outcome, Reporter};
+use crate::engine::manifest::Part;
 
 impl Reporter<'_> {
     /// Returns the keys that kubernetes.core would add to the result of a successful task, and the task's `msg`.
@@ -14,8 +15,9 @@ impl Reporter<'_> {
         outcomes: Vec<Outcome>,
         deletes_selection: bool,
     ) -> (CompatResult, Option<String>) {
-        let entries: Vec<CompatEntry> =
-            outcomes.into_iter().map(|outcome| self.compat_entry(outcome)).collect();
+        // The form of `result` must not depend on whether `create_namespace` had anything to do.
+        let of_documents = outcomes.into_iter().filter(|outcome| outcome.target.part != Part::Namespace);
+        let entries: Vec<CompatEntry> = of_documents.map(|outcome| self.compat_entry(outcome)).collect();
         if deletes_selection {
             let answers: Vec<CompatObjects> = entries.into_iter().map(|entry| entry.compat.result).collect();
             let result = if answers.is_empty() {

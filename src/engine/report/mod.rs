@@ -53,6 +53,7 @@ pub struct Conclusion {
     /// Whether something other than a resource was written: `dest`, an ApplySet parent or a release record.
     pub changed: bool,
     pub digest: Option<String>,
+    pub revision: Option<u64>,
     /// What a plan that was not approved would have done.
     pub unapproved: Option<Vec<Outcome>>,
     pub templates: Vec<Rendering>,
@@ -83,6 +84,8 @@ impl Conclusion {
         let entries = journal.entries.into_iter().enumerate();
         self.outcomes = entries.filter_map(|(index, entry)| Outcome::of(index, &entry, method)).collect();
         (self.changed, self.failure) = (journal.has_changed_set, journal.failure);
+        self.revision = journal.revision;
+        self.warnings.extend(journal.warnings);
     }
 }
 
@@ -255,6 +258,7 @@ impl<'a> Reporter<'a> {
             summary: Summary::of(outcomes.iter().map(|outcome| outcome.action)),
             images: conclusion.images.iter().map(|image| self.secrets.scrub_vaulted(image)).collect(),
             templates: conclusion.templates,
+            revision: conclusion.revision,
             plan,
             diff,
             resources,

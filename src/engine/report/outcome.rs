@@ -108,7 +108,7 @@ impl Outcome {
     /// The initial outcome of every resource, which is "skipped". `None` for a member that simply stays in its set,
     /// because there is nothing to report.
     fn skipped(index: usize, step: &Step) -> Option<Self> {
-        (!matches!(step.change, Change::Skip(Skip::InUse | Skip::Claimed))).then(|| Self {
+        (!matches!(step.change, Change::Skip(Skip::InUse))).then(|| Self {
             index,
             target: step.target.clone(),
             action: Action::Skipped,

@@ -16,6 +16,8 @@ pub struct TaskOutput {
     pub summary: Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     pub templates: Vec<Rendering>,
     pub images: BTreeSet<String>,
     pub resources: Vec<Resource>,
@@ -97,12 +99,6 @@ pub struct Resource {
     pub reasons: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-}
-
-impl Resource {
-    pub fn is_untouched(&self) -> bool {
-        !self.changed && matches!(self.action, Action::Skipped | Action::Unchanged)
-    }
 }
 
 #[derive(Serialize)]

@@ -119,7 +119,14 @@ impl Loader<'_> {
         let (release, earlier_values) =
             records::read(name, &view, chart.take_over && self.state == State::Present)?;
         let rendering = ChartRendering { helm, chart, path, namespace: &release.namespace, values };
-        let pieces = chart::render(&rendering, &mut view, release.is_upgrade())?;
+        let identifies = self.identifies_chart;
+        let (pieces, identity) = std::thread::scope(|scope| {
+            let identity = identifies.then(|| scope.spawn(|| helm.identify(path)));
+            let pieces = chart::render(&rendering, &mut view, release.is_upgrade());
+            (pieces, identity.and_then(|thread| thread.join().ok()))
+        });
+        let pieces = pieces?;
+        self.loaded.chart = identity.transpose()?;
 
         let dropped = values::dropped(&earlier_values, values);
         if !dropped.is_empty() {
@@ -156,7 +163,7 @@ impl Loader<'_> {
     }
 
     /// Reads API paths from the same place where the module's `run` step will connect to the cluster.
-    fn read_cluster(
+    pub fn read_cluster(
         &self,
         paths: Vec<String>,
         target: ExecutionTarget,
@@ -198,7 +205,7 @@ fn documents(pieces: Vec<Piece>, manager: &str) -> Vec<Document> {
         *count += 1;
         let (source, file_name) =
             (Source { file, document: *count, position: None }, Some(manager.to_owned()));
-        Document { object, source, file_name, is_contested: false, part, unstable, rules: Default::default() }
+        Document { file_name, part, unstable, ..Document::new(object, source) }
     };
     pieces.into_iter().map(document).collect()
 }

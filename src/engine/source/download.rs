@@ -41,7 +41,9 @@ pub fn download(url: &str, environment: &Environment, seconds: u64) -> Result<(S
         }
         bail!("it redirects too often")
     };
-    let fetched = run(async { Ok(tokio::time::timeout(Duration::from_secs(seconds), fetch).await) })?;
+    let fetched = run(&cluster::transport::Tcp, async {
+        Ok(tokio::time::timeout(Duration::from_secs(seconds), fetch).await)
+    })?;
     let content = fetched.unwrap_or_else(|_| Err(anyhow!("no answer within request_timeout ({seconds} s)")));
     Ok((label.clone(), content.with_context(|| format!("{label} cannot be fetched"))?))
 }

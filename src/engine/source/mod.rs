@@ -30,7 +30,7 @@ use serde_json::Value;
 
 use crate::engine::frontend::Frontend;
 use crate::engine::manifest;
-use crate::engine::manifest::release::Release;
+use crate::engine::manifest::release::{ChartIdentity, Release};
 use crate::engine::manifest::trace::Trace;
 use crate::engine::manifest::{Document, Position, checks};
 use crate::engine::state::State;
@@ -41,6 +41,8 @@ pub struct Loaded {
     pub documents: Vec<Document>,
     /// The release of the task's chart. `None` without a chart, and for `state: rendered`.
     pub release: Option<Release>,
+    /// What its `Chart.yaml` says, if the loader was asked for that.
+    pub chart: Option<ChartIdentity>,
     pub templates: Vec<Rendering>,
     pub warnings: Vec<String>,
     /// Values that came from the Vault.
@@ -69,6 +71,8 @@ impl Loaded {
 pub struct Loader<'a> {
     pub options: &'a Options,
     pub state: State,
+    /// Whether a chart's name and version are needed, as they are for a revision.
+    pub identifies_chart: bool,
     pub namespace: Option<&'a str>,
     /// Access to the cluster, which a chart reads while it is rendered.
     pub access: Access<'a>,
@@ -272,7 +276,11 @@ impl Loader<'_> {
             Some(Position { trace_number, trace: Some(trace.clone()), start, item: 0, is_patched: false })
         };
         let placed = documents.into_iter().zip(starts.into_iter().map(at));
-        self.extend(manifest::documents_at(placed, &entry.label, Some(entry.file_name()))?, &entry.label)?;
+        let mut documents = manifest::documents_at(placed, &entry.label, Some(entry.file_name()))?;
+        let folder =
+            entry.path.parent().map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.into()));
+        documents.iter_mut().for_each(|document| document.folder.clone_from(&folder));
+        self.extend(documents, &entry.label)?;
         self.loaded.traces.push(trace);
         Ok(())
     }

@@ -11,16 +11,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub fn send(message: &impl Serialize) {
-    send_all([message]);
-}
-
-pub fn send_all(messages: impl IntoIterator<Item = impl Serialize>) {
     let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    let written = messages.into_iter().try_for_each(|message| {
-        serde_json::to_writer(&mut out, &message)?;
-        out.write_all(b"\n")
-    });
-    if written.and_then(|()| out.flush()).is_err() {
+    let written = serde_json::to_writer(&mut out, message).map_err(std::io::Error::from);
+    if written.and_then(|()| out.write_all(b"\n")).and_then(|()| out.flush()).is_err() {
         shutdown::now();
     }
 }

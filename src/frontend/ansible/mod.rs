@@ -9,8 +9,6 @@ mod channel;
 mod handoff;
 mod questions;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,7 +26,7 @@ use crate::modules::{Context, Invocation, Module, Prepared, WithModule};
 
 /// The version of the protocol. Raise it whenever the plugin and the binary would misunderstand each other. The
 /// plugin's copy is in plugins/plugin_utils/runner/binary.py.
-pub const PROTOCOL: u64 = 7;
+pub const PROTOCOL: u64 = 8;
 
 #[derive(Deserialize)]
 struct Start {
@@ -68,19 +66,11 @@ fn send_result(result: impl Serialize) {
 }
 
 /// Passes notices on to the plugin. An unchanged resource gets its line only under `-v`.
-///
-/// The state of a resource that nothing has happened to is held back until there is a write or a wait to report. So a
-/// large rerun sends only its result.
 fn tell_plugin(invocation: &Invocation) -> impl Fn(Notice) + use<> {
     let is_verbose = invocation.is_verbose;
-    let held_back = RefCell::new(BTreeMap::new());
-    move |notice| match &notice {
+    move |notice| match notice {
         Notice::Line { topic: Topic::Action(Action::Unchanged), .. } if !is_verbose => {}
-        Notice::Resource { index, resource } if resource.is_untouched() => {
-            held_back.borrow_mut().insert(*index, notice);
-        }
-        Notice::CacheEntry(_) => send(&notice),
-        _ => channel::send_all(held_back.take().values().chain([&notice])),
+        notice => send(&notice),
     }
 }
 

@@ -8,6 +8,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::sets::{Format, Revert};
+
 /// Renders Jinja templates as Ansible does, and applies them to Kubernetes.
 #[derive(Parser)]
 #[command(name = "k8s-template", version, arg_required_else_help = true)]
@@ -30,6 +32,23 @@ pub enum Command {
     Apply(Apply),
     /// Delete the resources, in reverse order
     Delete(Delete),
+    /// List the sets, with their latest revisions. Without --namespace, those of all namespaces
+    List {
+        /// Accepted as kubectl takes it: that is the default
+        #[arg(short = 'A', long, hide = true, conflicts_with = "namespace")]
+        all_namespaces: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show the revisions of a set, the newest first
+    History {
+        /// The set
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Apply an earlier revision of a set again
+    Revert(Revert),
     /// Show the renames that move playbooks over from kubernetes.core, and what must stay or would differ
     Migrate {
         /// Playbooks, roles or folders
@@ -240,6 +259,9 @@ pub struct ChangeFlags {
     /// Writes in flight at once [default: 1]
     #[arg(long, value_name = "N")]
     concurrency: Option<u32>,
+    /// Time to wait for another run of the same set [default: 5m]
+    #[arg(long, value_parser = seconds, value_name = "DURATION")]
+    lock_timeout: Option<u64>,
     /// Leave Secret values in diffs and results
     #[arg(long)]
     show_secrets: bool,
@@ -253,6 +275,15 @@ pub struct Apply {
     /// Delete what has left the ApplySet
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     prune: Option<bool>,
+    /// Free text to store with the set's revision
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// How many revisions of the set to keep [default: 10]
+    #[arg(long, value_name = "N")]
+    history_limit: Option<u32>,
+    /// Create the namespace if it is missing
+    #[arg(long)]
+    create_namespace: bool,
     /// On failure, undo what was written
     #[arg(long)]
     rollback: bool,
@@ -338,7 +369,7 @@ fn mapping(text: &str) -> Result<Value, String> {
         .ok_or_else(|| "write a mapping such as '{target: {kind: Job}, run: always}'".into())
 }
 
-fn seconds(text: &str) -> Result<u64, String> {
+pub fn seconds(text: &str) -> Result<u64, String> {
     let duration = || text.parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok();
     text.parse().ok().or_else(duration).ok_or_else(|| "write a duration such as 90, 30s or 5m".into())
 }
@@ -364,22 +395,36 @@ impl Flags {
             _ => [json!(input), json!({"state": "rendered", "show_secrets": true})],
         };
         let paths = [&input.filename[..], &input.kustomize, &input.paths].concat();
-        let verifies = self.connection.insecure_skip_tls_verify.map(|skips| !skips);
         let (template, chart) =
             ((!paths.is_empty()).then_some(paths), input.chart.reference.as_ref().map(|_| &input.chart));
-        let common = json!({"template": template, "chart": chart, "validate_certs": verifies});
-        let mut arguments = Map::new();
-        for part in specific.into_iter().chain([json!(self.connection), common]) {
+        let mut arguments = self.connection.arguments()?;
+        for part in specific.into_iter().chain([json!({"template": template, "chart": chart})]) {
             arguments.extend(serde_json::from_value::<Map<_, _>>(part)?);
         }
-        for option in &input.options {
-            let (name, text) = option.split_once('=').context("--option takes NAME=YAML")?;
-            if name == "state" && matches!(self.command, Command::Render(_) | Command::Images(_)) {
-                bail!("This command never touches a cluster, so it takes no state. Use apply or delete");
-            }
-            let mut value = yaml::read(text).with_context(|| format!("--option {name}"))?.documents;
-            arguments.insert(name.to_owned(), value.pop().unwrap_or_default());
+        add_options(&mut arguments, &input.options)?;
+        let is_rendering = matches!(self.command, Command::Render(_) | Command::Images(_));
+        if is_rendering && input.options.iter().any(|option| option.starts_with("state=")) {
+            bail!("This command never touches a cluster, so it takes no state. Use apply or delete");
         }
         Ok(arguments)
     }
+}
+
+impl Connection {
+    /// The options for connecting, and `namespace`.
+    pub fn arguments(&self) -> Result<Map<String, Value>> {
+        let mut arguments: Map<String, Value> = serde_json::from_value(json!(self))?;
+        arguments.insert("validate_certs".into(), self.insecure_skip_tls_verify.map(|skips| !skips).into());
+        Ok(arguments)
+    }
+}
+
+/// Adds what `--option` has been given.
+pub fn add_options(arguments: &mut Map<String, Value>, options: &[String]) -> Result<()> {
+    for option in options {
+        let (name, text) = option.split_once('=').context("--option takes NAME=YAML")?;
+        let mut value = yaml::read(text).with_context(|| format!("--option {name}"))?.documents;
+        arguments.insert(name.to_owned(), value.pop().unwrap_or_default());
+    }
+    Ok(())
 }

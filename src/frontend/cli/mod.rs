@@ -1,8 +1,9 @@
-//! The command-line frontend, for people and CI: `k8s-template render | images | diff | apply | delete | migrate`.
+//! The command-line frontend, for people and CI: `k8s-template render | images | diff | apply | delete | list | history | revert | migrate`.
 
 mod flags;
 mod markdown;
 mod migration;
+mod sets;
 mod terminal;
 mod variables;
 
@@ -20,10 +21,10 @@ use terminal::{Terminal, print};
 use super::ansible;
 use crate::engine::chart;
 use crate::engine::frontend::{ExecutionTarget, Standalone};
-use crate::engine::report::{Notice, TaskResult, Topic};
+use crate::engine::report::{ModuleResult, Notice, TaskResult, Topic};
 use crate::modules;
 use crate::modules::template::{TemplateModule, dest};
-use crate::modules::{Context, Invocation, Prepared};
+use crate::modules::{Context, Invocation, Module, Prepared, Task};
 
 pub fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -33,6 +34,14 @@ pub fn main() -> ExitCode {
             return run(&flags, &apply.change.input, Some(&apply.change));
         }
         Command::Delete(delete) => return run(&flags, &delete.change.input, Some(&delete.change)),
+        Command::List { format, .. } => return sets::show(&flags.connection, None, format),
+        Command::History { name, format } => return sets::show(&flags.connection, Some(name), format),
+        Command::Revert(revert) => {
+            let check_mode = revert.dry_run == DryRun::Server;
+            let invocation = Invocation { check_mode, diff: check_mode, ..Invocation::default() };
+            let task = |invocation, show: &dyn Fn(Notice)| revert.run(&flags.connection, invocation, show);
+            return present(&flags.command, revert.format.output(), invocation, task);
+        }
         Command::Migrate { paths, write } => return migration::run(paths, *write),
         Command::Completion { shell } => {
             let mut script = Vec::new();
@@ -58,24 +67,38 @@ fn run(flags: &Flags, input: &Input, change: Option<&ChangeFlags>) -> ExitCode {
         Flags::command().error(clap::error::ErrorKind::InvalidValue, "only diff writes markdown").exit();
     }
     let check_mode = is_diff || change.is_some_and(|change| change.dry_run == DryRun::Server);
+    let is_verbose = change.is_some_and(|change| change.verbose > 0);
+    let invocation = Invocation { check_mode, diff: is_diff, is_verbose, ..Invocation::default() };
+    present(&flags.command, input.output, invocation, |invocation, show| {
+        carry_out(flags, input, invocation, show)
+    })
+}
+
+/// Runs a task of `k8s_template`, and prints its progress and its result.
+fn present(
+    command: &Command,
+    output: Output,
+    invocation: Invocation,
+    task: impl FnOnce(Invocation, &dyn Fn(Notice)) -> Result<TaskResult>,
+) -> ExitCode {
+    let (is_diff, check_mode, shows_diff) =
+        (matches!(command, Command::Diff(_)), invocation.check_mode, invocation.diff);
     let terminal = Terminal::new();
     let show = |notice| match notice {
-        Notice::Line { topic, text } if input.output == Output::Text && !is_diff && topic != Topic::Diff => {
+        Notice::Line { topic, text } if output == Output::Text && !shows_diff && topic != Topic::Diff => {
             terminal.progress(topic, &text)
         }
         _ => {}
     };
-    let is_verbose = change.is_some_and(|change| change.verbose > 0);
-    let invocation = Invocation { check_mode, diff: is_diff, is_verbose, ..Invocation::default() };
-    let result = carry_out(flags, input, invocation, &show).unwrap_or_else(modules::refusal);
+    let result = task(invocation, &show).unwrap_or_else(modules::refusal);
     terminal.close_line();
 
-    if input.output == Output::Json {
+    if output == Output::Json {
         print(&format!("{:#}\n", json!(result)));
-    } else if input.output == Output::Markdown {
+    } else if output == Output::Markdown {
         print(&markdown::comment(&result));
     } else {
-        if matches!(flags.command, Command::Images(_)) {
+        if matches!(command, Command::Images(_)) {
             print(&String::from_iter(
                 result.output.images.iter().filter(|_| !result.failed).map(|image| format!("{image}\n")),
             ));
@@ -92,6 +115,8 @@ fn run(flags: &Flags, input: &Input, change: Option<&ChangeFlags>) -> ExitCode {
         result.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         if check_mode && !is_diff {
             eprintln!("This was a dry run: nothing was written.");
+        } else if let Some(number) = result.output.revision.filter(|_| !check_mode && !result.failed) {
+            print(&format!("The set is at revision {number}.\n"));
         }
     }
     if result.failed {
@@ -107,14 +132,23 @@ fn carry_out(
     invocation: Invocation,
     show: &dyn Fn(Notice),
 ) -> Result<TaskResult> {
-    let (mut arguments, mut task) = modules::parse::<TemplateModule>(flags.arguments(input)?, invocation)?;
+    let (mut arguments, task) = modules::parse::<TemplateModule>(flags.arguments(input)?, invocation)?;
     arguments.source.renderer = Renderer::Native;
-    task.connection.is_from_command_line = true;
     let mut variables = variables::load(&input.extra_vars)?;
     variables.extend(arguments.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
-    let mut context = Context::new(task, Arc::new(Standalone::new(variables)), show);
-    Ok(match modules::prepare::<TemplateModule>(arguments, ExecutionTarget::ThisProcess, &mut context) {
-        Prepared::Job(job) => modules::run::<TemplateModule>(job, &context),
+    Ok(run_module::<TemplateModule>(arguments, task, Standalone::new(variables), show))
+}
+
+fn run_module<M: Module>(
+    arguments: M::Arguments,
+    mut task: Task,
+    frontend: Standalone,
+    show: &dyn Fn(Notice),
+) -> ModuleResult<M::Output> {
+    task.connection.is_from_command_line = true;
+    let mut context = Context::new(task, Arc::new(frontend), show);
+    match modules::prepare::<M>(arguments, ExecutionTarget::ThisProcess, &mut context) {
+        Prepared::Job(job) => modules::run::<M>(job, &context),
         Prepared::Done(result) => result,
-    })
+    }
 }

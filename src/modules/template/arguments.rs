@@ -49,6 +49,14 @@ pub struct Arguments {
     pub field_scope: Option<String>,
     pub apply_set: Option<String>,
     pub prune: bool,
+    pub revision: Option<String>,
+    pub note: Option<String>,
+    pub history_limit: usize,
+    pub lock_timeout: u64,
+    pub create_namespace: bool,
+    /// For `k8s-template revert` without `--prune`: prune if the revision was applied with `prune`.
+    #[serde(skip)]
+    pub prunes_as_revision_did: bool,
     pub allow_delete: Vec<String>,
     pub delete_all: bool,
     pub delete_options: Option<DeleteOptions>,
@@ -87,7 +95,9 @@ impl Arguments {
             restart_on_config: self.restart_on_config,
             rules: self.rules.clone(),
             kind_timeout: self.kind_timeout,
+            create_namespace: self.create_namespace,
             apply_set: self.apply_set.clone(),
+            is_going_back: self.revision.is_some(),
             is_set_named_by_role: placement.is_set_named_by_role,
             prune: self.prune,
             take_over: chart.as_ref().is_some_and(|chart| chart.take_over),
@@ -115,6 +125,7 @@ impl Arguments {
     pub fn for_execution(&self) -> execute::Options {
         execute::Options {
             is_removal: self.state == State::Absent,
+            is_going_back: self.revision.is_some(),
             prune: self.prune,
             rollback: self.rollback,
             continue_on_error: self.continue_on_error,
@@ -175,7 +186,7 @@ impl Arguments {
         self.server_side_apply.as_ref()?.field_manager.as_ref()
     }
 
-    fn method(&self) -> Method {
+    pub fn method(&self) -> Method {
         let source::Options { template, src, chart, .. } = &self.source;
         let is_whole_manifest = template.is_some() || src.is_some() || chart.is_some();
         let asks_for_patch = self.merge_type.is_some() || self.state == State::Patched;

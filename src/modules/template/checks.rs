@@ -4,7 +4,12 @@ use anyhow::{Result, bail};
 use cluster::object::selector;
 
 use super::Arguments;
+use super::going_back::Wanted;
 use crate::engine::state::State;
+
+/// The notes of all revisions must fit into the set's parent, which holds 1 MiB.
+const MOST_REVISIONS: usize = 100;
+const LONGEST_NOTE: usize = 4096;
 
 /// Checks the arguments, and returns them with the options that they imply, such as `wait` for `wait_until`.
 pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
@@ -18,6 +23,7 @@ pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
         chart.settle()?;
     }
     check_combinations(&arguments)?;
+    check_history_options(&arguments)?;
     selector::parse(&arguments.label_selectors)?;
     arguments.file_mode()?;
     Ok(arguments)
@@ -33,6 +39,8 @@ fn check_combinations(options: &Arguments) -> Result<()> {
     let selectors = ("label_selectors", !options.label_selectors.is_empty());
     let removes_set = ("state: absent with apply_set", apply_set.1 && options.state == State::Absent);
     let chart = ("chart", options.source.chart.is_some());
+    let revision = ("revision", options.revision.is_some());
+    let is_stored = "A revision is applied as it was stored.";
     let whole_release = "It is about a whole release.";
     let is_applied = "A chart is always applied.";
     let one_input = "Keep one, or use two tasks.";
@@ -41,6 +49,13 @@ fn check_combinations(options: &Arguments) -> Result<()> {
         (template, src, one_input),
         (template, definition, one_input),
         (src, definition, one_input),
+        (revision, template, one_input),
+        (revision, src, one_input),
+        (revision, definition, one_input),
+        (revision, chart, one_input),
+        (revision, ("kind", options.source.kind.is_some()), one_input),
+        (revision, ("patches", !options.source.patches.is_empty()), is_stored),
+        (revision, selectors, is_stored),
         (
             ("name", options.source.name.is_some()),
             ("generate_name", options.source.generate_name.is_some()),
@@ -76,6 +91,13 @@ fn check_combinations(options: &Arguments) -> Result<()> {
     let is_rendered = options.state == State::Rendered;
     let needs = [
         (prune, apply_set, "to name the set of resources"),
+        (revision, apply_set, "to name the set whose revision it is"),
+        (revision, ("state: present", options.state == State::Present), "since it applies that revision"),
+        (
+            ("create_namespace", options.create_namespace),
+            ("namespace", options.namespace.is_some() || is_rendered),
+            "to name the namespace",
+        ),
         (
             apply_set,
             ("namespace", options.namespace.is_some() || is_rendered),
@@ -89,13 +111,33 @@ fn check_combinations(options: &Arguments) -> Result<()> {
             bail!("The option '{option}' needs '{needed}', {why}.");
         }
     }
-    if !(template.1 || src.1 || definition.1 || chart.1 || options.source.kind.is_some() || removes_set.1) {
+    if !(template.1
+        || src.1
+        || definition.1
+        || chart.1
+        || options.source.kind.is_some()
+        || revision.1
+        || removes_set.1)
+    {
         bail!(
             "There is nothing to work on. Set one of the options template, src, definition, chart or kind."
         );
     }
     if options.concurrency == 0 {
         bail!("The option 'concurrency' must be at least 1.");
+    }
+    Ok(())
+}
+
+fn check_history_options(options: &Arguments) -> Result<()> {
+    options.revision.as_deref().map(Wanted::parse).transpose()?;
+    if !(1..=MOST_REVISIONS).contains(&options.history_limit) {
+        bail!("The option 'history_limit' must be from 1 to {MOST_REVISIONS}.");
+    }
+    if options.note.as_ref().is_some_and(|note| note.len() > LONGEST_NOTE) {
+        bail!(
+            "The option 'note' is longer than {LONGEST_NOTE} bytes. Shorten it, as with the filter truncate."
+        );
     }
     Ok(())
 }
@@ -160,6 +202,16 @@ mod tests {
             (json!({"src": "a", "registry_mirrors": {"gcr.io": "https://r.test"}}), "https://"),
             (json!({"src": "a", "registry_mirrors": {"gcr.io": 5}}), "must map a registry"),
             (json!({"src": "a", "patches": ["p.yaml"]}), "a list of mappings"),
+            (json!({"revision": 1}), "needs 'apply_set'"),
+            (json!({"revision": "last", "apply_set": "s", "namespace": "n"}), "a number, or 'previous'"),
+            (json!({"revision": 1, "apply_set": "s", "namespace": "n", "src": "a"}), "mutually exclusive"),
+            (
+                json!({"revision": 1, "apply_set": "s", "namespace": "n", "state": "absent"}),
+                "needs 'state: present'",
+            ),
+            (json!({"src": "a", "history_limit": 0}), "from 1 to 100"),
+            (json!({"src": "a", "note": "x".repeat(5000)}), "longer than"),
+            (json!({"src": "a", "create_namespace": true}), "needs 'namespace'"),
             (json!({}), "nothing to work on"),
         ] {
             let error = request(arguments).err().unwrap().to_string();

@@ -1,17 +1,21 @@
-//! Plans a task, checks its approval, and then predicts the plan or executes it.
+//! Plans a task, waits for its set's lock, checks its approval, and then predicts the plan or executes it.
 
 use std::time::Duration;
 
 use cluster::{Cluster, Writer};
 
 use super::Arguments;
-use crate::engine::execute::Observer;
+use crate::engine::execute::{Effect, Journal, JournalEntry, Observer, Queue, Turn};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::frontend::Placement;
+use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::Document;
-use crate::engine::manifest::release::Release;
-use crate::engine::plan::TransientRetry;
+use crate::engine::manifest::release::{self, Release};
+use crate::engine::plan::set::revision::{Need, Provenance, RevisionPlan};
+use crate::engine::plan::set::{one_declaration, revision};
+use crate::engine::plan::{Plan, TransientRetry};
 use crate::engine::report::{Conclusion, Reporter};
+use crate::engine::storage::SECRETS;
 use crate::engine::{execute, plan};
 use crate::modules::Invocation;
 
@@ -20,6 +24,9 @@ pub struct Deployment<'a> {
     execution: execute::Options,
     /// The digest of the plan that was approved.
     approve: Option<&'a str>,
+    lock_timeout: Duration,
+    provenance: Provenance,
+    registration: Option<Registration>,
     reporter: &'a Reporter<'a>,
 }
 
@@ -28,12 +35,17 @@ impl<'a> Deployment<'a> {
         arguments: &'a Arguments,
         placement: &Placement,
         invocation: &Invocation,
+        provenance: Provenance,
+        registration: Option<Registration>,
         reporter: &'a Reporter<'a>,
     ) -> Self {
         Self {
             planning: arguments.for_planning(placement, invocation),
             execution: arguments.for_execution(),
             approve: arguments.approve.as_deref(),
+            lock_timeout: Duration::from_secs(arguments.lock_timeout),
+            provenance,
+            registration,
             reporter,
         }
     }
@@ -43,43 +55,160 @@ impl<'a> Deployment<'a> {
         &self,
         cluster: &Cluster<'_>,
         writer: Option<&Writer<'_>>,
-        documents: Vec<Document>,
-        release: Option<Release>,
+        mut documents: Vec<Document>,
+        mut release: Option<Release>,
         conclusion: &mut Conclusion,
     ) {
         let progress = |id: &_, detail: &str| self.reporter.waiting(id, detail, &[]);
         let wait_timeout = Duration::from_secs(self.execution.waiting.wait_timeout);
         let retry = TransientRetry::new(cluster.timeout(), wait_timeout, &progress);
-        let (mut plan, replanner) = plan::plan(cluster, &self.planning, &retry, documents, release).await;
-        conclusion.warnings.append(&mut plan.warnings);
-        conclusion.deletes_selection = plan.deletes_selection;
+        let mut queue = Queue::new(self.lock_timeout, self.reporter);
+        // The set's Namespace may have been created by an attempt that another run then overtook.
+        let mut done = Vec::new();
+        let was_installed = release.as_ref().is_some_and(|release| release.stage.is_some());
+        loop {
+            // Only a task with a set is ever planned again.
+            let these = if self.planning.apply_set.is_some() {
+                documents.clone()
+            } else {
+                std::mem::take(&mut documents)
+            };
+            let (mut plan, replanner) =
+                plan::plan(cluster, &self.planning, &retry, these, release.clone()).await;
+            let mut revision = self.plan_revision(&plan).unwrap_or_else(|failure| stop(&mut plan, failure));
+            if let (Some(set), Some(planned), Some(_)) = (&plan.set, &mut revision, writer) {
+                let turn = match queue.wait(cluster, set, planned.need).await {
+                    Ok(Turn::Now) if planned.need == Need::Writes => {
+                        follow_release(cluster, release.as_mut(), was_installed).await
+                    }
+                    turn => turn,
+                };
+                match turn {
+                    Ok(Turn::Now) => {}
+                    Ok(Turn::AfterPlanningAgain) => continue,
+                    Ok(Turn::WithoutLock) => planned.need = Need::Nothing,
+                    Err(failure) => revision = stop(&mut plan, failure),
+                }
+            }
+            let warnings = std::mem::take(&mut plan.warnings);
+            conclusion.deletes_selection = plan.deletes_selection;
 
-        let intent = (!plan.is_stopped).then(|| self.reporter.intent(&plan));
-        let has_changes = intent.as_ref().is_some_and(|intent| !intent.is_empty());
-        let digest = async || {
-            // A run with nothing to do spends no request on the cluster's identity.
-            let identity = if has_changes { cluster.identity().await } else { cluster.server() };
-            intent.as_ref().map(|intent| intent.digest(&identity))
-        };
-        if writer.is_none() || self.approve.is_some() {
-            conclusion.digest = digest().await;
-        }
-        if let (Some(approved), Some(today)) = (self.approve, &conclusion.digest)
-            && has_changes
-            && approved.trim() != today
-        {
-            let message = format!(
-                "Nothing was written: today's plan is {today}, and '{approved}' was approved. Review the diff, and approve anew."
+            let intent = (!plan.is_stopped).then(|| self.reporter.intent(&plan));
+            let has_changes = intent.as_ref().is_some_and(|intent| !intent.is_empty());
+            let digest = async || {
+                // A run with nothing to do spends no request on the cluster's identity.
+                let identity = if has_changes { cluster.identity().await } else { cluster.server() };
+                intent.as_ref().map(|intent| intent.digest(&identity))
+            };
+            let known = if writer.is_none() || self.approve.is_some() { digest().await } else { None };
+            let refusal = self.refusal(known.as_deref().filter(|_| has_changes));
+            let Some(writer) = writer.filter(|_| refusal.is_none()) else {
+                conclusion.warnings.extend(warnings);
+                conclusion.digest = known;
+                return self.predict(plan, revision, refusal, conclusion);
+            };
+
+            let set = plan.set.clone();
+            let digest = async { if known.is_some() { known } else { digest().await } };
+            let execution = execute::run(
+                plan,
+                revision.as_ref(),
+                &replanner,
+                writer,
+                &retry,
+                &self.execution,
+                self.reporter,
             );
-            return conclusion.refuse(plan, &self.planning, Failure::new(Code::NotApproved, message));
+            let (mut journal, digest) = tokio::join!(execution, digest);
+            if let Some(set) = set.filter(|_| journal.has_lost_race) {
+                done.extend(journal.entries.extract_if(.., |entry| entry.has_changed()));
+                let Err(failure) = queue.note_lost_race(&set).await else { continue };
+                journal.failure = Some(failure);
+            }
+            conclusion.warnings.extend(warnings);
+            conclusion.digest = digest;
+            return conclusion.read(with_earlier(journal, done), self.planning.writing.method);
         }
-        let Some(writer) = writer else { return conclusion.predict(plan, &self.planning) };
-
-        let known = conclusion.digest.take();
-        let digest = async { if known.is_some() { known } else { digest().await } };
-        let execution = execute::run(plan, &replanner, writer, &retry, &self.execution, self.reporter);
-        let (journal, digest) = tokio::join!(execution, digest);
-        conclusion.read(journal, self.planning.writing.method);
-        conclusion.digest = digest;
     }
+
+    /// `None` without a set, or if nothing will be written anyway.
+    fn plan_revision(&self, plan: &Plan) -> Result<Option<RevisionPlan>, Failure> {
+        let Some(set) = plan.set.as_ref().filter(|_| !plan.is_stopped) else { return Ok(None) };
+        let peers = self.registration.as_ref().map(Registration::peers).unwrap_or_default();
+        one_declaration::check(plan, &self.planning, &self.provenance, &peers)?;
+        revision::decide(plan, set, &self.planning, &self.provenance).map(Some)
+    }
+
+    /// `today` is the digest of a plan that changes something.
+    fn refusal(&self, today: Option<&str>) -> Option<Failure> {
+        let (approved, today) =
+            self.approve.zip(today).filter(|(approved, today)| approved.trim() != *today)?;
+        let message = format!(
+            "Nothing was written: today's plan is {today}, and '{approved}' was approved. Review the diff, and approve anew."
+        );
+        Some(Failure::new(Code::NotApproved, message))
+    }
+
+    fn predict(
+        &self,
+        plan: Plan,
+        revision: Option<RevisionPlan>,
+        refusal: Option<Failure>,
+        conclusion: &mut Conclusion,
+    ) {
+        match refusal {
+            Some(failure) => conclusion.refuse(plan, &self.planning, failure),
+            None => {
+                conclusion.revision = revision.and_then(|revision| revision.number);
+                conclusion.predict(plan, &self.planning);
+            }
+        }
+    }
+}
+
+/// A chart was rendered before its run had the lock, so another run may have moved its release on since.
+async fn follow_release(
+    cluster: &Cluster<'_>,
+    release: Option<&mut Release>,
+    was_installed: bool,
+) -> Result<Turn, Failure> {
+    let Some(release) = release else { return Ok(Turn::Now) };
+    let record =
+        cluster.fetch(SECRETS.within(&release.namespace), &release::record_name(&release.name)).await?;
+    let stage = record.and_then(|record| release::stage_in(&record.object));
+    if std::mem::replace(&mut release.stage, stage) != stage {
+        return Ok(Turn::AfterPlanningAgain);
+    }
+    // Such a rendering has new passwords in place of those that `lookup` would find now.
+    if stage.is_some() && !was_installed {
+        let message = format!(
+            "Nothing was written: another run has installed the release '{}' since this one rendered it. Run the task again",
+            release.name
+        );
+        return Err(Failure::new(Code::Locked, message));
+    }
+    Ok(Turn::Now)
+}
+
+/// Forbids any write. It returns what a stopped plan has for a revision.
+fn stop(plan: &mut Plan, failure: Failure) -> Option<RevisionPlan> {
+    (plan.is_stopped, plan.failure) = (true, Some(failure));
+    None
+}
+
+/// Adds what earlier attempts have changed, which the last one found as it should be.
+fn with_earlier(mut journal: Journal, done: Vec<JournalEntry>) -> Journal {
+    for earlier in done {
+        let is_about_it = |entry: &&mut JournalEntry| entry.step.target.id == earlier.step.target.id;
+        match journal.entries.iter_mut().find(is_about_it) {
+            Some(entry)
+                if matches!(entry.effect, Effect::None | Effect::Unchanged) && entry.failure.is_none() =>
+            {
+                *entry = earlier
+            }
+            Some(_) => {}
+            None => journal.entries.insert(0, earlier),
+        }
+    }
+    journal
 }

@@ -4,22 +4,30 @@ mod arguments;
 mod checks;
 mod deploy;
 pub mod dest;
+mod going_back;
+mod playbook_run;
 mod render_only;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
 pub use arguments::Arguments;
 use base::environment::Environment;
+use base::masking::Secrets;
+use cluster::SessionCache;
 use cluster::object::conventions::helm;
 use cluster::object::selector;
+use going_back::{Restored, StoredOptions};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Context, Module, Prepared};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::{ExecutionTarget, Placement};
+use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::Document;
-use crate::engine::plan::field_manager::ledger;
+use crate::engine::plan::set::revision::{self, Provenance};
 use crate::engine::report::{Conclusion, Reporter, Resource, TaskOutput, TaskResult};
 use crate::engine::source::{Loaded, Loader};
 use crate::engine::state::State;
@@ -34,6 +42,10 @@ pub struct Job {
     loaded: Loaded,
     /// `src` names something that only the task's host can read.
     is_src_pending: bool,
+    /// The git commit of the playbook, for the revision.
+    commit: Option<String>,
+    /// It is set for a task of a playbook that prunes.
+    registration: Option<Registration>,
 }
 
 impl Module for TemplateModule {
@@ -68,7 +80,12 @@ impl Module for TemplateModule {
             placement: context.frontend.placement()?,
             loaded: Loaded::default(),
             is_src_pending,
+            commit: None,
+            registration: None,
         };
+        if job.arguments.note.is_some() && job.arguments.apply_set.is_none() {
+            context.warn("The note is not stored, since only a task with apply_set has revisions.");
+        }
         let read = job.read_on_the_controller(target, context);
         // Fetch the Vault values even after a failure, because its message may quote one that must be masked.
         let vaulted = context.frontend.vaulted_values().map(|values| job.loaded.vaulted.extend(values));
@@ -85,10 +102,16 @@ impl Module for TemplateModule {
         {
             return Ok(job.failure(error.into(), context));
         }
+        let restored = match job.go_back(context) {
+            Ok(restored) => restored,
+            Err(failure) => return Ok(job.failure(failure, context)),
+        };
+        let provenance = job.provenance(restored.as_ref());
+        job.arguments.hidden_fields.extend(restored.into_iter().flat_map(|restored| restored.hidden_fields));
         job.loaded.tell(&context.secrets);
         job.loaded.rejoin_traces();
         let reporter = job.reporter(context);
-        let Job { arguments, placement, loaded, .. } = job;
+        let Job { arguments, placement, loaded, registration, .. } = job;
         let Loaded { mut documents, release, templates, warnings, .. } = loaded;
         let mut conclusion = Conclusion { templates, warnings, ..Default::default() };
         let ended =
@@ -98,8 +121,15 @@ impl Module for TemplateModule {
                 }
                 _ if documents.is_empty() && arguments.apply_set.is_none() && release.is_none() => Ok(()),
                 _ => {
-                    let deployment =
-                        deploy::Deployment::new(&arguments, &placement, &context.task.invocation, &reporter);
+                    let invocation = &context.task.invocation;
+                    let deployment = deploy::Deployment::new(
+                        &arguments,
+                        &placement,
+                        invocation,
+                        provenance,
+                        registration,
+                        &reporter,
+                    );
                     context.with_cluster(async |cluster, writer| {
                         deployment.run(cluster, writer, documents, release, &mut conclusion).await;
                         Ok(())
@@ -142,14 +172,75 @@ impl Job {
         if !self.is_src_pending {
             self.loader(context, programs).load()?;
         }
-        let options = self.arguments.for_planning(&self.placement, &context.task.invocation);
-        ledger::compare_with_other_passes(&options, &mut self.loaded.documents)
+        if self.arguments.apply_set.is_some()
+            && matches!(self.arguments.state, State::Present | State::Patched)
+        {
+            let playbook_dir = self.placement.caller.as_ref().map(|caller| caller.playbook_dir.as_path());
+            let first_folder = self.loaded.documents.iter().find_map(|document| document.folder.as_deref());
+            self.commit = playbook_run::commit_at(playbook_dir.or(first_folder).unwrap_or(Path::new(".")));
+        }
+        if let Some(caller) = self.placement.caller.clone().filter(|_| !self.is_src_pending) {
+            let options = self.arguments.for_planning(&self.placement, &context.task.invocation);
+            let mut cache = context.task.invocation.cache.clone().map_or_else(SessionCache::empty, Ok)?;
+            self.registration = playbook_run::register(
+                &mut self.loader(context, programs),
+                &options,
+                &caller,
+                target,
+                &mut cache,
+            )?;
+            context.task.invocation.cache = Some(cache);
+        }
+        Ok(())
+    }
+
+    /// With the option `revision`, loads that revision in place of the task's sources.
+    fn go_back(&mut self, context: &Context) -> Result<Option<Restored>, Failure> {
+        if self.arguments.revision.is_none() {
+            return Ok(None);
+        }
+        let (arguments, caller) = (&mut self.arguments, self.placement.caller.as_ref());
+        let mut restored =
+            context.with_cluster(async |cluster, _| going_back::read(cluster, arguments, caller).await)?;
+        self.loaded.documents = std::mem::take(&mut restored.documents);
+        self.loaded.vaulted.append(&mut restored.masks);
+        self.loaded.warnings.append(&mut restored.warnings);
+        Ok(Some(restored))
+    }
+
+    fn provenance(&self, restored: Option<&Restored>) -> Provenance {
+        let (caller, vaulted) = (self.placement.caller.clone(), Secrets::new(false));
+        if self.arguments.apply_set.is_some() {
+            self.loaded.vaulted.iter().for_each(|value| vaulted.learn_vaulted(value));
+        }
+        let own = Provenance {
+            origin: revision::origin_of(&self.loaded.documents, caller.as_ref()),
+            caller,
+            commit: self.commit.clone(),
+            note: self.arguments.note.as_deref().map(|note| vaulted.scrub_vaulted(note)),
+            chart: self.loaded.chart.clone(),
+            restores: None,
+            options: json!(StoredOptions::of(&self.arguments)),
+            vaulted,
+            history_limit: self.arguments.history_limit,
+        };
+        let Some(Restored { revision, restores, .. }) = restored else { return own };
+        // The documents are those of the old revision, and so is the commit that they came from.
+        Provenance {
+            origin: revision.origin.clone(),
+            commit: revision.author.commit.clone(),
+            note: own.note.clone().or_else(|| Some(format!("back to revision {}", revision.number))),
+            chart: revision.chart.clone(),
+            restores: Some(*restores),
+            ..own
+        }
     }
 
     fn loader<'a>(&'a mut self, context: &'a Context, programs: &'a Environment) -> Loader<'a> {
         Loader {
             options: &self.arguments.source,
             state: self.arguments.state,
+            identifies_chart: self.arguments.apply_set.is_some() && self.arguments.state == State::Present,
             namespace: self.arguments.namespace.as_deref(),
             access: context.access(),
             frontend: &context.frontend,

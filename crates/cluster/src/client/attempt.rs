@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use http::{HeaderValue, Response, StatusCode, header};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use kube::core::Status;
 use serde::Deserialize;
@@ -20,6 +22,8 @@ pub struct Reply {
     pub warnings: Vec<String>,
     /// Whether an operator's proxy answered from its cache.
     pub is_cached: bool,
+    /// The time by the server's clock.
+    pub date: Option<Timestamp>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -92,10 +96,13 @@ pub async fn read(server: &str, response: Response<Body>) -> Result<Reply, Attem
     let warnings = headers.get_all(header::WARNING).iter().filter_map(warning_text).collect();
     let retry_after = headers.get(header::RETRY_AFTER).and_then(seconds);
     let is_cached = headers.get("x-cache").is_some_and(|value| value == "HIT");
+    let date = headers.get(header::DATE).and_then(|value| DateTimeParser::new().parse_timestamp(value).ok());
     let bytes =
         transport::read_body(response).await.map_err(|cause| AttemptError::unreadable(server, cause))?;
     match base::json::parse(&bytes).ok().filter(Value::is_object) {
-        Some(body) if status.is_success() => Ok(Reply { code: status.as_u16(), body, warnings, is_cached }),
+        Some(body) if status.is_success() => {
+            Ok(Reply { code: status.as_u16(), body, warnings, is_cached, date })
+        }
         body => {
             let error = refusal(server, status, body, &bytes);
             Err(AttemptError { retry_after, ..classified(error, status) })

@@ -137,6 +137,13 @@ impl ApiError {
         }
     }
 
+    /// Whether the request has not got as far as Kubernetes' own checks, or the credentials are refused.
+    pub fn is_about_the_connection(&self) -> bool {
+        use ErrorKind::*;
+        self.is(401)
+            || matches!(self.kind, BadGateway(_) | Timeout | Unreachable | ConnectionLost | Unauthorized)
+    }
+
     pub fn is(&self, code: u16) -> bool {
         self.code() == Some(code)
     }

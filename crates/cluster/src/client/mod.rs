@@ -7,7 +7,7 @@ pub mod retry;
 pub mod service;
 pub mod session;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +40,8 @@ pub struct Cluster<'a> {
     pub(crate) owner: Option<String>,
     /// Whether a proxy has answered any read from its cache.
     pub(crate) is_behind_a_cache: Cell<bool>,
+    /// How the first request to come to an end has ended. It is an error if the server cannot be used at all.
+    first_contact: OnceCell<Result<(), ApiError>>,
 }
 
 /// Everything that is needed to connect to a cluster.
@@ -49,6 +51,27 @@ pub struct Access<'a> {
     pub environment: &'a Environment,
     pub cache: Option<&'a SessionCache>,
     pub network: &'a Arc<dyn Network>,
+}
+
+/// Where connection options lead, as far as that is known without a request.
+pub struct Destination {
+    /// The server's address, and the proxy's if there is one.
+    pub route: String,
+    /// All settings that decide which cluster answers. It may hold credentials.
+    pub settings: String,
+    pub default_namespace: String,
+}
+
+impl Access<'_> {
+    pub fn destination(self, secrets: &Secrets) -> anyhow::Result<Destination> {
+        let settings = ConnectionSettings::new(self.connection, self.environment, secrets)?;
+        let proxy = settings.proxy.as_ref().map(|proxy| proxy.uri.to_string()).unwrap_or_default();
+        Ok(Destination {
+            route: format!("{} {proxy}", settings.server),
+            settings: settings.identity(),
+            default_namespace: settings.default_namespace().to_owned(),
+        })
+    }
 }
 
 impl<'a> Cluster<'a> {
@@ -73,6 +96,7 @@ impl<'a> Cluster<'a> {
             slot,
             owner,
             is_behind_a_cache: Cell::new(false),
+            first_contact: OnceCell::new(),
         })
     }
 
@@ -114,12 +138,22 @@ impl<'a> Cluster<'a> {
         &self.login().settings.selection.warnings
     }
 
+    /// Fails if the server has never been usable. That is no fault of the object that happened to be read first.
+    pub fn check_contact(&self) -> Result<(), ApiError> {
+        self.first_contact.get().cloned().unwrap_or(Ok(()))
+    }
+
     pub fn server(&self) -> String {
         self.client.server()
     }
 
     pub(crate) async fn call(&self, request: Request<Vec<u8>>, retry: Retry) -> Result<Reply, ApiError> {
+        self.check_contact()?;
+        let is_plain_read = retry == Retry::Freely && request.method() == "GET";
         let result = self.client.call(request, retry).await;
+        let is_unusable = |error: &&ApiError| is_plain_read && error.is_about_the_connection();
+        self.first_contact
+            .get_or_init(|| result.as_ref().err().filter(is_unusable).cloned().map_or(Ok(()), Err));
         match &result {
             Ok(reply) if reply.is_cached => self.is_behind_a_cache.set(true),
             // A 404 that names no object means that the whole kind is gone.

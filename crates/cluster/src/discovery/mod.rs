@@ -4,6 +4,7 @@
 //! server, and an aggregated API that is down affects only its own kinds.
 
 pub mod aggregated;
+mod everywhere;
 pub mod resource_type;
 
 use std::cell::{Cell, RefCell};
@@ -136,8 +137,13 @@ impl Cluster<'_> {
         served
     }
 
-    /// Fetches the discovery documents of several group versions concurrently, so that later lookups need no request.
-    pub async fn discover(&self, api_versions: impl IntoIterator<Item = &str>) {
+    /// Fetches the discovery documents for these API versions and kinds concurrently, so that looking them up needs no
+    /// request.
+    pub async fn discover(&self, kinds: impl IntoIterator<Item = (&str, &str)>) {
+        let unknown = kinds
+            .into_iter()
+            .filter(|(api_version, kind)| everywhere::in_version(api_version, kind).is_none());
+        let api_versions: BTreeSet<&str> = unknown.map(|(api_version, _)| api_version).collect();
         let is_new = |api_version: &&str| !self.catalog.remembered.borrow().served.contains_key(*api_version);
         join_all(api_versions.into_iter().filter(is_new).map(|api_version| self.served(api_version))).await;
     }
@@ -149,6 +155,9 @@ impl Cluster<'_> {
 
     /// Finds a kind in one API version. `name` is the kind, or its plural, singular or short name.
     pub async fn lookup(&self, api_version: &str, name: &str) -> Result<Lookup, ApiError> {
+        if let Some(resource) = everywhere::in_version(api_version, name) {
+            return Ok(Lookup::Found(resource));
+        }
         if let Some(recalled) = self.catalog.recall(api_version, name) {
             return Ok(recalled);
         }
@@ -171,6 +180,9 @@ impl Cluster<'_> {
 
     /// Finds a kind in the most preferred version of its group that serves it.
     pub async fn lookup_in_group(&self, group: &str, kind: &str) -> Result<Lookup, ApiError> {
+        if let Some(resource) = everywhere::in_group(group, kind) {
+            return Ok(Lookup::Found(resource));
+        }
         if group.is_empty() {
             return self.lookup("v1", kind).await;
         }

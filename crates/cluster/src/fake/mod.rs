@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::{Value, json};
 use store::Store;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::transport::{Network, Proxy, ResponseBody, SendError, Tls, Transport};
 use crate::{Access, Connection, Writer};
@@ -55,6 +56,8 @@ pub enum Fault {
 
 struct Injection {
     pattern: Regex,
+    /// How many matching requests get through first.
+    spared: usize,
     times: usize,
     fault: Fault,
 }
@@ -86,8 +89,21 @@ impl FakeCluster {
 
     /// Applies `fault` to the next `times` requests whose `METHOD PATH?QUERY` matches the regular expression.
     pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
+        self.inject_after(0, pattern, times, fault);
+    }
+
+    /// The same, but the first `spared` requests that match get through.
+    pub fn inject_after(&self, spared: usize, pattern: &str, times: usize, fault: Fault) {
         let pattern = Regex::new(pattern).expect("a valid pattern");
-        self.0.lock().faults.push(Injection { pattern, times, fault });
+        self.0.lock().faults.push(Injection { pattern, spared, times, fault });
+    }
+
+    pub fn clear_faults(&self) {
+        self.0.lock().faults.clear();
+    }
+
+    pub fn delete(&self, kind: &str, name: &str) {
+        self.0.lock().store.remove(kind, name);
     }
 
     /// Creates an object or merges fields into it, as another field manager.
@@ -124,11 +140,17 @@ impl FakeCluster {
         state.received.push(request.clone());
         let line = line_of(request);
         let injection = state.faults.iter_mut().find(|it| it.times > 0 && it.pattern.is_match(&line))?;
+        if injection.spared > 0 {
+            injection.spared -= 1;
+            return None;
+        }
         injection.times -= 1;
         Some(injection.fault.clone())
     }
 
     async fn respond(self, request: Request<Bytes>) -> Result<Response<ResponseBody>, SendError> {
+        // On a paused clock, what comes after a request must still be later than what came before.
+        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         let broken = |may_have_arrived| SendError { may_have_arrived, cause: "an injected fault".into() };
         let serve = || self.0.lock().store.serve(&request);
         let mut response = Response::builder();
@@ -169,5 +191,9 @@ impl Transport for FakeCluster {
 impl Network for FakeCluster {
     fn transport(&self, _: &Tls, _: Option<Proxy>) -> anyhow::Result<Arc<dyn Transport>> {
         Ok(Arc::new(self.clone()))
+    }
+
+    fn runtime(&self) -> std::io::Result<Runtime> {
+        Builder::new_current_thread().enable_all().start_paused(true).build()
     }
 }

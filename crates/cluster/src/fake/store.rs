@@ -13,13 +13,15 @@ use crate::object::{Object, selector};
 use crate::{ResourceType, object};
 
 /// The API version, kind and plural of each kind that the fake serves. Only Namespace is cluster-scoped.
-const KINDS: [[&str; 3]; 8] = [
+const KINDS: [[&str; 3]; 10] = [
     ["v1", "Namespace", "namespaces"],
     ["v1", "ConfigMap", "configmaps"],
     ["v1", "Secret", "secrets"],
     ["v1", "Service", "services"],
     ["v1", "ServiceAccount", "serviceaccounts"],
     ["v1", "PersistentVolumeClaim", "persistentvolumeclaims"],
+    ["v1", "Pod", "pods"],
+    ["apps/v1", "ReplicaSet", "replicasets"],
     ["apps/v1", "Deployment", "deployments"],
     ["batch/v1", "Job", "jobs"],
 ];
@@ -112,6 +114,10 @@ impl Store {
         json_patch::merge(&mut new, &fields);
         let new = self.stamped(&old, ownership::update(&old, new, manager));
         self.objects.insert(key, new);
+    }
+
+    pub fn remove(&mut self, kind: &str, name: &str) {
+        self.objects.retain(|key, _| key.kind != kind || key.name != name);
     }
 
     pub fn serve(&mut self, request: &Request<Bytes>) -> Answer {

@@ -45,7 +45,7 @@ async fn outcome(options: &str, variables: &str) -> String {
         Ok(writer) => writer,
         Err(error) => return error.to_string(),
     };
-    writer.cluster().discover(["v1"]).await;
+    writer.cluster().discover([("v1", "Event")]).await;
     let request = fake.take_requests().remove(0);
     let authorization = request.headers()["authorization"].to_str().unwrap();
     format!("{} {authorization} {}", request.uri().host().unwrap(), writer.cluster().default_namespace())

@@ -16,7 +16,7 @@ const ALWAYS: usize = usize::MAX;
 /// Connects and makes one successful request, so that later faults are not mistaken for a wrong address.
 async fn in_contact<'a>(fake: &FakeCluster, secrets: &'a Secrets) -> Writer<'a> {
     let writer = fake.connect(secrets).await;
-    writer.cluster().discover(["v1"]).await;
+    writer.cluster().discover([("v1", "Event")]).await;
     fake.take_requests();
     writer
 }

@@ -32,8 +32,8 @@ const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
 /// Runs `work` to completion on a new runtime, and then closes every connection that it opened, so that a cancelled
 /// write cannot reach the server later.
-pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+pub fn run<T>(network: &dyn Network, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = network.runtime()?;
     let result = runtime.block_on(work);
     // Do not wait for blocking tasks: a credential plugin or DNS lookup that hangs must not delay the result.
     runtime.shutdown_background();

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
+use tokio::runtime::{Builder, Runtime};
 use tower::BoxError;
 
 use super::{Client, Proxy, Tls};
@@ -39,6 +40,11 @@ impl SendError {
 /// certificate.
 pub trait Network: Send + Sync {
     fn transport(&self, tls: &Tls, proxy: Option<Proxy>) -> Result<Arc<dyn Transport>>;
+
+    /// The runtime for work on this network. A fake one has a clock that skips over waits.
+    fn runtime(&self) -> std::io::Result<Runtime> {
+        Builder::new_current_thread().enable_all().build()
+    }
 }
 
 /// Real TCP connections.

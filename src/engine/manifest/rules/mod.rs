@@ -51,6 +51,14 @@ pub struct RuleEntry {
     pub rules: Rules,
 }
 
+impl RuleEntry {
+    /// The entry with only its rule `keep`, which is also about objects that no document names.
+    pub fn only_keep(&self) -> Option<Self> {
+        let rules = Rules { keep: Some(self.rules.keep?), ..Rules::default() };
+        Some(Self { target: self.target.clone(), rules })
+    }
+}
+
 impl Rules {
     /// Merges two sets of rules. A rule that `top` sets overrides the one in `self`.
     fn under(self, top: Self) -> Self {
@@ -133,7 +141,9 @@ pub fn resolve(
 ) -> Result<()> {
     for Document { object, rules, source, .. } in documents.iter_mut() {
         let own = annotations::read(object).and_then(|own| own.check(&[object]).map(|()| own));
-        *rules = Rules::default().under(own.map_err(|error| blame(&error, source, object))?);
+        // A document from a revision brings the rules that it had then.
+        *rules =
+            Rules::default().under(own.map_err(|error| blame(&error, source, object))?).under(rules.clone());
     }
     for (number, entry) in (1..).zip(entries) {
         let place = format!("Entry {number} of the option 'rules'");

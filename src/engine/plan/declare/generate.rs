@@ -1,8 +1,11 @@
 //! The rule `generate`: a random value for each key that the live Secret lacks.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use base::random;
 use cluster::object;
+use cluster::object::Object;
 use cluster::object::conventions::labels;
 use cluster::object::kinds::generated;
 use cluster::object::ownership::fields;
@@ -37,16 +40,41 @@ pub fn keep_stored(declaration: &mut Declaration, target: &Target, live: Option<
     }
 }
 
-/// Keeps the keys that another task generated in the `generate` annotation, because the annotation also says which
-/// values to mask.
-pub fn keep_others_hidden(declaration: &mut Declaration, current: &Current) {
-    let (ours, mut keys) = (generated::keys(&declaration.object), generated::keys(current.object));
-    keys.retain(|key| !ours.contains(key) && generated::stored(current.object, key).is_some());
-    keys.retain(|key| !current.would_remove(&fields::path(&["data", key])));
-    if !ours.is_empty() && !keys.is_empty() {
-        keys.extend(ours);
-        keys.sort();
-        object::set(declaration.edit(), &["metadata", "annotations", labels::GENERATE], keys.join(","));
+/// Keeps the values that the live Secret calls generated, and that this document does not. Only their deletion on
+/// purpose ends them: by hand, by a null in a patch, or by another value under `state: patched` (`is_by_hand`).
+pub fn outlive_their_rule(declaration: &mut Declaration, current: &Current, is_by_hand: bool) {
+    let (mut kept, mut is_outdated) = (generated::keys(&declaration.object), false);
+    let ours = kept.clone();
+    for key in generated::keys(current.object).into_iter().filter(|key| !ours.contains(key)) {
+        let declared = declaration.object["data"].get(&key).cloned();
+        let is_replaced = declared.as_ref().is_some_and(|value| value.is_null() || is_by_hand);
+        let Some(value) = generated::stored(current.object, &key).filter(|_| !is_replaced) else {
+            is_outdated |= declared.is_some();
+            continue;
+        };
+        if declared.as_ref().is_some_and(|declared| declared != value) {
+            declaration.warnings.push(format!(
+                "the key '{key}' keeps its generated value. To use the template's, remove the key from the live Secret"
+            ));
+        }
+        if declared.is_some() || current.would_remove(&fields::path(&["data", &key])) {
+            object::set(declaration.edit(), &["data", &key], value);
+            declaration.needs_same_version = true;
+        }
+        kept.push(key);
+    }
+
+    // The annotation also says which values to mask.
+    let place = ["metadata", "annotations", labels::GENERATE];
+    let is_removed = current.would_remove(&fields::path(&place));
+    if kept.len() > ours.len() && (is_removed || !ours.is_empty())
+        || is_outdated && !(kept.is_empty() && is_removed)
+    {
+        let is_as_stored =
+            BTreeSet::from_iter(&kept) == BTreeSet::from_iter(&generated::keys(current.object));
+        kept.sort();
+        let stored = current.object.annotation(labels::GENERATE).filter(|_| is_as_stored);
+        object::set(declaration.edit(), &place, stored.map_or_else(|| kept.join(","), str::to_owned));
     }
 }
 

@@ -24,6 +24,7 @@ use cluster::{Cluster, ResourceType, object};
 use current::Current;
 use serde_json::{Value, json};
 
+use super::field_manager::inherited;
 use super::update::first_write::must_go_first;
 use super::update::runs;
 use super::{Declaration, Method, Step, Target, TaskScope};
@@ -55,11 +56,19 @@ impl Declarer<'_> {
         let target = &*step.target;
         let mut declaration = Declaration::of(&target.object);
         exported::free_job(&mut declaration.object);
-        let live = step.live().filter(|live| !must_go_first(self.scope.options, step, live));
+        let present = step.live().filter(|live| !must_go_first(self.scope.options, step, live));
+        // After a recreation that was cut short, the rules go by the object as it was.
+        let saved = target.backup.as_ref().map(|backup| &backup.object).filter(|_| present.is_none());
+        let live = present.or(saved.filter(|_| !target.rules.is_create_only()));
         match live {
             None => self.declare_new(&mut declaration, target).await,
             Some(live) if target.rules.is_create_only() => return Ok(only_marks(target, live)),
             Some(live) => self.declare_over(&mut declaration, target, live).await?,
+        }
+        if saved.is_some() {
+            exported::free_job(&mut declaration.object);
+            empty_fields::reopen(declaration.edit(), &target.object);
+            declaration.reasons.push("it gets back what it had before its recreation was cut short".into());
         }
         declaration.configs = self.configs.read_by(target);
         restart::stamp(&mut declaration, &target.configs, live.map(|live| &*live.object));
@@ -96,6 +105,11 @@ impl Declarer<'_> {
             Method::Replace => Writing::Replace,
         };
         let family = |managers: &[_]| self.scope.family_of_managers(target, Some(live), managers);
+        declaration.inherited = inherited::find(self.scope, target, live);
+        let inherits = !declaration.inherited.is_empty();
+        let handed_over =
+            inherits.then(|| inherited::handed_over(live, &declaration.inherited, &family(&live.managers())));
+        let live = handed_over.as_ref().unwrap_or(live);
         let current = Current::new(live, writing, &family);
         let left = leave_by_rule(declaration, &current, &target.rules);
         leave_spec_of_run(declaration, &current, target);
@@ -110,7 +124,7 @@ impl Declarer<'_> {
             }
         }
         restore_marks(declaration, &current, target);
-        generate::keep_others_hidden(declaration, &current);
+        generate::outlive_their_rule(declaration, &current, self.scope.options.state == State::Patched);
         Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 use cluster::object::ownership::managers::PREFIX;
 
+use crate::engine::digest::digest;
+
 /// The API server's limit on the length of a field manager's name, in bytes.
 const LONGEST: usize = 128;
 /// How many hexadecimal digits tell passes apart.
@@ -59,6 +61,12 @@ pub fn of_pass(name: &str, key: &str) -> String {
     format!("{}#{}", stem(name), &digest(key)[..PASS_DIGITS])
 }
 
+/// The manager under which a rollback writes back the fields of `name`, until it has returned them. If it is cut short,
+/// the next apply inherits them. `None` for the manager of a pass.
+pub fn while_rolling_back(name: &str) -> Option<String> {
+    (name.starts_with(PREFIX) && !name.contains('#')).then(|| of_pass(name, "rollback"))
+}
+
 /// Whether `manager` is `name` itself, or the manager of one of its passes.
 pub fn belongs_to(manager: &str, name: &str) -> bool {
     let is_pass = |(start, digits): (&str, &str)| digits.len() == PASS_DIGITS && start == stem(name);
@@ -67,11 +75,6 @@ pub fn belongs_to(manager: &str, name: &str) -> bool {
 
 fn stem(name: &str) -> String {
     fitted(name, LONGEST - PASS_DIGITS - 1)
-}
-
-/// Returns the first 16 hexadecimal digits of the text's SHA-256.
-pub fn digest(text: &str) -> String {
-    hex::encode(&openssl::sha::sha256(text.as_bytes())[..8])
 }
 
 fn fitted(name: &str, longest: usize) -> String {

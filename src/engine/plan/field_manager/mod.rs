@@ -1,5 +1,5 @@
 //! Chooses the field manager under which a task writes.
 
-pub mod ledger;
+pub mod inherited;
 pub mod manager;
 pub mod passes;

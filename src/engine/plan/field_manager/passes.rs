@@ -1,10 +1,12 @@
-//! Chooses the field manager of one pass, where a task runs in a loop or on several hosts.
+//! Chooses the field manager of one pass, where a template is used in a loop, on several hosts or by several tasks.
 //!
 //! Passes use the template's usual manager if each declares its own objects, or if all declare the same fields. Passes
 //! that set different fields of one object each get their own, since with a shared manager each apply would remove the
 //! fields of the others.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use cluster::object::Id;
 use cluster::object::compare::unchanged;
@@ -14,12 +16,14 @@ use serde_json::Value;
 
 use super::manager;
 use crate::engine::frontend::Pass;
+use crate::engine::manifest::{Contest, Sharing};
 
+/// `pass` is `None` for a task that runs once.
 pub fn manager(
     usual: &str,
-    pass: &Pass,
+    pass: Option<&Pass>,
     declared: &Value,
-    is_contested: bool,
+    sharing: &Sharing,
     managers: &[ManagerEntry],
 ) -> String {
     let family: Vec<&ManagerEntry> = managers
@@ -27,28 +31,43 @@ pub fn manager(
         .filter(|entry| entry.is_apply() && manager::belongs_to(entry.name(), usual))
         .collect();
     let entry_of = |name: &str| family.iter().copied().find(|entry| entry.name() == name);
+    // If a manager owns exactly the declared fields, reuse it. The apply then cannot remove any field.
+    let twin = || {
+        let twin = family.iter().find(|entry| unchanged::declares_exactly(declared, entry));
+        twin.map(|entry| entry.name().to_owned())
+    };
+    let by_declarer = manager::of_pass(usual, &sharing.declarer);
+    if entry_of(&by_declarer).is_some() {
+        return by_declarer;
+    }
+    if sharing.contest == Contest::Other {
+        return twin().unwrap_or(by_declarer);
+    }
+    let Some(pass) = pass else {
+        return match entry_of(usual).filter(|_| family.len() > 1) {
+            Some(entry) if is_anothers(entry, &family, declared) => twin().unwrap_or(by_declarer),
+            _ => usual.to_owned(),
+        };
+    };
+
+    let is_contested = sharing.contest == Contest::Pass;
     let names = naming_values(usual, pass, &Id::of(declared), declared);
     let by_id = manager::of_pass(usual, &pass.id);
     // Unlike `by_id`, this name stays the same when other parts of the loop item change.
     let by_names = manager::of_pass(usual, &names.join("\n"));
-
     if entry_of(&by_id).is_some() {
         return by_id;
     }
     if !is_contested && !names.is_empty() && entry_of(&by_names).is_some() {
         return by_names;
     }
-    // If a manager owns exactly the declared fields, reuse it. The apply then cannot remove any field.
-    if let Some(twin) = family.iter().find(|entry| unchanged::declares_exactly(declared, entry)) {
-        return twin.name().to_owned();
-    }
-    match entry_of(usual) {
+    twin().unwrap_or_else(|| match entry_of(usual) {
         _ if is_contested => by_id,
         Some(entry) if !names.is_empty() && has_fields_named(entry, &names) => usual.to_owned(),
         _ if !names.is_empty() => by_names,
         Some(entry) if is_anothers(entry, &family, declared) => by_id,
         _ => usual.to_owned(),
-    }
+    })
 }
 
 /// Returns the values of this pass that appear in the object's field names. Returns none if one of the values appears
@@ -58,43 +77,47 @@ pub fn naming_values(usual: &str, pass: &Pass, id: &Id, declared: &Value) -> Vec
     if !mentioned(&pass.values, [id.name.as_str(), &id.namespace, template]).is_empty() {
         return Vec::new();
     }
-    let fields = shape(declared);
-    let keys = fields.iter().filter_map(|path| path.last()).map(String::as_str);
-    mentioned(&pass.values, keys).into_iter().cloned().collect()
+    mentioned(&pass.values, field_names(declared).iter().map(Cow::as_ref)).into_iter().cloned().collect()
 }
 
-/// Returns the path of every field in a document, without values. List items are identified by common merge keys, since
-/// the schema is not known.
-pub fn shape(declared: &Value) -> BTreeSet<Vec<String>> {
-    fn walk(value: &Value, path: &[String], found: &mut BTreeSet<Vec<String>>) {
-        let identity = |item: &Value| {
-            let key =
-                ["mountPath", "containerPort", "port", "name"].into_iter().find_map(|key| item.get(key));
-            key.map_or_else(
-                || item.to_string(),
-                |key| key.as_str().map_or_else(|| key.to_string(), str::to_owned),
-            )
+/// A hash of which fields a document has, whatever their values and their order.
+pub fn shape_hash(declared: &Value) -> u64 {
+    fn children_hash(key: &str, value: &Value) -> u64 {
+        let hash = |(key, child): (Cow<str>, &Value)| {
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((&key, children_hash(&key, child)))
         };
-        let children: Vec<(String, &Value)> = match value {
-            Value::Object(map) => map.iter().map(|(key, child)| (key.clone(), child)).collect(),
-            // Lists of scalars are atomic, except for `finalizers`.
-            Value::Array(items)
-                if items.iter().all(Value::is_object)
-                    || path.last().is_some_and(|key| key == "finalizers") =>
-            {
-                items.iter().map(|item| (identity(item), item)).collect()
-            }
-            _ => Vec::new(),
-        };
-        for (step, child) in children {
-            let below = [path, &[step]].concat();
-            walk(child, &below, found);
-            found.insert(below);
-        }
+        children(key, value).into_iter().map(hash).fold(0, u64::wrapping_add)
     }
-    let mut found = BTreeSet::new();
-    walk(declared, &[], &mut found);
-    found
+    children_hash("", declared)
+}
+
+/// The names of all fields of a document, at any depth.
+fn field_names(declared: &Value) -> Vec<Cow<'_, str>> {
+    let (mut names, mut unvisited) = (Vec::new(), children("", declared));
+    while let Some((key, value)) = unvisited.pop() {
+        unvisited.extend(children(&key, value));
+        names.push(key);
+    }
+    names
+}
+
+/// The fields directly below `value`, which stands at `key`, as far as that can be told without a schema.
+fn children<'v>(key: &str, value: &'v Value) -> Vec<(Cow<'v, str>, &'v Value)> {
+    let identity = |item: &'v Value| {
+        let keys = ["mountPath", "containerPort", "port", "name"];
+        match keys.into_iter().find_map(|key| item.get(key)) {
+            Some(Value::String(name)) => Cow::from(name),
+            other => other.unwrap_or(item).to_string().into(),
+        }
+    };
+    match value {
+        Value::Object(map) => map.iter().map(|(key, child)| (key.into(), child)).collect(),
+        // A list of plain values is replaced whole, except for finalizers.
+        Value::Array(items) if items.iter().all(Value::is_object) || key == "finalizers" => {
+            items.iter().map(|item| (identity(item), item)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Returns the values that appear as whole words in one of the texts. Case and punctuation are ignored, because Jinja
@@ -147,7 +170,7 @@ mod tests {
     #[test]
     fn passes_share_a_manager_unless_they_set_different_fields_of_one_object() {
         let usual = "k8s_template/t.j2";
-        let pass = Pass { id: "id".into(), values: vec!["red".into()], ..Pass::default() };
+        let pass = Pass { id: "id".into(), values: vec!["red".into()] };
         let [by_id, by_names, other] = ["id", "red", "other"].map(|key| manager::of_pass(usual, key));
         for (name, data, is_contested, entries, expected) in [
             ("app-red", "{red: x}", false, vec![(usual, "data.red data.dropped")], usual),
@@ -167,8 +190,9 @@ mod tests {
             let declared = yaml(&format!("{{apiVersion: v1, metadata: {{name: {name}}}, data: {data}}}"));
             let managers: Vec<ManagerEntry> =
                 entries.iter().map(|(name, fields)| entry(name, "Apply", fields)).collect();
+            let contest = if is_contested { Contest::Pass } else { Contest::None };
             assert_eq!(
-                manager(usual, &pass, &declared, is_contested, &managers),
+                manager(usual, Some(&pass), &declared, &Sharing { contest, ..Sharing::default() }, &managers),
                 expected,
                 "{name} {data} {entries:?}"
             );
@@ -177,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_shape_has_fields_and_list_items_but_no_values() {
-        let of = |text: &str| shape(&yaml(text));
+        let of = |text: &str| shape_hash(&yaml(text));
         assert_eq!(
             of("{a: 1, args: [x], env: [{name: A, value: x}]}"),
             of("{a: 2, args: [z], env: [{name: A, value: z}]}")

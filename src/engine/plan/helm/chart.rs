@@ -107,7 +107,7 @@ pub fn refuse_what_others_hold(scope: TaskScope<'_>, steps: &mut [Step]) {
 pub fn leave_chart(scope: TaskScope<'_>, step: &mut Step, live: &Live) -> Option<Change> {
     let (target, release) = (step.target.clone(), scope.release?);
     let reason = match target.part {
-        Part::Own => return None,
+        Part::Own | Part::Namespace => return None,
         Part::Chart if scope.set.is_some() => return None,
         Part::Chart => Reason::LeavesChart { manager: &target.manager },
         Part::Leftover => Reason::LeftOver { release },

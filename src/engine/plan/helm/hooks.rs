@@ -9,6 +9,7 @@ use cluster::object::conventions::helm::{Event, Hook, Operation};
 use cluster::object::{Object, Prerequisite, readiness};
 use serde_json::Value;
 
+use super::owed_hooks;
 use crate::engine::failure::{Code, Failure};
 use crate::engine::manifest::release::ReleaseStage;
 use crate::engine::manifest::{Document, Part};
@@ -18,13 +19,15 @@ use crate::engine::plan::removal::deletion_checks;
 use crate::engine::plan::removal::deletion_checks::{Objection, Reason};
 use crate::engine::plan::update::first_write::first_write;
 use crate::engine::plan::update::{Updates, recreate, runs};
-use crate::engine::plan::{Change, DryRuns, Goal, Plan, ReleasePlan, Skip, Step, TaskScope, order};
+use crate::engine::plan::{
+    Change, DryRuns, Goal, OwedHooks, Plan, ReleasePlan, Skip, Step, TaskScope, order,
+};
 use crate::engine::state::State;
 
 /// Whether any document is not a hook. Hooks run only along with another change, so a task that has nothing but hooks
 /// applies them as ordinary resources.
 pub fn accompany_something(documents: &[Document]) -> bool {
-    documents.iter().any(|document| Hook::of(&document.object).is_none())
+    documents.iter().any(|document| document.part != Part::Namespace && Hook::of(&document.object).is_none())
 }
 
 /// Handles the annotation `helm.sh/hook`: makes the step a hook, or skips it if it is a hook for other events.
@@ -154,13 +157,28 @@ fn stage_by_failure(hooks: &[Step]) -> Option<ReleaseStage> {
 }
 
 /// Adds the hooks that are due, once all other steps are decided.
-pub async fn schedule_hooks(updates: &Updates<'_>, plan: &mut Plan, mut hooks: Vec<Step>, dry_runs: DryRuns) {
+pub async fn schedule_hooks(
+    updates: &Updates<'_>,
+    plan: &mut Plan,
+    mut hooks: Vec<Step>,
+    dry_runs: DryRuns,
+) -> Result<(), Failure> {
     let scope = updates.scope;
     if hooks.is_empty() && scope.release.is_none() {
-        return;
+        return Ok(());
     }
     let mut situation = situation(scope, &plan.steps);
-    if scope.release.is_none() && !situation.has_changes && !situation.is_removal {
+    let note = match scope.release {
+        None => owed_hooks::read(updates.cluster, scope, &hooks).await?,
+        Some(_) => None,
+    };
+    if let Some(OwedHooks { stage, .. }) = &note {
+        // A note does not count for an application that has since been removed, or installed again.
+        let is_current = if situation.is_removal { !situation.has_changes } else { situation.exists };
+        situation.stage = stage.filter(|_| is_current);
+    }
+    if scope.release.is_none() && situation.stage.is_none() && !situation.has_changes && !situation.is_removal
+    {
         observe(updates, hooks.iter_mut().collect()).await;
         situation.stage = stage_by_failure(&hooks);
     }
@@ -183,7 +201,14 @@ pub async fn schedule_hooks(updates: &Updates<'_>, plan: &mut Plan, mut hooks: V
         let at_last = (!situation.is_removal).then_some(ReleaseStage::Installed);
         ReleasePlan { release: Rc::new(release.clone()), under_way, at_last }
     });
+    let stage = owes_hooks.then_some(match agenda.operation {
+        Operation::Install => ReleaseStage::Installing,
+        Operation::Upgrade => ReleaseStage::Upgrading,
+        Operation::Delete => ReleaseStage::Removing,
+    });
+    plan.owed_hooks = note.filter(|note| owes_hooks || note.is_noted).map(|note| OwedHooks { stage, ..note });
     order::around_hooks(&mut plan.steps, due, scope.release);
+    Ok(())
 }
 
 async fn observe(updates: &Updates<'_>, hooks: Vec<&mut Step>) {
@@ -248,7 +273,7 @@ pub async fn decide_hook(
         Ok(permit) if must_run || hook.goes_before_creation => {
             let write = first_write(scope, step);
             return Some(
-                recreate::dry_run_recreate(dry_runner, step, write, &live, permit)
+                recreate::dry_run_recreate(scope, dry_runner, step, write, &live, permit)
                     .await
                     .unwrap_or_else(Change::Refused),
             );

@@ -3,3 +3,4 @@
 pub mod chart;
 pub mod helm_takeover;
 pub mod hooks;
+mod owed_hooks;

@@ -4,6 +4,7 @@ pub mod config_in_use;
 pub mod contents;
 pub mod deletion_checks;
 pub mod leave_set;
+mod spared_secrets;
 
 use std::rc::Rc;
 
@@ -13,7 +14,6 @@ use deletion_checks::{Evidence, Objection, Permit, Reason};
 use leave_set::Removes;
 
 use super::helm::chart;
-use super::set::claims::{Claims, Verdict};
 use super::set::membership;
 use super::{Change, DryRuns, Goal, Observed, READS_AT_ONCE, SetPlan, Skip, Step, TaskScope, approval, each};
 use crate::engine::failure::{Code, Failure, Stage};
@@ -26,22 +26,18 @@ pub struct Removals<'a> {
 }
 
 impl Removals<'_> {
-    /// Decides every undecided step whose goal is `Absent` or `Pruned`. `claims` says which passes declare which
-    /// members.
-    pub async fn decide_all(
-        &self,
-        steps: &mut [Step],
-        claims: &Claims,
-        dry_runs: DryRuns,
-    ) -> Result<(), Failure> {
+    /// Decides every undecided step whose goal is `Absent` or `Pruned`.
+    pub async fn decide_all(&self, steps: &mut [Step], dry_runs: DryRuns) -> Result<(), Failure> {
         let in_use = config_in_use::find(self.cluster, self.scope.options, steps).await?;
+        let hashed = spared_secrets::hashed_secrets(steps);
         let is_due = |step: &&mut Step| step.is_open() && step.target.goal != Goal::Present;
         each(steps.iter_mut().filter(is_due), READS_AT_ONCE, async |step| {
-            match self.verdict_of_passes(step, claims) {
-                _ if in_use.contains(&step.target.id) => step.change = Change::Skip(Skip::InUse),
-                Verdict::Claimed => step.change = Change::Skip(Skip::Claimed),
-                Verdict::Unknown => step.skip(Skip::Postponed, AWAITS_OTHER_PASSES),
-                Verdict::Free => self.decide(step).await,
+            if in_use.contains(&step.target.id) {
+                step.change = Change::Skip(Skip::InUse);
+            } else if let Some(why) = spared_secrets::reason_to_stay(self.scope.options, step, &hashed) {
+                step.skip(Skip::Postponed, format!("it is not pruned, since {why}"));
+            } else {
+                self.decide(step).await;
             }
         })
         .await;
@@ -75,15 +71,6 @@ impl Removals<'_> {
                 );
             }
             _ => self.decide(step).await,
-        }
-    }
-
-    fn verdict_of_passes(&self, step: &Step, claims: &Claims) -> Verdict {
-        match self.scope.set {
-            Some(SetPlan { found, pass: Some(pass), .. }) => {
-                claims.judge(&found.claims, pass, &step.target.id)
-            }
-            _ => Verdict::Free,
         }
     }
 
@@ -259,9 +246,6 @@ pub fn refusal_to_prune(objection: &Objection) -> Change {
         format!("it is not pruned, since {objection}, {advice}"),
     ))
 }
-
-const AWAITS_OTHER_PASSES: &str = "it is not pruned yet, since a host or loop item that has not used this set so far \
-    may declare it. If none does, run the task once alone, or give each its own apply_set";
 
 /// Whether the set's own field manager wrote the object between the reads `then` and `now`.
 fn is_declared_anew(then: &Live, now: &Live, manager: &str) -> bool {

@@ -5,15 +5,17 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use cluster::object::{Id, Object};
 use cluster::{Collection, ResourceType, Verb, object};
 use serde_json::{Value, json};
 
-use super::claims::Claims;
+use crate::engine::digest::digest;
 use crate::engine::failure::{Code, Failure};
+use crate::engine::history::{self, History};
 use crate::engine::plan::update::runs::Runs;
 use crate::engine::plan::{Change, Goal, Skip, Step, Write};
+use crate::engine::storage::{Place, Purpose};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
 /// The prefix of the second label, which ends in the set's id. A member gets it if its `part-of` names another set.
@@ -23,7 +25,15 @@ const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
 const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
 const SHARED_KINDS: &str = "k8s-template/shared-group-kinds";
-const CLAIMS: &str = "k8s-template/passes";
+const PASSES: &str = "k8s-template/passes";
+const REVISION: &str = "k8s-template/revision";
+const LOCK: &str = "k8s-template/lock";
+/// The key in the parent's `data`.
+const HISTORY: &str = "history";
+pub const MANAGER: &str = "k8s_template-applyset";
+const OTHER_NAME_PREFIX: &str = "k8s-template.set.";
+/// A longer name would leave no room for what the names of the set's other Secrets add to it.
+const LONGEST_IN_A_NAME: usize = 200;
 const RUNS: &str = "k8s-template/runs";
 const TOOL: &str = "k8s_template/";
 
@@ -50,8 +60,15 @@ pub struct Extent {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ParentState {
     pub extent: Extent,
-    pub claims: Claims,
+    /// Release 0.2.0 noted the members of each host and loop item. That is kept where they differ.
+    pub differing_passes: String,
     pub runs: Runs,
+    pub history: History,
+    /// The highest number that a revision has had. It outlasts a damaged history.
+    pub last_number: u64,
+    pub is_history_damaged: bool,
+    /// The text of the lock, while a run holds it.
+    pub lock: Option<String>,
 }
 
 impl ApplySet {
@@ -66,9 +83,9 @@ impl ApplySet {
             );
             return Err(Failure::new(Code::Invalid, message));
         }
-        let digest = openssl::sha::sha256(format!("{name}.{namespace}.Secret.").as_bytes());
+        let hash = openssl::sha::sha256(format!("{name}.{namespace}.Secret.").as_bytes());
         Ok(Self {
-            id: format!("applyset-{}-v1", BASE64_URL_SAFE_NO_PAD.encode(digest)),
+            id: format!("applyset-{}-v1", BASE64_URL_SAFE_NO_PAD.encode(hash)),
             name: name.into(),
             namespace: namespace.into(),
             secrets: Rc::new(ResourceType::known("v1", "Secret", "secrets", true)),
@@ -77,7 +94,18 @@ impl ApplySet {
 
     /// The name that the parent takes if another Secret already has the set's name.
     pub fn other_name(&self) -> String {
-        format!("k8s-template.set.{}", self.name)
+        format!("{OTHER_NAME_PREFIX}{}", self.name)
+    }
+
+    /// The name by which users know the set.
+    pub fn given_name(&self) -> &str {
+        self.name.strip_prefix(OTHER_NAME_PREFIX).unwrap_or(&self.name)
+    }
+
+    /// The Secrets that the set's revisions may use, in order.
+    pub fn places_for_revisions(&self) -> impl Iterator<Item = Place> {
+        let key = if self.name.len() > LONGEST_IN_A_NAME { digest(&self.name) } else { self.name.clone() };
+        (1..).map(move |number| Place::new(Purpose::Revision, &self.namespace, &key, number))
     }
 
     pub fn second_label(&self) -> String {
@@ -102,10 +130,15 @@ impl ApplySet {
         cause.into().during(&format!("{}, the record of the set, cannot be {verb}", self.parent_id()))
     }
 
+    pub fn is_parent(&self, secret: &Value) -> bool {
+        secret.label(ID) == Some(&self.id)
+            && secret.annotation(TOOLING).is_some_and(|tool| tool.starts_with(TOOL))
+    }
+
     pub fn read(&self, parent: &Value) -> Result<ParentState, Failure> {
-        let tool = parent.annotation(TOOLING);
-        if parent.label(ID) != Some(&self.id) || !tool.is_some_and(|tool| tool.starts_with(TOOL)) {
-            let tool = tool.map(|tool| format!(" ({tool} manages it)")).unwrap_or_default();
+        if !self.is_parent(parent) {
+            let tool =
+                parent.annotation(TOOLING).map(|tool| format!(" ({tool} manages it)")).unwrap_or_default();
             let message = format!(
                 "{} exists and is not the record of one of our sets{tool}. Choose another apply_set.",
                 self.parent_id()
@@ -116,11 +149,42 @@ impl ApplySet {
         let list = |key| text(key).split(',').filter(|entry| !entry.is_empty()).map(str::to_owned).collect();
         let extent =
             Extent { kinds: list(KINDS), shared_kinds: list(SHARED_KINDS), namespaces: list(NAMESPACES) };
-        Ok(ParentState { extent, claims: Claims::parse(text(CLAIMS)), runs: Runs::parse(text(RUNS)) })
+        let history = self.read_history(parent)?;
+        let latest = history.as_ref().and_then(History::latest).map_or(0, |revision| revision.number);
+        let last_number = text(REVISION).parse::<u32>().map_or(0, u64::from).max(latest);
+        Ok(ParentState {
+            extent,
+            // Passes with the same members formed one group.
+            differing_passes: if text(PASSES).contains(';') { text(PASSES).into() } else { String::new() },
+            runs: Runs::parse(text(RUNS)),
+            is_history_damaged: history.is_none() && (last_number > 0 || !parent["data"][HISTORY].is_null()),
+            history: history.unwrap_or_default(),
+            last_number,
+            lock: parent.annotation(LOCK).map(str::to_owned),
+        })
+    }
+
+    /// `None` if it is missing or damaged.
+    fn read_history(&self, parent: &Value) -> Result<Option<History>, Failure> {
+        let bytes =
+            BASE64_STANDARD.decode(parent["data"][HISTORY].as_str().unwrap_or_default()).unwrap_or_default();
+        let stored: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        if stored["format"].as_u64().is_some_and(|format| format > history::FORMAT) {
+            let id = self.parent_id();
+            let message =
+                format!("{id} was written by a later release of k8s_template. Upgrade the collection.");
+            return Err(Failure::new(Code::Invalid, message));
+        }
+        let history: Option<History> = serde_json::from_value(stored).ok();
+        let is_plausible = |history: &History| {
+            history.revisions.iter().all(|revision| u32::try_from(revision.number).is_ok())
+        };
+        Ok(history.filter(is_plausible))
     }
 
     /// Returns the apply that stores this state in the parent.
-    pub fn write(&self, ParentState { extent, claims, runs }: &ParentState) -> Write {
+    pub fn write(&self, state: &ParentState) -> Write {
+        let ParentState { extent, differing_passes, runs, history, last_number, lock, .. } = state;
         let list = |entries: &BTreeSet<String>| Vec::from_iter(entries.iter().map(String::as_str)).join(",");
         let mut parent = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {
             "name": self.name,
@@ -134,17 +198,24 @@ impl ApplySet {
         }});
         for (key, text) in [
             (SHARED_KINDS, list(&extent.shared_kinds)),
-            (CLAIMS, claims.to_string()),
+            (PASSES, differing_passes.clone()),
+            (REVISION, if *last_number == 0 { String::new() } else { last_number.to_string() }),
+            (LOCK, lock.clone().unwrap_or_default()),
             (RUNS, runs.to_string()),
         ] {
             if !text.is_empty() {
                 object::set(&mut parent, &["metadata", "annotations", key], text);
             }
         }
+        if *history != History::default() {
+            let mut stored = json!(history);
+            object::set(&mut stored, &["format"], history::FORMAT);
+            object::set(&mut parent, &["data", HISTORY], BASE64_STANDARD.encode(stored.to_string()));
+        }
         Write {
             verb: Verb::Apply { force: true },
             body: Rc::new(parent),
-            manager: "k8s_template-applyset".into(),
+            manager: MANAGER.into(),
             sibling_managers: Vec::new(),
             pre_apply_patch: None,
             needs_same_version: true,
@@ -207,7 +278,7 @@ pub fn stays_a_member(step: &Step) -> bool {
     match (&step.change, step.target.goal) {
         _ if !step.target.joins_set() => false,
         (_, Goal::Present) | (Change::Refused(_) | Change::Failed(..), _) => true,
-        (Change::Skip(skip), _) => matches!(skip, Skip::InUse | Skip::Claimed | Skip::Postponed),
+        (Change::Skip(skip), _) => matches!(skip, Skip::InUse | Skip::Postponed),
         _ => false,
     }
 }
@@ -228,8 +299,16 @@ mod tests {
         let list = |text: &str| text.split(' ').map(str::to_owned).collect();
         let extent =
             Extent { kinds: list("Pod Job.batch"), shared_kinds: list("Pod"), namespaces: list("x y") };
-        let record =
-            ParentState { extent, claims: Claims::parse("h/i,h/j=m,n;g/i="), runs: Runs::parse("n/job=d") };
+        let mut record = ParentState {
+            extent,
+            differing_passes: "h/i,h/j=m,n;g/i=".into(),
+            runs: Runs::parse("n/job=d"),
+            last_number: 7,
+            lock: Some("{}".into()),
+            ..ParentState::default()
+        };
+        let revision = history::Revision { number: 7, ..Default::default() };
+        record.history.begin(revision, 10, 2, set.places_for_revisions());
         let parent = set.write(&record).body;
         assert_eq!(set.read(&parent).unwrap(), record);
         assert_eq!(other.read(&parent).unwrap_err().code, Code::Invalid);

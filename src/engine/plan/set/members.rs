@@ -85,7 +85,7 @@ pub async fn leaving_members(
 ) -> Result<Vec<Step>, Failure> {
     let options = scope.options;
     let is_removal = options.state == State::Absent;
-    let Some(plan @ SetPlan { found, pass, .. }) = scope.set.filter(|_| options.prune || is_removal) else {
+    let Some(plan @ SetPlan { found, .. }) = scope.set.filter(|_| options.prune || is_removal) else {
         return Ok(Vec::new());
     };
     let members = find(cluster, plan, &found.extent).await;
@@ -100,11 +100,8 @@ pub async fn leaving_members(
     });
     leaving.sort_by_key(|step| crate::engine::plan::order::deletion_rank(&step.target.id));
 
-    let may_be_empty = is_removal || options.deletion.allow_delete.iter().any(|entry| entry == "empty");
-    let is_at_stake = |step: &Step| {
-        pass.as_ref().is_none_or(|pass| !found.claims.without_twins(pass).is_shared(pass, &step.target.id))
-    };
-    if declared.is_empty() && leaving.iter().any(is_at_stake) && !may_be_empty {
+    let may_be_empty = is_removal || options.deletion.allows_empty();
+    if declared.is_empty() && !leaving.is_empty() && !may_be_empty {
         let message = format!(
             "The task has no documents, so prune would delete all {} resources of the set. \
                  Add 'empty' to allow_delete if that is meant.",

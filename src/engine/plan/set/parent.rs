@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use cluster::{ApiError, Cluster, Validation};
+use serde_json::Value;
 
 use super::apply_set;
 use super::apply_set::{ApplySet, ParentState};
-use super::claims::Claims;
 use crate::engine::failure::{Code, Failure};
-use crate::engine::plan::{DryRuns, Goal, Options, SetPlan, Step, TaskScope};
+use crate::engine::plan::{DryRuns, Options, Plan, SetPlan, Step, TaskScope};
 use crate::engine::state::State;
 
 /// Reads the parent of the task's set. Returns `None` if the task has no set.
@@ -30,8 +30,8 @@ pub async fn read_set(
         Ok(plan) => plan.parent.is_none(),
         Err(failure) => failure.code == Code::Invalid,
     };
-    let is_removal = options.state == State::Absent;
-    if !(may_rename || is_removal) || !is_unsettled {
+    let needs_no_chart = options.state == State::Absent || options.is_going_back;
+    if !(may_rename || needs_no_chart) || !is_unsettled {
         return plain.map(Some);
     }
     // If a parent exists under the first name, do not switch names: its members carry the id of that name.
@@ -45,7 +45,7 @@ pub async fn read_set(
     }
     let other = read_set_named(cluster, options, &first.other_name(), namespace, steps).await;
     if !may_rename {
-        // `state: absent` may name a chart's set without giving the chart, so use the other name if that parent exists.
+        // Such a task may name a chart's set without giving the chart, so use the other name if that parent exists.
         return other.ok().filter(|other| other.parent.is_some()).map_or(plain, Ok).map(Some);
     }
     let other = other?;
@@ -70,45 +70,47 @@ async fn read_set_named(
     }
     let parent = cluster.fetch(set.collection(), name).await.map_err(|error| set.failure("read", error))?;
     let found = parent.as_ref().map(|parent| set.read(&parent.object)).transpose()?.unwrap_or_default();
-    // `state: absent` removes the whole set, whatever other passes claim.
-    let pass = match options.state {
-        State::Absent => None,
-        _ => options.pass.as_ref().and_then(|pass| pass.set.clone()),
-    };
     let manager = options.naming.manager(None);
-    Ok(SetPlan { set, parent, found, will_change: false, manager, pass, hooks: HashSet::new() })
+    Ok(SetPlan { set, parent, found, will_change: false, manager, hooks: HashSet::new() })
 }
 
-/// Returns the claims as they are expected to be when this pass starts pruning.
-pub fn expected_claims(set: Option<&SetPlan>, steps: &[Step]) -> Claims {
-    let Some(SetPlan { found, pass: Some(pass), .. }) = set else { return Claims::default() };
-    let mut claims = found.claims.without_twins(pass);
-    claims.add(
-        pass,
-        steps
-            .iter()
-            .filter(|step| step.target.goal == Goal::Present && step.target.joins_set())
-            .map(|step| &step.target.id),
-    );
-    claims
+/// Finds the parent of a set under either of its names. `None` if there is no such set.
+pub async fn find(
+    cluster: &Cluster<'_>,
+    name: &str,
+    namespace: &str,
+) -> Result<Option<(ApplySet, Value)>, Failure> {
+    let first = ApplySet::new(name, namespace)?;
+    for set in [Some(first.clone()), ApplySet::new(&first.other_name(), namespace).ok()].into_iter().flatten()
+    {
+        let found =
+            cluster.get(set.collection(), &set.name).await.map_err(|error| set.failure("read", error))?;
+        if let Some(parent) = found.map(|reply| reply.body).filter(|parent| set.is_parent(parent)) {
+            return Ok(Some((set, parent)));
+        }
+    }
+    Ok(None)
 }
 
-/// Works out whether the parent will change, and dry-runs that change under `DryRuns::All`.
+/// Works out whether the parent's kinds and namespaces will change. Under `DryRuns::All`, it also dry-runs a write to
+/// the parent if the run will need one, as it does for the lock.
 pub async fn plan_parent(
     cluster: &Cluster<'_>,
     scope: TaskScope<'_>,
-    steps: &[Step],
+    whole: &Plan,
     dry_runs: DryRuns,
 ) -> Result<Option<SetPlan>, Failure> {
     let Some(plan @ SetPlan { set, found, parent, .. }) = scope.set else { return Ok(None) };
     let options = scope.options;
-    let staying = set.extent_of(steps.iter().filter(|step| apply_set::stays_a_member(step)));
+    let staying = set.extent_of(whole.steps.iter().filter(|step| apply_set::stays_a_member(step)));
     let is_removal = options.state == State::Absent;
     let extent = if options.prune || is_removal { staying } else { found.extent.with(&staying) };
     let will_change =
         if is_removal { parent.is_some() && extent.kinds.is_empty() } else { extent != found.extent };
-    if will_change && dry_runs == DryRuns::All {
-        let tried = if is_removal {
+    let is_locked = whole.writes() && (parent.is_some() || !is_removal);
+    if (will_change || is_locked) && dry_runs == DryRuns::All {
+        let is_deleted = is_removal && will_change;
+        let tried = if is_deleted {
             cluster.dry_run_delete(set.collection(), &set.name, &Default::default()).await
         } else {
             let write = set.write(&ParentState { extent, ..found.clone() });
@@ -117,7 +119,7 @@ pub async fn plan_parent(
         // "Not found" is no failure, since the parent's Namespace may not have been created yet.
         let is_hopeless = |error: &ApiError| !error.is_not_found();
         if let Some(error) = tried.err().filter(is_hopeless) {
-            return Err(set.failure(if is_removal { "deleted" } else { "written" }, error));
+            return Err(set.failure(if is_deleted { "deleted" } else { "written" }, error));
         }
     }
     Ok(Some(SetPlan { will_change, ..plan.clone() }))

@@ -9,28 +9,31 @@ use cluster::object::ownership::{fields, managers};
 use cluster::object::{Live, Object};
 
 use super::{fallback, pre_apply_patch};
-use crate::engine::plan::field_manager::{manager, passes};
+use crate::engine::manifest::Contest;
+use crate::engine::plan::field_manager::{inherited, manager, passes};
 use crate::engine::plan::helm::helm_takeover;
 use crate::engine::plan::set::membership;
 use crate::engine::plan::{Declaration, Goal, Method, Observed, Options, Step, Target, TaskScope, Write};
 use crate::engine::state::State;
 
 pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
-    let Target { manager_without_set, is_contested, .. } = &*step.target;
-    let Declaration { object, is_only_marks, needs_same_version, .. } = &step.declaration;
+    let Target { manager_without_set, sharing, .. } = &*step.target;
+    let Declaration { object, is_only_marks, needs_same_version, inherited, .. } = &step.declaration;
     let live = step.live().map(|live| &**live);
     let set = scope.apply_set().filter(|_| step.target.joins_set());
     let pass = scope.options.pass.as_ref();
     // Only sets and passes need `managedFields` here, and parsing them is the most expensive part of a rerun.
-    let others = live.filter(|_| set.is_some() || pass.is_some()).map(Live::managers).unwrap_or_default();
+    let has_company = set.is_some() || pass.is_some() || sharing.contest != Contest::None;
+    let others =
+        live.filter(|live| has_company || live.may_have_manager("#")).map(Live::managers).unwrap_or_default();
     let family = scope.family_of_managers(&step.target, live, &others);
     let body = match set.filter(|_| !is_only_marks) {
         Some(set) => Rc::new(membership::enlist(set, object, live, &others, &family)),
         None => object.clone(),
     };
-    let manager = match pass.filter(|_| scope.options.writing.method == Method::Apply) {
-        Some(pass) => passes::manager(&family, pass, &body, *is_contested, &others),
-        None => family.clone(),
+    let manager = match scope.options.writing.method {
+        Method::Apply => passes::manager(&family, pass, &body, sharing, &others),
+        _ => family.clone(),
     };
     // A set does not assume that another template's manager is its own under an old name. If that guess were wrong,
     // pruning would delete the other template's object.
@@ -39,6 +42,7 @@ pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
     };
     let is_sibling = |entry: &&ManagerEntry| {
         entry.name() != manager
+            && (has_company || manager != family)
             && (manager::belongs_to(entry.name(), &family)
                 || membership::is_of_a_set(entry)
                 || is_other_template(entry.name()))
@@ -57,6 +61,13 @@ pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
         _ if *is_only_marks => Write { verb: Verb::MergePatch, ..write },
         (Observed::Present(live), Method::Apply) => match scope.takes_over(live) {
             Some(release) => helm_takeover::taking_over(scope, step, live, release, write),
+            None if !inherited.is_empty() => {
+                let managers = inherited::handed_over(live, inherited, &write.manager).managers();
+                Write {
+                    pre_apply_patch: Some(pre_apply_patch::for_new_owners(&write, live, &managers)),
+                    ..write
+                }
+            }
             None => Write { pre_apply_patch: pre_apply_patch::for_emptied(&write, live), ..write },
         },
         (Observed::Absent, Method::Apply) if step.target.is_addressable() && !project::is_project(object) => {

@@ -1,5 +1,6 @@
 //! Decides the change for each resource that is to be present.
 
+pub mod backup;
 pub mod drift;
 pub mod fallback;
 pub mod first_write;

@@ -9,10 +9,11 @@ use cluster::{ApiError, Verb};
 use serde_json::Value;
 
 use super::first_write::first_write;
-use super::{immutable, preserve_on_recreate, runs};
+use super::{backup, immutable, preserve_on_recreate, runs};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::declare::{empty_fields, exported};
 use crate::engine::plan::dry_run::DryRunner;
+use crate::engine::plan::field_manager::inherited;
 use crate::engine::plan::order::pending;
 use crate::engine::plan::removal::deletion_checks;
 use crate::engine::plan::removal::deletion_checks::{Objection, Permit, Reason};
@@ -51,7 +52,7 @@ pub async fn decide_recreate(
     };
     let Some(why) = why else { return Err(stuck("Set recreate: true to delete and create it".into())) };
     step.declaration.reasons.push(format!("it is made anew, as an immutable field has changed ({why})"));
-    dry_run_recreate(dry_runner, step, write, live, permit).await
+    dry_run_recreate(scope, dry_runner, step, write, live, permit).await
 }
 
 pub async fn decide_rerun(
@@ -65,7 +66,7 @@ pub async fn decide_rerun(
         let message = format!("it cannot run again, since {objection}. Delete it yourself if that is meant");
         Failure::new(Code::DeletionRefused, message)
     })?;
-    dry_run_recreate(dry_runner, step, write, live, permit).await
+    dry_run_recreate(scope, dry_runner, step, write, live, permit).await
 }
 
 fn permit_to_recreate(scope: TaskScope<'_>, write: &Write, live: &Live) -> Result<Permit, Objection> {
@@ -78,6 +79,7 @@ fn permit_to_recreate(scope: TaskScope<'_>, write: &Write, live: &Live) -> Resul
 }
 
 pub async fn dry_run_recreate(
+    scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     mut write: Write,
@@ -88,7 +90,9 @@ pub async fn dry_run_recreate(
     exported::free_job(&mut write.body);
     empty_fields::reopen(Rc::make_mut(&mut write.body), &target.object);
     let starts_afresh = write.verb == Verb::Replace || target.rules.hook.is_some();
-    let preserved = preserve_on_recreate::over(live, &write.body, &write.manager).filter(|_| !starts_afresh);
+    let preserved =
+        preserve_on_recreate::over(&with_true_owners(step, live, &write), &write.body, &write.manager)
+            .filter(|_| !starts_afresh);
     let body = preserved.as_ref().map_or(&write.body, |preserved| &preserved.object).clone();
     let whole = Write { body, ..write.clone() }.as_creation();
     // The server runs validation and admission before it checks the name, so "already exists" means that both passed.
@@ -103,6 +107,12 @@ pub async fn dry_run_recreate(
         .dry_run_delete(target.collection()?, &target.id.name, permit.without_version().options())
         .await?;
 
+    let needs_backup = backup::is_needed(&target, live, preserved.is_some());
+    let backup = needs_backup.then(|| backup::place_of(dry_runner.cluster, scope, &target));
+    if let Some(place) = &backup {
+        backup::dry_run(dry_runner.cluster, place).await?;
+    }
+
     let old_labels = &live.object["spec"]["template"]["metadata"]["labels"];
     if live.object.is("apps", "StatefulSet")
         && !content::is_within(&write.body["spec"]["selector"]["matchLabels"], old_labels)
@@ -116,7 +126,16 @@ pub async fn dry_run_recreate(
     step.prediction.object = Some(Rc::new(predicted));
     let write =
         if write.verb.is_apply() { Write { pre_apply_patch: None, ..write } } else { write.as_creation() };
-    Ok(Change::Recreate(Recreate { permit, write, preserved: preserved.map(Rc::new) }))
+    Ok(Change::Recreate(Box::new(Recreate { permit, write, preserved: preserved.map(Rc::new), backup })))
+}
+
+/// The object with the field managers that it would have if no earlier run had been cut short.
+fn with_true_owners(step: &Step, live: &Live, write: &Write) -> Live {
+    let was_put_back = |saved: &&Rc<Live>| {
+        saved.object.uid() != live.object.uid() && content::is_same(&saved.object, &live.object, &write.body)
+    };
+    let saved = step.target.backup.as_ref().map(|backup| &backup.object).filter(was_put_back);
+    inherited::handed_over(saved.map_or(live, |saved| saved), &step.declaration.inherited, &write.manager)
 }
 
 /// Whether a create was refused only because the old object still holds its name or, for a Service, its cluster IP and

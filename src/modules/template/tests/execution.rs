@@ -23,9 +23,15 @@ fn a_refusal_stops_the_task_unless_it_is_to_continue() {
 fn the_parent_is_written_before_any_member_and_deleted_after_the_last() {
     let fake = FakeCluster::default();
     apply(&fake, &config_maps("a b", ""), SET);
-    assert_eq!(fake.take_writes(), ["PATCH app", "PATCH a", "PATCH b"]);
+    assert_eq!(
+        fake.take_writes(),
+        ["PATCH app", "PATCH k8s-template.revision.app.1", "PATCH a", "PATCH b", "PATCH app"]
+    );
     apply(&fake, &[], "apply_set: app, state: absent");
-    assert_eq!(fake.take_writes(), ["DELETE a", "DELETE b", "DELETE app"]);
+    assert_eq!(
+        fake.take_writes(),
+        ["PATCH app", "DELETE a", "DELETE b", "DELETE k8s-template.revision.app.1", "DELETE app"]
+    );
 }
 
 #[test]

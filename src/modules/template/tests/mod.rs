@@ -1,7 +1,10 @@
 //! Whole tasks against the fake cluster: what is planned, what is sent, and what the result says.
 
 mod execution;
+mod interruptions;
+mod lock;
 mod planning;
+mod revisions;
 mod rollback;
 
 use std::sync::Arc;
@@ -12,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::TemplateModule;
 use crate::engine::frontend::{ExecutionTarget, Standalone};
+use crate::engine::plan::set::apply_set::{ApplySet, ParentState};
 use crate::modules;
 use crate::modules::{Context, Invocation, Prepared};
 use crate::testing::yaml;
@@ -35,13 +39,30 @@ fn immutable(name: &str, data: &str) -> Value {
     object
 }
 
+/// A Secret whose key `password` is generated.
+fn with_password(name: &str, user: &str) -> Value {
+    let metadata =
+        json!({"name": name, "namespace": "shop", "annotations": {"k8s-template/generate": "password"}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"user": user}})
+}
+
+fn password(fake: &FakeCluster, name: &str) -> Value {
+    fake.get("Secret", name).unwrap_or_default()["data"]["password"].clone()
+}
+
+/// What the parent of the set `app` says.
+fn record(fake: &FakeCluster) -> ParentState {
+    ApplySet::new("app", "shop").unwrap().read(&fake.get("Secret", "app").unwrap()).unwrap()
+}
+
 fn data(fake: &FakeCluster, name: &str) -> Value {
     fake.get("ConfigMap", name).unwrap_or_default()["data"].clone()
 }
 
 fn run(fake: &FakeCluster, documents: &[Value], options: &str, check_mode: bool) -> Value {
     let mut given = FakeCluster::connection();
-    json_patch::merge(&mut given, &json!({"definition": documents, "namespace": "shop", "apply": true}));
+    let definition = (!options.contains("revision:")).then_some(documents);
+    json_patch::merge(&mut given, &json!({"definition": definition, "namespace": "shop", "apply": true}));
     json_patch::merge(&mut given, &yaml(&format!("{{{options}}}")));
     let invocation = Invocation { check_mode, ..Invocation::default() };
     let (arguments, task) =

@@ -14,7 +14,17 @@ fn check_mode_predicts_what_a_run_does_and_writes_nothing() {
     let done = apply(&fake, &documents, SET);
     assert_eq!(actions(&done), actions(&predicted));
     assert_eq!(done["plan"]["digest"], predicted["plan"]["digest"]);
-    assert_eq!(fake.take_writes(), ["PATCH changed", "PATCH added", "DELETE dropped"]);
+    assert_eq!(
+        fake.take_writes(),
+        [
+            "PATCH app",
+            "PATCH k8s-template.revision.app.2",
+            "PATCH changed",
+            "PATCH added",
+            "DELETE dropped",
+            "PATCH app"
+        ]
+    );
 }
 
 #[test]
@@ -24,7 +34,7 @@ fn a_rerun_reads_many_objects_in_pages_and_tries_none() {
     apply(&fake, &documents, "");
     assert_eq!(apply(&fake, &documents, "")["summary"]["unchanged"], 600);
     let requests: Vec<String> = fake.take_requests().iter().map(line_of).collect();
-    assert_eq!(requests.len(), 3, "{requests:?}");
+    assert_eq!(requests.len(), 2, "{requests:?}");
 }
 
 #[test]

@@ -55,6 +55,6 @@ fn a_new_sets_parent_goes_only_with_its_last_member() {
         let fake = FakeCluster::default();
         fake.inject("DELETE .*/a", refusals, Fault::Refuse(403, "Forbidden"));
         apply(&fake, &config_maps("a Bad", "k: v"), &format!("{SET}, {ROLLBACK}"));
-        assert_eq!((fake.names("ConfigMap").len(), fake.names("Secret").len()), (parents, parents));
+        assert_eq!((fake.names("ConfigMap").len(), fake.names("Secret").len()), (parents, 2 * parents));
     }
 }

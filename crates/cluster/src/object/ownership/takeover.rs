@@ -47,6 +47,38 @@ impl<'a> Takeover<'a> {
         }
     }
 
+    /// The managers with which to meet our first apply of `manifest`, or `None` if they need no change.
+    ///
+    /// Only a first apply can tell a former manager from one that is still in use. So the fields that we would share
+    /// with a former one become ours beforehand, and no interruption can leave them shared.
+    pub fn before_first_apply(self, manifest: &Value, live: &Live) -> Option<Vec<ManagerEntry>> {
+        let (before, manager) = (live.managers(), self.manager);
+        let applied = |fields: &Fields| managers::entry(manager, "Apply", live.object.api_version(), fields);
+        let mut declared = managers::fields_of(&before);
+        declared.retain(|path| value_at(manifest, path).is_some());
+        let predicted = [before.clone(), vec![applied(&declared)]].concat();
+        let takeover = self.after_apply(&before, &predicted);
+
+        // A field with another value is left to the apply, which takes it or reports the conflict.
+        let is_shared = |path: &Path| {
+            declared.contains(path)
+                && (has_below(&declared, path) || value_at(manifest, path) == value_at(&live.object, path))
+        };
+        let (mut after, mut ours) = (Vec::new(), Fields::new());
+        for entry in before {
+            if entry.is_apply() && entry.is_predecessor() && takeover.yields(&entry, &live.object, &predicted)
+            {
+                let theirs = entry.fields();
+                let kept = kept(&theirs, is_shared);
+                ours.extend(theirs.into_iter().filter(is_shared));
+                after.extend(managers::narrowed(entry, |path| kept.contains(path)));
+            } else {
+                after.push(entry);
+            }
+        }
+        (!ours.is_empty()).then(|| [after, vec![applied(&ours)]].concat())
+    }
+
     fn is_former(&self, entry: &ManagerEntry) -> bool {
         self.former.iter().any(|former| former == entry.name())
     }

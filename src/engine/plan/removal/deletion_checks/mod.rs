@@ -27,6 +27,7 @@ use crate::engine::plan::field_manager::manager;
 use crate::engine::plan::set::apply_set::{ApplySet, PART_OF};
 use crate::engine::plan::set::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
 use crate::engine::plan::set::{apply_set, membership};
+use crate::engine::storage::{self, Place};
 
 /// The options of a task that say what it may delete, and how.
 #[derive(Clone, Default)]
@@ -35,6 +36,13 @@ pub struct DeletionPolicy {
     pub delete_options: Option<DeleteOptions>,
     /// The option `rules`. Only the rule `keep` matters here.
     pub rules: Vec<rules::RuleEntry>,
+}
+
+impl DeletionPolicy {
+    /// Whether `prune` may take all members of the set.
+    pub fn allows_empty(&self) -> bool {
+        self.allow_delete.iter().any(|entry| entry == "empty")
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -126,6 +134,11 @@ impl Permit {
     /// Permits deleting exactly this version of an ApplySet parent or a release record that is no longer needed.
     pub fn for_record(record: &Live) -> Self {
         Self(DeleteOptions::default()).only_for(record)
+    }
+
+    /// For a Secret of our own storage. Only those have a [`Place`].
+    pub fn for_storage(_place: &Place) -> Self {
+        Self(DeleteOptions::default())
     }
 
     /// Adds the precondition that the object still has the uid and `resourceVersion` of `live`.
@@ -288,6 +301,7 @@ pub fn is_protected(object: &Value, set: &ApplySet) -> bool {
 pub fn is_somebodys(live: &Live) -> bool {
     let (object, managers) = (&live.object, live.managers());
     let is_automatic = !object.items("/metadata/ownerReferences").is_empty()
+        || object.label(storage::LABEL).is_some()
         || object.is("", "ServiceAccount") && object.name() == "default"
         || !managers.is_empty() && managers.iter().all(ManagerEntry::is_system);
     !is_automatic
