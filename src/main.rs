@@ -8,6 +8,7 @@ mod modules;
 #[cfg(test)]
 mod testing;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 /// Templates and manifests are walked recursively, as deep as `limits` allows.
@@ -17,8 +18,9 @@ const CRASHED: u8 = 101;
 fn main() -> ExitCode {
     // A panic's message may quote a Secret, so only its place is shown.
     std::panic::set_hook(Box::new(|panic| {
-        let place = panic.location().filter(|place| !place.file().contains("libyaml"));
-        place.inspect(|place| eprintln!("k8s-template crashed at {place}. Please report this."));
+        if let Some(place) = panic.location().filter(|place| !place.file().contains("libyaml")) {
+            let _ = writeln!(std::io::stderr(), "k8s-template crashed at {place}. Please report this.");
+        }
     }));
     base::shutdown::on_signals();
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(frontend::cli::main);

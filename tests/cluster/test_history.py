@@ -3,12 +3,14 @@
 import base64
 import gzip
 import json
+import os
 import random
 import subprocess
 
 import pytest
 
 from harness import manifests as m
+from harness import tools
 from harness.charts import hook
 from harness.control_plane import MARKER
 from harness.sandbox import actions, by_name
@@ -66,8 +68,30 @@ def test_a_bad_release_is_seen_reviewed_and_undone(k8s, proxy):
 def test_revert_prunes_only_as_the_revision_did(k8s):
     for name in "ab":
         k8s.apply([m.config_map(name)], apply_set="app")
-    k8s.run("revert", "app")
+    assert "those that it lacks stay as they are" in k8s.run("revert", "app")
     assert k8s.names("configmaps") == ["a", "b"]
+
+
+def test_a_removal_that_must_leave_the_parent_lists_no_revision_that_it_has_emptied(k8s):
+    for version in "ab":
+        k8s.apply([m.config_map(data={"version": version})], apply_set="app")
+    k8s.delete("configmaps", "config")
+    k8s.fail(state="absent", apply_set="app", **k8s.limit(["get", "list", "create", "patch"]))
+    assert "version" not in stored_text(k8s) and statuses(k8s) == []
+    assert k8s.apply([m.config_map()], apply_set="app")["revision"] == 3
+
+
+def test_a_deploy_is_finished_although_its_reader_has_gone(k8s):
+    k8s.apply([m.config_map(), m.config_map("old")], **SET)
+    deploy = ["apply", k8s.write(release("a")), "--applyset=app", "--prune"]
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        for arguments, status in ((deploy, 0), (["history", "missing"], 1)):
+            command = [tools.BINARY, *arguments, "-n", k8s.name]
+            assert subprocess.call(command, cwd=k8s.folder, env=k8s.environment, stdout=pipe, stderr=pipe) == status
+    assert k8s.names("configmaps") == ["config", "only-in-a"]
+    assert statuses(k8s) == [(2, "deployed"), (1, "superseded")]
 
 
 def test_a_rerun_reads_no_more_than_its_members_and_a_change_adds_three_requests(k8s, proxy):

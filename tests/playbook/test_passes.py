@@ -120,9 +120,10 @@ def test_hosts_that_start_together_prune_nothing_of_each_others(k8s, passes):
     assert k8s.names("configmaps") == names
 
 
-def test_hosts_that_agree_may_replace_every_member(k8s, passes):
-    for name, teams in (("one", TEAMS), ("two", TEAMS[::-1])):
-        assert changed(passes("hosts", [m.config_map(name)], teams=teams, **SHARED)) == 1
+def test_hosts_that_agree_may_replace_every_member_although_the_last_author_is_slow(k8s, passes):
+    assert changed(passes("hosts", [m.config_map("one")], teams=TEAMS[:1], **SHARED)) == 1
+    pause = "{{ lookup('pipe', 'sleep 1') if team == '" + TEAMS[0] + "' else '' }}"
+    assert changed(passes("hosts", pause + yaml.safe_dump(m.config_map("two")), **SHARED)) == 1
     assert k8s.names("configmaps") == ["two"] and k8s.history()["revision"] == 2
 
 
@@ -183,8 +184,14 @@ def test_a_list_that_becomes_a_loop_prunes_nothing(k8s, ansible):
     def task(definition, **loop):
         return {MODULE: {"definition": definition, "namespace": k8s.name}, **loop}
 
-    looped = [task(m.config_map("{{ item }}"), **{keyword: ["a", "b"]}) for keyword in ("loop", "with_items")]
-    play = {"module_defaults": {MODULE: SHARED}}
+    loops = [
+        {keyword: items}
+        for keyword in ("loop", "with_items", "with_list")
+        for items in (["a", "b"], "{{ names }}", "{{ names | sort }}")
+    ]
+    looped = [task(m.config_map("{{ item }}"), **loop) for loop in loops]
+    looped.append(task(m.config_map("{{ item.key }}"), with_dict="{{ dict(a=1, b=2) }}"))
+    play = {"module_defaults": {MODULE: SHARED}, "vars": {"names": ["a", "b"]}}
     results = ansible.play([task([m.config_map("a"), m.config_map("b")]), *looped], play=play).results
     assert all("repeats the set" in result["results"][0]["msg"] for result in results[1:])
     assert k8s.names("configmaps") == ["a", "b"]

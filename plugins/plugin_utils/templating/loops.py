@@ -65,7 +65,9 @@ class Loop:
         return found
 
     def _items(self, templar: Any) -> list[Any]:
-        items = templar.template(self.statement.loop)
+        # The attribute 'loop' will not do: by now Ansible has wrapped a template in a list.
+        keyword = f"with_{self.statement.loop_with}" if self.statement.loop_with else "loop"
+        items = templar.template(self.statement.get_ds()[keyword])
         if self.statement.loop_with:
             terms = items if isinstance(items, list) else [items]
             items = templar.template(

@@ -199,6 +199,13 @@ impl<'a> SetRecord<'a> {
             state.extent = state.extent.without(&self.unused.borrow());
             state.history.end(has_succeeded && !self.options.is_removal);
             state.history.secrets.retain(|place| !wiped.contains(place));
+            if self.options.is_removal {
+                // The parent stays, but nobody can go back to these any more.
+                state
+                    .history
+                    .revisions
+                    .retain(|revision| !revision.parts.iter().any(|part| wiped.contains(part)));
+            }
             state.lock = None;
         };
         let closed = self.parent.change(close).await;

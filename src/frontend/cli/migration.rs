@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use base::atomic_file;
 
-use super::terminal::{Terminal, print};
+use super::terminal::{Terminal, print, print_aside};
 use crate::frontend::migrate;
 use crate::frontend::migrate::{Migration, Note, Survey, Verdict};
 
@@ -15,7 +15,7 @@ pub fn run(paths: &[PathBuf], writes: bool) -> ExitCode {
     match migrate::survey(paths).and_then(|survey| carry_out(&survey, writes)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            print_aside(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -16,7 +16,7 @@ use clap::{CommandFactory, Parser};
 use flags::{ChangeFlags, Command, DryRun, Flags, Input, Output};
 use jinja::Renderer;
 use serde_json::{Value, json};
-use terminal::{Terminal, print};
+use terminal::{Terminal, print, print_aside, print_progress};
 
 use super::ansible;
 use crate::engine::chart;
@@ -112,15 +112,15 @@ fn present(
             terminal.diff(&format!("{summary}\n\n"));
         }
         result.output.diff.iter().flatten().for_each(|diff| terminal.diff(&diff.unified()));
-        result.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        result.warnings.iter().for_each(|warning| print_aside(&format!("warning: {warning}")));
         if check_mode && !is_diff {
-            eprintln!("This was a dry run: nothing was written.");
+            print_aside("This was a dry run: nothing was written.");
         } else if let Some(number) = result.output.revision.filter(|_| !check_mode && !result.failed) {
-            print(&format!("The set is at revision {number}.\n"));
+            print_progress(&format!("The set is at revision {number}.\n"));
         }
     }
     if result.failed {
-        eprintln!("error: {}", result.msg.unwrap_or_default());
+        print_aside(&format!("error: {}", result.msg.unwrap_or_default()));
         return ExitCode::from(1 + u8::from(is_diff));
     }
     ExitCode::from(u8::from(is_diff && result.changed))

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::flags::{Connection, DryRun, Output, add_options, seconds};
 use super::run_module;
-use super::terminal::print;
+use super::terminal::{print, print_aside};
 use crate::engine::frontend::Standalone;
 use crate::engine::report::{ModuleResult, Notice, TaskResult};
 use crate::modules::set_info::{self, RevisionInfo, SetInfoModule};
@@ -143,13 +143,13 @@ pub fn show(connection: &Connection, name: Option<&str>, format: &Format) -> Exi
         };
         match (rows.is_empty(), name) {
             (false, _) => print(&table(&rows, name.is_none())),
-            (true, None) => eprintln!("There are no sets."),
-            (true, Some(_)) => eprintln!("The set has no revision yet. It gets its first on its next run."),
+            (true, None) => print_aside("There are no sets."),
+            (true, Some(_)) => print_aside("The set has no revision yet. It gets its first on its next run."),
         }
-        result.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        result.warnings.iter().for_each(|warning| print_aside(&format!("warning: {warning}")));
     }
     if result.failed {
-        eprintln!("error: {}", result.msg.unwrap_or_default());
+        print_aside(&format!("error: {}", result.msg.unwrap_or_default()));
     }
     ExitCode::from(u8::from(result.failed))
 }

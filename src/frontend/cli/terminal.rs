@@ -16,10 +16,25 @@ pub struct Terminal {
 
 /// Prints to standard output. The process ends quietly if the reader has gone, as with `| head`.
 pub fn print(text: &str) {
-    let mut out = std::io::stdout().lock();
-    if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
+    if write(text).is_err() {
         shutdown::now();
     }
+}
+
+/// Prints how a deploy is going. It must not be left half done because nobody reads that any more.
+pub fn print_progress(text: &str) {
+    let _ = write(text);
+}
+
+/// Prints a line to standard error. Unlike `eprintln!`, it does not panic if the reader has gone.
+pub fn print_aside(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+fn write(text: &str) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(text.as_bytes())?;
+    out.flush()
 }
 
 impl Terminal {
@@ -46,16 +61,16 @@ impl Terminal {
         let text = self.painted(Some(colour), text);
         if self.is_live && topic == Topic::Waiting && !text.contains('\n') {
             // Turn line wrapping off, so that the text stays one line that can be erased.
-            print(&format!("\x1b[?7l{text}\x1b[?7h"));
+            print_progress(&format!("\x1b[?7l{text}\x1b[?7h"));
             self.is_line_open.set(true);
         } else {
-            print(&format!("{text}\n"));
+            print_progress(&format!("{text}\n"));
         }
     }
 
     pub fn close_line(&self) {
         if self.is_line_open.replace(false) {
-            print("\r\x1b[2K");
+            print_progress("\r\x1b[2K");
         }
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cluster::{Cluster, Writer};
+use tokio::time::Instant;
 
 use super::Arguments;
 use crate::engine::execute::{Effect, Journal, JournalEntry, Observer, Queue, Turn};
@@ -18,6 +19,9 @@ use crate::engine::report::{Conclusion, Reporter};
 use crate::engine::storage::SECRETS;
 use crate::engine::{execute, plan};
 use crate::modules::Invocation;
+
+const HOSTS_START_WITHIN: Duration = Duration::from_secs(5);
+const LOOK_FOR_HOSTS_EVERY: Duration = Duration::from_millis(50);
 
 pub struct Deployment<'a> {
     planning: plan::Options,
@@ -75,6 +79,7 @@ impl<'a> Deployment<'a> {
             };
             let (mut plan, replanner) =
                 plan::plan(cluster, &self.planning, &retry, these, release.clone()).await;
+            self.wait_for_last_host(&plan).await;
             let mut revision = self.plan_revision(&plan).unwrap_or_else(|failure| stop(&mut plan, failure));
             if let (Some(set), Some(planned), Some(_)) = (&plan.set, &mut revision, writer) {
                 let turn = match queue.wait(cluster, set, planned.need).await {
@@ -128,6 +133,22 @@ impl<'a> Deployment<'a> {
             conclusion.warnings.extend(warnings);
             conclusion.digest = digest;
             return conclusion.read(with_earlier(journal, done), self.planning.writing.method);
+        }
+    }
+
+    /// Ansible starts the hosts of a task in no fixed order, and that order should not decide about a refusal.
+    async fn wait_for_last_host(&self, plan: &Plan) {
+        let Some(registration) = &self.registration else { return };
+        let deadline = Instant::now() + HOSTS_START_WITHIN;
+        while Instant::now() < deadline
+            && one_declaration::needs_word_of_last_host(
+                plan,
+                &self.planning,
+                &self.provenance,
+                &registration.peers(),
+            )
+        {
+            tokio::time::sleep(LOOK_FOR_HOSTS_EVERY).await;
         }
     }
 

@@ -153,6 +153,14 @@ pub async fn read(
         hidden_fields: Vec::new(),
         warnings: Vec::new(),
     };
+    if let Some(latest) =
+        history.latest().filter(|latest| !arguments.prune && latest.members != revision.members)
+    {
+        restored.warnings.push(format!(
+            "Revision {} declares other objects than revision {}. Without prune, those that it lacks stay as they are now.",
+            revision.number, latest.number
+        ));
+    }
     restored.mask_what_may_be_live(cluster, history).await?;
     Ok(restored)
 }

@@ -31,6 +31,20 @@ pub fn check(plan: &Plan, options: &Options, provenance: &Provenance, peers: &[P
     })
 }
 
+/// Whether the call is refused unless the host of the latest revision, which may be about to start, agrees with it.
+pub fn needs_word_of_last_host(
+    plan: &Plan,
+    options: &Options,
+    provenance: &Provenance,
+    peers: &[Peer],
+) -> bool {
+    let Some((set, caller)) = plan.set.as_ref().zip(provenance.caller.as_ref()) else { return false };
+    let Some(latest) = set.found.history.latest() else { return false };
+    let is_another_host = latest.author.host.as_ref().is_some_and(|host| *host != caller.host);
+    let has_spoken = peers.iter().any(|peer| peer.origin.digest == latest.origin.digest);
+    is_another_host && !has_spoken && used_by_another_task(plan, set, options, provenance, peers).is_some()
+}
+
 fn leaving(plan: &Plan) -> impl Iterator<Item = &Step> {
     plan.steps.iter().filter(|step| step.target.goal == Goal::Pruned && step.target.joins_set())
 }
