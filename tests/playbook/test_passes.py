@@ -29,7 +29,10 @@ def passes(k8s, ansible):
         inventory = ",".join([*teams, ""]) if form == "hosts" else "node1,"
         play = {"module_defaults": {MODULE: defaults or {}}}
         results = ansible.play([tasks[form]], *flags, inventory=inventory, play=play).results
-        return results[0]["results"] if form == "loop" else [result for result in results if "results" not in result]
+        if form == "loop":
+            # The newest ansible-core does not tell callbacks which items have failed.
+            return [{"failed": "msg" in item, **item} for item in results[0]["results"]]
+        return [result for result in results if "results" not in result]
 
     return run
 

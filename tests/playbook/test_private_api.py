@@ -11,7 +11,7 @@ from harness.playbooks import MODULE, write_files
 pytestmark = pytest.mark.smoke
 RENDERING = {MODULE: {"definition": m.config_map(), "state": "rendered"}}
 CALLBACK = """
-import ansible
+import ansible.plugins.action
 from ansible.plugins.callback import CallbackBase
 
 class CallbackModule(CallbackBase):
