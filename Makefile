@@ -31,7 +31,7 @@ collection:
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- --deny warnings
-	PATH="$$(.ci/venv lint)/bin:$$PATH" && ruff format --check && ruff check && mypy
+	PATH="$$(.ci/venv lint)/bin:$$PATH" && ruff format --check --no-cache && ruff check --no-cache && mypy
 
 test-packaging: collection
 	$(PYTEST) tests/packaging $(ARGS)

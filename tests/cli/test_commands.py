@@ -6,8 +6,8 @@ import pty
 import subprocess
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import tools
 from harness.control_plane import MARKER

@@ -7,8 +7,8 @@ import signal
 import subprocess
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import tools
 from harness.control_plane import MARKER, eventually

@@ -4,8 +4,8 @@ import base64
 import subprocess
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import tools
 from harness.control_plane import MARKER, eventually

@@ -3,8 +3,8 @@
 import base64
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness.control_plane import eventually
 from harness.sandbox import actions

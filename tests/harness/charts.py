@@ -6,7 +6,6 @@ import os
 import subprocess
 
 import pytest
-
 import yaml
 
 from . import manifests as m

@@ -3,6 +3,7 @@
 import json
 
 import yaml
+
 from harness import manifests as m
 from harness.control_plane import MARKER
 from harness.playbooks import MODULE

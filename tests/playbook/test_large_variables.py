@@ -1,8 +1,8 @@
 """A variable that comes in parts keeps its secrets, on each version of Ansible."""
 
 import pytest
-
 import yaml
+
 from harness.control_plane import MARKER
 from harness.playbooks import write_files
 from harness.renderings import render_all, value

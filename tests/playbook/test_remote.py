@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness import tools
 from harness.charts import KEPT_PASSWORD

@@ -4,8 +4,8 @@ import base64
 import json
 
 import pytest
-
 import yaml
+
 from harness import manifests as m
 from harness.control_plane import MARKER
 from harness.playbooks import MODULE, write_files

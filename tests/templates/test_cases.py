@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-
 import yaml
+
 from harness import tools
 from harness.playbooks import MODULE, Ansible, write_files
 

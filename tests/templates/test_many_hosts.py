@@ -1,8 +1,8 @@
 """Long loops over hosts and lists."""
 
 import pytest
-
 import yaml
+
 from harness import tools
 from harness.playbooks import write_files
 from harness.renderings import render_all, value
