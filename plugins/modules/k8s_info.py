@@ -66,8 +66,8 @@ options:
       - Wait until something matches. If nothing does, the task succeeds with no resources and a warning.
       - Then wait until each Deployment, DaemonSet, StatefulSet, Pod or ClusterOperator is ready. Other kinds need
         only exist.
+      - If not set, the task waits only if it has O(fail_fast), O(wait_condition), O(wait_until) or O(wait_fail_if).
     type: bool
-    default: false
   wait_timeout:
     description: Seconds to wait for a match, and then for each of them.
     type: int
@@ -77,7 +77,7 @@ options:
     type: int
     default: 5
   wait_condition:
-    description: With O(wait), wait for this condition in place of readiness.
+    description: Wait for this condition in place of readiness.
     type: dict
     suboptions:
       type:
@@ -99,7 +99,7 @@ options:
     description: Fail once this expression is true. Without O(wait_until), it waits for the kind's readiness.
     type: str
   fail_fast:
-    description: With O(wait), fail once a Pod is stuck, as it keeps crashing or misses its image or config.
+    description: Wait, and fail once a Pod is stuck, as it keeps crashing or misses its image or config.
     type: bool
     default: false
 """

@@ -115,7 +115,7 @@ options:
     description: A prefix from which the server makes a name. Each run creates a new object.
     type: str
   namespace:
-    description: The namespace of documents that have none. Without it, the context's, or else C(default).
+    description: The namespace of documents that have none. Without it, the context's. It may not be empty.
     type: str
   state:
     description: What should become of the resources.
@@ -216,7 +216,8 @@ options:
   label_selectors:
     description:
       - Work only on documents whose labels match.
-      - With O(state=absent), delete only live objects whose labels match; with O(kind) and no name, all of those.
+      - With O(state=absent) or O(state=patched), work only on live objects whose labels match. With O(kind) and no
+        name, work on all of those.
     type: list
     elements: str
     default: []
@@ -405,8 +406,8 @@ options:
     default: false
   allow_delete:
     description:
-      - Guarded kinds that O(prune), O(rollback) and O(recreate) may delete, and V(empty) to let a task that keeps
-        no member prune the whole set.
+      - Guarded kinds that O(prune), O(rollback), O(recreate) and the removal of a set or chart may delete, and
+        V(empty) to let a task that keeps no member prune the whole set.
       - Guarded are Namespace, Project, CustomResourceDefinition, PersistentVolume and PersistentVolumeClaim, and for
         O(recreate) every custom resource.
     type: list
@@ -439,9 +440,10 @@ options:
             description: The UID that the object must have.
             type: str
   wait:
-    description: Wait until each resource is ready or, with O(state=absent), gone.
+    description:
+      - Wait until each resource is ready or, with O(state=absent), gone.
+      - If not set, the task waits only if it has O(fail_fast), O(wait_condition), O(wait_until) or O(wait_fail_if).
     type: bool
-    default: false
   wait_at:
     description: When to wait.
     type: str
@@ -459,7 +461,7 @@ options:
     default: 5
   wait_condition:
     description:
-      - With O(wait), wait for this condition in place of readiness. Kinds without conditions are passed over, and so
+      - Wait for this condition in place of readiness. Kinds without conditions are passed over, and so
         is a Service, claim, Namespace or CRD beside a workload or custom resource.
     type: dict
     suboptions:
@@ -484,7 +486,7 @@ options:
     type: str
   fail_fast:
     description:
-      - With O(wait), fail once a Pod of the new revision is stuck. That is if it has ended three times, cannot pull
+      - Wait, and fail once a Pod of the new revision is stuck. That is if it has ended three times, cannot pull
         its image, misses its config, or is refused.
     type: bool
     default: false
@@ -697,6 +699,7 @@ result:
     - For one resource, the live object. For several, C(results), a list of C(changed), C(method) and C(result).
     - After deleting by O(kind) and O(label_selectors), a list of the server's answers, if anything matched.
     - In a Secret, C(hidden_data) lists the keys in place of the data.
+    - Another object has C(has_masked_values) if a secret value in it is masked. No task will write such a value.
   returned: on success, and when the only resource did not become ready
   type: raw
 method:

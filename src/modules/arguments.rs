@@ -35,6 +35,13 @@ pub fn drop_empty(arguments: &mut Map<String, Value>, except: &[&str]) {
     arguments.retain(|name, value| name != "kubeconfig" || *value != json!({}) && *value != json!([]));
 }
 
+/// The error for an option that may not be empty.
+pub fn is_empty(name: &str) -> anyhow::Error {
+    anyhow!(
+        "The option '{name}' is empty. Give it a value, or leave it out, as with the filter default(omit, true)."
+    )
+}
+
 /// Whether `given` is the name or an alias of an option.
 pub fn declares(options: &Value, given: &str) -> bool {
     let mut all = options.as_object().into_iter().flatten();
@@ -117,6 +124,9 @@ fn convert(value: Value, type_name: &str, option: &Value, name: &str) -> Result<
     Ok(match type_name {
         "bool" => boolean(&value).ok_or_else(|| must_be("true or false"))?.into(),
         "int" => whole_number(&value).ok_or_else(|| must_be("a whole number, 0 or more"))?.into(),
+        "str" | "path" if value.is_f64() => {
+            return Err(must_be("in quotes. YAML has made a fraction of it, so that 1.20 would be 1.2"));
+        }
         "str" | "path" => {
             let text = text(&value).ok_or_else(|| must_be("a string"))?;
             check_choice(&text, &option["choices"], name)?;

@@ -1,6 +1,6 @@
 //! The Ansible modules, and the trait that they implement. docs/architecture.md has the steps to add one.
 
-mod arguments;
+pub mod arguments;
 mod context;
 mod info;
 mod lookup;
@@ -119,6 +119,10 @@ pub fn parse<M: Module>(
     }
     warnings.extend(arguments::settle_aliases(&mut given, &options));
     let mut conformed = arguments::conform(given, &options, "")?;
+    // An unset variable must not lead to the cluster that happens to be the current one.
+    if conformed.get("context").is_some_and(|context| context == "") {
+        return Err(arguments::is_empty("context"));
+    }
     arguments::drop_empty(&mut conformed, M::MAY_BE_EMPTY);
     let conformed = Value::Object(conformed);
     let CommonArguments { connection, show_secrets } = CommonArguments::deserialize(&conformed)?;

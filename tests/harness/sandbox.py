@@ -13,7 +13,8 @@ from .playbooks import write_files
 
 _numbers = itertools.count(1)
 GROUPS = {"deployments": "apps", "statefulsets": "apps", "replicasets": "apps", "jobs": "batch"}
-GROUPS["horizontalpodautoscalers"] = "autoscaling"
+GROUPS |= {"horizontalpodautoscalers": "autoscaling", "networkpolicies": "networking.k8s.io"}
+GROUPS |= {"daemonsets": "apps", "cronjobs": "batch"}
 CLUSTER_PATHS = {
     "namespaces": "/api/v1",
     "customresourcedefinitions": "/apis/apiextensions.k8s.io/v1",

@@ -156,3 +156,15 @@ def test_an_application_may_be_a_chart_or_have_a_secret_of_its_own_name(k8s, ans
     run = ansible.play([task, task], "-v", "--diff", play={"vars_files": ["vars.yml"]}, env=env)
     assert [actions(result) for result in ours(run)] == [["created"]] * 2 + [["unchanged"]] * 2, run.output
     assert_no_leak(run.output)
+
+
+@pytest.mark.parametrize("prune", [False, True])
+def test_removing_an_application_obeys_keep_marks_and_allow_delete(k8s, ansible, prune):
+    k8s.write([m.ruled(m.secret(), keep="true"), m.claim(), m.config_map()], "templates/app.j2")
+    app = {"name": "app", "templates": "app.j2", "namespace": k8s.name, "wait": False, "prune": prune}
+    steps = [role("manifests", manifests_apps=[app], manifests_state=state) for state in ("present", "absent")]
+    assert "Add PersistentVolumeClaim to allow_delete" in ours(ansible.play(steps))[1]["msg"]
+    assert "deletionTimestamp" not in k8s.get("persistentvolumeclaims", "data")["metadata"]
+    allowed = {**app, "allow_delete": ["PersistentVolumeClaim"], "wait": True}
+    ansible.play([role("manifests", manifests_apps=[allowed], manifests_state="absent")])
+    assert k8s.names("secrets") == ["secret"] and not k8s.names("persistentvolumeclaims") + k8s.names("configmaps")

@@ -9,7 +9,7 @@ import yaml
 from harness import manifests as m
 from harness.control_plane import MARKER
 from harness.playbooks import MODULE, write_files
-from harness.sandbox import assert_no_leak
+from harness.sandbox import actions, assert_no_leak
 
 pytestmark = pytest.mark.smoke
 EXPRESSIONS = {
@@ -48,9 +48,6 @@ def test_vaulted_values_and_their_predecessors_are_masked_wherever_they_land(k8s
     options = (
         {"definition": manifest} if way == "definition" else {"template": [template, "whole.yaml"], "renderer": way}
     )
-    if way == "definition":
-        # Ansible has run the lookup before the module starts.
-        manifest["spec"]["template"]["spec"]["containers"][0]["env"].pop(list(EXPRESSIONS).index("lookup"))
     tasks = [
         {"include_vars": "included.yml", "no_log": True},
         {"set_fact": {"fact": "x{{ source }}"}, "no_log": True},
@@ -69,12 +66,56 @@ def test_vaulted_values_and_their_predecessors_are_masked_wherever_they_land(k8s
     assert base64.b64decode(stored[-1]["value"]).decode() == f"user:{MARKER}-inline-2"
 
 
-def test_a_cut_password_fails_however_it_is_rendered(k8s, ansible):
-    template = k8s.write("apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  password: {{ pw }} # why\n")
-    ways = [{"template": template}, {"template": template, "renderer": "ansible"}]
-    ways.append({"definition": f"{{{{ lookup('template', '{template}') }}}}"})
-    for password, fails in ((f"abc #{MARKER}", True), ("plain", False)):
-        write_files(k8s.folder, {"vars.json": json.dumps({"pw": password})})
-        run = ansible.play([{MODULE: {"namespace": k8s.name, **way}} for way in ways], "-e@vars.json")
-        assert [result["failed"] for result in run.results] == [fails] * 3
-        assert_no_leak(run.output)
+def test_a_vaulted_value_stays_masked_when_its_field_goes_and_its_object_is_pruned(k8s, ansible):
+    write_files(k8s.folder, {"vault.yml": f"password: {MARKER}"})
+    ansible.vault("encrypt", "vault.yml")
+    first = [
+        m.deployment(env=[{"name": "P", "value": "{{ password }}"}], args=["-p", "{{ password }}"]),
+        m.config_map(data={"app.conf": "level=1\npassword={{ password }}\n"}),
+        m.config_map("pruned", {"a": "{{ password }}"}),
+    ]
+    second = [m.deployment(), m.config_map(data={"app.conf": "level=2\n"})]
+    task = {"template": "app.yaml", "namespace": k8s.name, "apply_set": "app", "prune": True}
+    k8s.write(yaml.safe_dump_all(first, width=999, default_style='"'))
+    applied, again = ansible.play([{MODULE: task}] * 2, "-e@vault.yml").results
+    assert applied["changed"] and not again["changed"]
+    k8s.write(second)
+    run = ansible.play([{MODULE: task}], "--diff", "-v")
+    assert actions(run.results[0]) == ["configured", "configured", "pruned"] and "-    level=1" in run.stdout
+    assert_no_leak(run.output)
+    assert "k8s-template/masked" not in json.dumps(k8s.get("deployments", "web")["metadata"]["annotations"])
+
+
+def test_a_vault_file_is_masked_however_a_lookup_has_read_it(k8s, ansible):
+    files = {name: f"{MARKER}-{index}" for index, name in enumerate(["files/a", "secrets/prod.key", "deep/er/c"])}
+    write_files(k8s.folder, files)
+    ansible.vault("encrypt", *files)
+    data = {"a": "{{ fact }}", "b": "{{ lookup('file', playbook_dir ~ '/secrets/' ~ stage ~ '.key') }}"}
+    data["c"] = "{{ lookup('unvault', item) }}"
+    tasks = [
+        {"set_fact": {"fact": "{{ lookup('file', 'a') }}"}, "no_log": True},
+        {MODULE: {"namespace": k8s.name, "definition": m.config_map(data=data)}, "loop": ["deep/er/c"]},
+    ]
+    assert_no_leak(ansible.play(tasks, "--diff", "-v", "-estage=prod").output)
+    assert list(k8s.get("configmaps", "config")["data"].values()) == list(files.values())
+
+
+def test_a_masked_value_is_never_written(k8s, ansible):
+    write_files(k8s.folder, {"vault.yml": f"password: {MARKER}"})
+    ansible.vault("encrypt", "vault.yml")
+    definitions = [
+        "{{ made.result }}",
+        m.config_map("copy", {"a": "see {{ made.result.data.url }}"}),
+        m.secret(data={"a": "{{ made.result.data.url | b64encode }}"}),
+        m.config_map("banner", {"a": "*** welcome ***"}),
+    ]
+    tasks = [
+        {
+            MODULE: {"namespace": k8s.name, "definition": m.config_map(data={"url": "u:{{ password }}@db"})},
+            "register": "made",
+        }
+    ]
+    tasks += [{MODULE: {"namespace": k8s.name, "definition": definition}} for definition in definitions]
+    results = ansible.play(tasks, "-e@vault.yml").results
+    assert [result["failed"] for result in results] == [False, True, True, True, False]
+    assert "show_secrets" in results[2]["msg"] and MARKER in k8s.get("configmaps", "config")["data"]["url"]

@@ -18,20 +18,31 @@ const UNMISTAKABLE_LENGTH: usize = 6;
 pub struct Secrets {
     pub are_shown: bool,
     known: RefCell<Values>,
-    /// The values from Ansible Vault. Unlike the others, they are also searched for in the fields of objects. There,
-    /// the others are masked by their position, such as a Secret's `data`.
+    /// The values from Ansible Vault.
     vaulted: RefCell<Values>,
+    /// The values from the Vault, and those of the task's own Secrets, which its other objects may repeat.
+    in_objects: RefCell<Values>,
 }
 
 /// A set of strings to mask, indexed by their first bytes so that a search stays fast when there are many.
 #[derive(Default)]
-struct Values(HashMap<Vec<u8>, HashSet<String>>);
+struct Values {
+    by_start: HashMap<Vec<u8>, HashSet<String>>,
+    /// For each first byte, a bit for each second byte, modulo 128. It rules out most positions without any hashing.
+    pairs: Vec<u128>,
+}
 
 impl Values {
     fn add(&mut self, forms: impl IntoIterator<Item = String>) {
         for form in forms.into_iter().filter(|form| !form.trim().is_empty()) {
             let start = form.bytes().take(UNMISTAKABLE_LENGTH).collect();
-            self.0.entry(start).or_default().insert(form);
+            self.pairs.resize(256, 0);
+            match form.as_bytes() {
+                [first, second, ..] => self.pairs[usize::from(*first)] |= 1 << (second % 128),
+                [only] => self.pairs[usize::from(*only)] = u128::MAX,
+                [] => {}
+            }
+            self.by_start.entry(start).or_default().insert(form);
         }
     }
 
@@ -39,11 +50,15 @@ impl Values {
     fn length_at(&self, text: &str, start: usize) -> Option<usize> {
         let is_word = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
         let rest = &text[start..];
+        let second = rest.as_bytes().get(1).copied().unwrap_or_default();
+        if self.pairs.get(usize::from(*rest.as_bytes().first()?))? & 1 << (second % 128) == 0 {
+            return None;
+        }
         let stands_alone = |value: &str| {
             !is_word(text[..start].chars().next_back()) && !is_word(rest[value.len()..].chars().next())
         };
         let starts =
-            (1..=UNMISTAKABLE_LENGTH).filter_map(|length| self.0.get(rest.as_bytes().get(..length)?));
+            (1..=UNMISTAKABLE_LENGTH).filter_map(|length| self.by_start.get(rest.as_bytes().get(..length)?));
         let found = starts.flatten().filter(|value| {
             rest.starts_with(value.as_str()) && (value.len() >= UNMISTAKABLE_LENGTH || stands_alone(value))
         });
@@ -101,9 +116,20 @@ fn filtered_forms(text: &str) -> Vec<String> {
     forms
 }
 
+/// Vault files and Secrets also hold booleans and the like. Masking those would protect nothing, and would garble much of
+/// the output.
+fn is_trivial(text: &str) -> bool {
+    text.trim().len() < 3 || ["true", "false", "yes"].contains(&text.to_lowercase().as_str())
+}
+
 impl Secrets {
     pub fn new(are_shown: bool) -> Self {
-        Self { are_shown, known: RefCell::default(), vaulted: RefCell::default() }
+        Self {
+            are_shown,
+            known: RefCell::default(),
+            vaulted: RefCell::default(),
+            in_objects: RefCell::default(),
+        }
     }
 
     /// Registers a credential. Credentials are masked even if the task asks to show Secrets.
@@ -112,15 +138,38 @@ impl Secrets {
     }
 
     pub fn learn_vaulted(&self, text: &str) {
-        // A Vault file also holds booleans and small numbers. Masking those would protect nothing, and would garble
-        // much of the output.
-        let is_trivial =
-            text.trim().len() < 3 || ["true", "false", "yes"].contains(&text.to_lowercase().as_str());
-        if !self.are_shown && !is_trivial {
+        if !self.are_shown && !is_trivial(text) {
             let forms = [forms(text), filtered_forms(text)].concat();
             self.known.borrow_mut().add(forms.clone());
+            self.in_objects.borrow_mut().add(forms.clone());
             self.vaulted.borrow_mut().add(forms);
         }
+    }
+
+    /// Registers a value of one of the task's Secrets, to be masked in other objects too.
+    pub fn learn_for_objects(&self, text: &str) {
+        // A Secret may hold a whole configuration file, whose short lines are in many other files too.
+        const DISTINCTIVE_LINE: usize = 24;
+        let is_small_number = text.trim().parse::<u32>().is_ok_and(|number| number < 100_000);
+        if !self.are_shown && !is_trivial(text) && !is_small_number {
+            let mut forms = [forms(text), filtered_forms(text)].concat();
+            forms.retain(|form| {
+                !text.trim().contains('\n') || form.len() >= DISTINCTIVE_LINE.min(text.trim().len())
+            });
+            self.in_objects.borrow_mut().add(forms);
+        }
+    }
+
+    pub fn has_values_for_objects(&self) -> bool {
+        !self.in_objects.borrow().by_start.is_empty()
+    }
+
+    /// Masks a field of an object. Returns `None` if it holds nothing to mask.
+    pub fn mask_field(&self, text: &str) -> Option<String> {
+        let values = self.in_objects.borrow();
+        text.char_indices()
+            .any(|(start, _)| values.length_at(text, start).is_some())
+            .then(|| values.mask(text))
     }
 
     /// Registers a string as a credential. If the string is base64, its decoded form is registered too.
@@ -161,10 +210,10 @@ impl Secrets {
     }
 
     pub fn has_vaulted(&self) -> bool {
-        !self.vaulted.borrow().0.is_empty()
+        !self.vaulted.borrow().by_start.is_empty()
     }
 
-    /// Replaces only the values from Ansible Vault with [`MASK`]. This is meant for the fields of an object.
+    /// Replaces only the values from Ansible Vault with [`MASK`]. This is meant for names of fields and images.
     pub fn scrub_vaulted(&self, text: &str) -> String {
         self.vaulted.borrow().mask(text)
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::templar::{Rendered, Templar, TemplateScope, Wire};
@@ -18,6 +19,15 @@ impl GivenVariables {
     pub fn new(variables: Map<String, Value>) -> Self {
         Self { variables, ..Self::default() }
     }
+
+    /// Whether a `{{ }}` or `{% %}` in the text reads one of the variables.
+    pub fn are_used_in(&self, text: &str) -> bool {
+        let tags = Regex::new(r"(?s)\{\{.*?\}\}|\{%.*?%\}").expect("a valid pattern");
+        // Go's templates write their own variables as `.name` and `$name`.
+        let is_in_name = |c: char| c.is_alphanumeric() || "_.$".contains(c);
+        let mut words = tags.find_iter(text).flat_map(|tag| tag.as_str().split(|c| !is_in_name(c)));
+        words.any(|word| word.split('.').next().is_some_and(|name| self.variables.contains_key(name)))
+    }
 }
 
 /// Encodes a variable's value in the format that the module `wire` describes.
@@ -27,6 +37,7 @@ fn encode(value: &Value) -> Value {
             json!({"template": text})
         }
         Value::Array(items) => items.iter().map(encode).collect(),
+        Value::Object(map) if let Some(text) = map.get(base::yaml::UNSAFE_KEY) => text.clone(),
         Value::Object(map) => {
             let typed = |key: &str| serde_json::from_str(key.strip_prefix(base::yaml::TYPED_KEY)?).ok();
             json!({"dict": map.iter().map(|(key, value)| json!([typed(key).unwrap_or(json!(key)), encode(value)])).collect::<Vec<_>>()})

@@ -12,6 +12,7 @@ mod fault;
 mod filters;
 mod given;
 mod origins;
+mod printed;
 mod python;
 mod session;
 mod settings;
@@ -27,6 +28,7 @@ use anyhow::{Result, bail};
 use fault::Fault;
 pub use given::GivenVariables;
 pub use origins::{File, Origins};
+pub use printed::{Printed, PrintedValue};
 use serde::{Deserialize, Serialize};
 use session::Session;
 pub use settings::Settings;
@@ -67,6 +69,8 @@ pub struct Output {
     /// The source text of the template, and of the templates that the native renderer loaded for it.
     pub sources: Vec<String>,
     pub origins: Origins,
+    /// It lacks what Ansible has printed, in a whole template or in the answer to a lookup.
+    pub printed: Printed,
 }
 
 /// Renders a template. An entry in `log` records which engine was used, even if the rendering fails.
@@ -79,7 +83,8 @@ pub fn render(
     let session = Session::new(templar.clone(), templar.begin(template.path, template.full_path)?);
     session.note_source(template.text);
     let (text, origins) = render_in(&session, template, renderer, log)?;
-    Ok(Output { text, origins, sources: session.take_sources() })
+    let printed = std::mem::take(&mut *session.printed.lock());
+    Ok(Output { text, origins, sources: session.take_sources(), printed })
 }
 
 fn render_in(

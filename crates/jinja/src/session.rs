@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::args::Args;
 use crate::fault::{Cause, Fault, Marker, Result};
+use crate::printed::Printed;
 use crate::templar::{Templar, TemplateError, TemplateScope, Wire};
 use crate::value::Value;
 use crate::{GivenVariables, explain, wire};
@@ -24,6 +25,7 @@ pub struct Session {
     vaulted: Mutex<HashSet<String>>,
     /// The text of every template read so far.
     sources: Mutex<Vec<String>>,
+    pub printed: Mutex<Printed>,
 }
 
 impl Session {
@@ -43,6 +45,7 @@ impl Session {
             scope,
             is_condition: false,
             variables: Mutex::default(),
+            printed: Mutex::default(),
             vaulted: Mutex::default(),
             sources: Mutex::default(),
         }

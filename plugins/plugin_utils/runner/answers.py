@@ -43,6 +43,9 @@ class Answers:
         """Returns no values: only a module that renders templates can put vaulted variables into its output."""
         return []
 
+    def lookup_hints(self) -> dict[str, Any] | None:
+        return None
+
     def send(self, job: Any) -> str:
         progress = Progress(True, {})
         remote.carry_out(self._action, job, progress)

@@ -38,7 +38,7 @@ class TemplateAnswers(Answers):
         self._task_variables = self._variables = variables
         self._search_path: list[str] | None = None
         self._journal = LookupJournal()
-        self._vaulted = VaultedValues(action._loader, variables)
+        self._vaulted = VaultedValues(action._loader, variables, action._task.args)
         self._codec = values.Codec(self._value_of, self._failure, compat.has_vault_password(action._loader))
         # The arguments of the current question and the template text of its variable, for masking values in errors.
         self._arguments: list[Any] = []
@@ -98,6 +98,12 @@ class TemplateAnswers(Answers):
 
     def vaulted_values(self) -> list[str]:
         return self._vaulted.all()
+
+    def lookup_hints(self) -> dict[str, Any] | None:
+        return self._vaulted.lookup_hints()
+
+    def masked_texts(self) -> list[str]:
+        return self._vaulted.masked_texts()
 
     def resolve(self, handle: int) -> Any:
         lazy: values.Lazy = self._codec.held[handle]

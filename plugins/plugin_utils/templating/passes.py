@@ -44,7 +44,7 @@ def placement(action: Any, variables: dict[str, Any]) -> dict[str, Any]:
     }
     return {
         "role": compat.role_of(task),
-        "is_set_named_by_role": "_k8s_template_names_sets" in variables,
+        "is_application": "_k8s_template_is_application" in variables,
         "pass": own_pass if loops or own_host else None,
         "caller": caller,
     }

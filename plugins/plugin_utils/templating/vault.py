@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,17 +14,19 @@ import yaml
 from ansible.parsing.vault import VaultLib, is_encrypted_file
 
 from ..runner import private_api
-from . import compat
+from . import compat, values
 
 # These variables are not searched, because they are made of other variables or are too large.
 DERIVED = ("vars", "hostvars", "groups", "ansible_facts")
 # A number below this is taken to be a port or a count, not a secret, and is not masked.
 SMALLEST_PIN = 100_000
+READS_A_FILE = re.compile(r"\b(lookup|query|q)\(\s*['\"][\w.]*(file|vault|template|ini)")
 
 
 class VaultedValues:
-    def __init__(self, loader: Any, variables: dict[str, Any]) -> None:
+    def __init__(self, loader: Any, variables: dict[str, Any], arguments: dict[str, Any]) -> None:
         self._loader, self._variables = loader, variables
+        self._given = [arguments, *(value for name, value in variables.items() if name not in DERIVED)]
         # The plaintexts that Ansible decrypted during rendering: in lookups, in filters and in other hosts' variables.
         self._decrypted: list[bytes] = []
 
@@ -46,10 +49,36 @@ class VaultedValues:
         found = [text for plain in list(self._decrypted) for text in _in_plaintext(plain)]
         if compat.has_vault_password(self._loader):
             # Search all variables, not only those used: an earlier task may have copied a vaulted value into a fact.
-            found += _in([value for name, value in self._variables.items() if name not in DERIVED], False)
+            found += _in(self._given, False)
             for path, content in compat.loaded_files(self._loader).items():
                 found += _in(content, True) if _is_vault_file(path) else ()
         return list(dict.fromkeys(found))
+
+    def lookup_hints(self) -> dict[str, Any] | None:
+        """What the binary needs to find the Vault files that lookups have read before the task began."""
+        if not compat.has_vault_password(self._loader):
+            return None
+        texts = values.strings_in([self._given, list(compat.loaded_files(self._loader).values())])
+        expressions = {text for text in texts if READS_A_FILE.search(text)}
+        names = {name for text in expressions for name in re.findall(r"\w+", text) if name not in DERIVED}
+        return {
+            "expressions": list(expressions),
+            "values": list(values.strings_in([self._variables.get(name) for name in names])),
+            "search_path": self._variables.get("ansible_search_path", []),
+        }
+
+    def masked_texts(self) -> list[str]:
+        return list(_masked_in(self._given))
+
+
+def _masked_in(value: Any) -> Iterator[str]:
+    """The texts that our own results have given with a mask in them."""
+    if isinstance(value, (dict, list)):
+        written = compat.unevaluated(value)
+        if isinstance(written, dict) and "has_masked_values" in written:
+            yield from (text for text in values.strings_in(written) if "***" in text)
+        for item in written.values() if isinstance(written, dict) else written:
+            yield from _masked_in(item)
 
 
 def _in(value: Any, is_from_vault: bool) -> Iterator[str]:

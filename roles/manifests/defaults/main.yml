@@ -9,6 +9,7 @@ manifests_wait: true
 manifests_wait_timeout: 120
 manifests_fail_fast: false
 manifests_prune: false
+manifests_allow_delete: []
 manifests_drift: report
 manifests_approve: null
 manifests_note: ""

@@ -56,6 +56,10 @@ argument_specs:
           prune:
             description: In place of O(manifests_prune).
             type: bool
+          allow_delete:
+            description: In place of O(manifests_allow_delete).
+            type: list
+            elements: str
           drift:
             description: In place of O(manifests_drift).
             choices: [report, remove, ignore]
@@ -66,6 +70,11 @@ argument_specs:
           options:
             description: Further options of the module. They beat all else.
             type: dict
+      manifests_allow_delete:
+        description: Guarded kinds, such as PersistentVolumeClaim, that pruning or a removal may delete.
+        type: list
+        elements: str
+        default: []
       manifests_drift:
         description: What becomes of fields that a person has added by hand, as in the module.
         choices: [report, remove, ignore]

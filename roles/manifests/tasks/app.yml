@@ -3,8 +3,8 @@
   vars:
     # The module need not keep the applications apart: field_scope and the check in main.yml do.
     _k8s_template_distinct_loop: manifests_position  # noqa: var-naming[no-role-prefix]
-    # An application may have a Secret of its own name, so the module may record its set under another.
-    _k8s_template_names_sets: true  # noqa: var-naming[no-role-prefix]
+    # An application may have a Secret of its own name, and its removal obeys keep marks with or without a set.
+    _k8s_template_is_application: true  # noqa: var-naming[no-role-prefix]
     manifests_app: "{{ manifests_apps[manifests_position] }}"
     manifests_role_options:
       state: "{{ manifests_state }}"
@@ -15,6 +15,7 @@
       wait_timeout: "{{ manifests_wait_timeout }}"
       fail_fast: "{{ manifests_fail_fast }}"
       prune: "{{ manifests_prune }}"
+      allow_delete: "{{ manifests_allow_delete }}"
       drift: "{{ manifests_drift }}"
       note: "{{ manifests_note }}"
       field_scope: "manifests/{{ manifests_app.name }}"

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::{Effect, Journal, JournalEntry, Observer};
 use crate::engine::failure::{Failure, Stage};
 use crate::engine::manifest::Part;
-use crate::engine::plan::{Goal, Skip, Step};
+use crate::engine::plan::{Skip, Step};
 
 pub struct Recorder<'a> {
     entries: Vec<RefCell<JournalEntry>>,
@@ -178,8 +178,7 @@ impl<'a> EntryHandle<'a> {
     }
 
     pub fn fail(self, stage: Stage, failure: Failure) {
-        // A member that cannot be pruned does not stop the pruning of the others.
-        let is_isolated = self.step().target.goal == Goal::Pruned && !failure.is_api(ApiError::is_outage);
+        let is_isolated = self.step().target.is_deleted_apart(&failure);
         self.recorder.has_failed.set(true);
         if !self.recorder.continue_on_error && !is_isolated {
             self.recorder.stop();

@@ -192,6 +192,7 @@ impl Rollout<'_> {
         }
         for phase in phases.values() {
             self.turns.take_all(phase).await;
+            self.turns.waits.until_finalized(phase).await;
         }
         self.turns.waits.at_the_end(entries).await;
         self.set.iter().filter(|_| !self.recorder.is_stopped()).for_each(SetRecord::narrow);

@@ -34,7 +34,7 @@ impl<'a> Waits<'a> {
     }
 
     pub fn is_wanted(&self, step: &Step) -> bool {
-        step.target.rules.wait.unwrap_or(self.options.waiting.wait)
+        step.target.rules.wait.unwrap_or(self.options.waiting.is_on())
     }
 
     /// Returns when the step is waited for. `None` if it is not waited for.
@@ -42,7 +42,7 @@ impl<'a> Waits<'a> {
         let Target { rules, part, .. } = &*step.target;
         // A hook, or a Job with the rules `run` and `wait`, blocks the steps after it, as a migration must.
         let is_a_gate = rules.run.is_some() && rules.wait == Some(true) || rules.hook.is_some();
-        self.is_wanted(step).then_some(match part {
+        (self.is_wanted(step) && !step.must_be_gone_first).then_some(match part {
             _ if is_a_gate => WaitAt::Each,
             // Helm's order is by kind, so one of its objects may need a later one to become ready.
             Part::Chart => WaitAt::End,
@@ -71,6 +71,21 @@ impl<'a> Waits<'a> {
             .await;
     }
 
+    /// Waits until the custom resources with finalizers are gone, whatever `wait` says. If one stays, the task stops,
+    /// since its controller may be among the objects that are deleted next.
+    pub async fn until_finalized(&self, entries: &[EntryHandle<'_>]) {
+        let (start, first) = (Instant::now(), entries.iter().filter(|entry| entry.step().must_be_gone_first));
+        stream::iter(first.clone())
+            .for_each_concurrent(None, |&entry| self.wait_unless_stopped(entry, start))
+            .await;
+        for entry in first.filter(|entry| entry.get().failure.is_some()) {
+            entry.warn(["the task's workloads and rights stay, as its finalizer may need them. If no controller will \
+                ever remove that finalizer, remove it yourself"
+                .to_owned()]);
+            entry.recorder.stop();
+        }
+    }
+
     /// Waits for the step, but gives up once the task is stopped, since the outcome no longer matters then.
     async fn wait_unless_stopped(&self, entry: EntryHandle<'_>, start: Instant) {
         tokio::select! {
@@ -97,6 +112,8 @@ impl<'a> Waits<'a> {
                     is_anything_changed: entry.recorder.has_changed_anything(),
                     may_be_repaired: entry.recorder.has_changed_anything(),
                     only_accompanies: self.has_main_kind && !readiness::is_main_kind(&written),
+                    is_held_back: readiness::is_held_back(&step.target.object)
+                        && readiness::is_held_back(&written),
                 };
                 let (waited, ended) = self.waiter.until_ready(subject, written, wait_context).await;
                 entry.update(|entry| {

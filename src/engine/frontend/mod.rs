@@ -20,6 +20,10 @@ pub trait Frontend: Send + Sync {
     fn decrypt(&self, path: &Path) -> Result<Vec<u8>>;
     /// The values from the Vault that the task may have used so far.
     fn vaulted_values(&self) -> Result<Vec<String>>;
+    /// The texts with a mask in them, from the results of earlier tasks that this one can see.
+    fn masked_texts(&self) -> Result<Vec<String>>;
+    /// Whether a file that the option `template` names is to be rendered.
+    fn is_template(&self, label: &str, text: &str) -> bool;
     /// Runs reads of the cluster on the task's host, and returns their encrypted responses.
     fn send(&self, reads: &RemoteReads) -> Result<String>;
     fn placement(&self) -> Result<Placement>;

@@ -39,6 +39,18 @@ impl Frontend for Standalone {
         Ok(Vec::new())
     }
 
+    fn masked_texts(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// People give plain manifests to a command line. Those may have braces of their own, as in a shell script or a
+    /// Grafana dashboard. So such a file is rendered only if it uses a given variable, or is not YAML as it stands.
+    fn is_template(&self, label: &str, text: &str) -> bool {
+        let name = label.to_lowercase();
+        let may_be_plain = name == "-" || [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
+        !may_be_plain || self.0.are_used_in(text) || base::yaml::read(text).is_err()
+    }
+
     fn send(&self, reads: &RemoteReads) -> Result<String> {
         Ok(reads.run().unwrap_or_default())
     }

@@ -8,6 +8,7 @@ use base::json;
 use cluster::object::conventions::helm::Hook;
 use cluster::object::input::normalize;
 use cluster::object::kinds::references;
+use cluster::object::kinds::suspects::{self, Suspects};
 use cluster::object::{Id, Object, set};
 use serde_json::{Map, Value};
 
@@ -55,9 +56,11 @@ fn suffix(object: &Value, name_key: &str, with_binary_data: bool) -> String {
     hex::encode(openssl::sha::sha256(ascii.as_bytes())).chars().take(SUFFIX_LENGTH).map(spell).collect()
 }
 
-/// Renames the ConfigMaps and Secrets, and rewrites references to them from the same namespace. Returns a warning for
-/// each field that looks like such a reference but is not a known one, and so is not rewritten.
-pub fn append_hashes(documents: &mut [Document], default_namespace: &str) -> Vec<String> {
+/// Renames the ConfigMaps and Secrets, and rewrites references to them from the same namespace.
+///
+/// A field that only seems to be such a reference, as in a custom resource, cannot be rewritten. What it names is
+/// declared under its plain name too.
+pub fn append_hashes(documents: &mut Vec<Document>, default_namespace: &str) {
     let namespace_of = |object: &Value| match object.namespace() {
         "" => default_namespace.to_owned(),
         written => written.to_owned(),
@@ -73,7 +76,10 @@ pub fn append_hashes(documents: &mut [Document], default_namespace: &str) -> Vec
             && !is_charts_secret
             && Hook::of(&document.object).is_none()
     };
-    for Document { object, .. } in documents.iter_mut().filter(is_hashed) {
+    let mut plain_versions = Vec::new();
+    for (index, document) in documents.iter_mut().enumerate().filter(|(_, document)| is_hashed(document)) {
+        plain_versions.push((index, document.clone()));
+        let object = &mut document.object;
         let name_key = if object.name().is_empty() { "generateName" } else { "name" };
         let Some(plain) = object["metadata"][name_key].as_str().map(str::to_owned) else { continue };
         let mut folded = object.clone();
@@ -87,7 +93,7 @@ pub fn append_hashes(documents: &mut [Document], default_namespace: &str) -> Vec
         }
         set(object, &["metadata", name_key], hashed);
     }
-    let mut warnings = Vec::new();
+    let mut suspected = Vec::new();
     for Document { object, .. } in documents.iter_mut().filter(|document| !document.object.is_crd()) {
         let own_namespace = namespace_of(object);
         let is_cluster_scoped = matches!(object.kind(), "ClusterRole" | "StorageClass" | "PersistentVolume");
@@ -100,57 +106,15 @@ pub fn append_hashes(documents: &mut [Document], default_namespace: &str) -> Vec
                 reference.replace_range(start.., hashed);
             }
         });
-        if renamed.is_empty() || is_hashable(object) {
-            continue;
+        if !renamed.is_empty() {
+            suspected.extend(suspects::in_object(object, &own_namespace));
         }
-        each_likely_reference(object, "", None, &mut |path, kind, name| {
-            let Some(by_namespace) = renamed.get(&(kind.into(), name.into())) else { return };
-            let is_built_in = cluster::object::identity::is_built_in(object.group());
-            let anywhere = by_namespace.values().min().filter(|_| is_cluster_scoped || !is_built_in);
-            if let Some(hashed) =
-                by_namespace.get(&own_namespace).or(anywhere).filter(|hashed| *hashed != name)
-            {
-                warnings.push(format!(
-                    "{}: {path} seems to name the {kind} {name}, which append_hash renames to {hashed}. This \
-                     field is not rewritten. Apply that {kind} in a task without append_hash.",
-                    Id::of(object)
-                ));
-            }
-        });
     }
-    warnings
-}
-
-/// Calls `visit` with the path, kind and text of each string that seems to name a ConfigMap or Secret,
-/// judging by the keys around it.
-fn each_likely_reference(
-    value: &Value,
-    path: &str,
-    kind: Option<&str>,
-    visit: &mut dyn FnMut(&str, &str, &str),
-) {
-    let kind_in = |word: &str| {
-        let word = word.to_lowercase().replace(['-', '_'], "");
-        let hints = [("configmap", "ConfigMap"), ("secret", "Secret"), ("credential", "Secret")];
-        hints.into_iter().find(|(hint, _)| word.contains(hint)).map(|(_, kind)| kind)
-    };
-    match value {
-        Value::String(text) => {
-            kind.into_iter().for_each(|kind| visit(path.trim_start_matches('.'), kind, text))
+    let suspected = Suspects::from_iter(suspected);
+    for (index, plain) in plain_versions.into_iter().rev() {
+        if suspected.name(&Id { namespace: namespace_of(&plain.object), ..Id::of(&plain.object) }) {
+            documents.insert(index + 1, plain);
         }
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                each_likely_reference(item, &format!("{path}[{index}]"), kind, visit);
-            }
-        }
-        Value::Object(map) => {
-            let named_kind = kind_in(value.kind()).filter(|_| !path.is_empty()).or(kind);
-            for (key, child) in map {
-                let kind = kind_in(key).or(named_kind.filter(|_| key == "name"));
-                each_likely_reference(child, &format!("{path}.{key}"), kind, visit);
-            }
-        }
-        _ => {}
     }
 }
 
@@ -178,19 +142,20 @@ mod tests {
     }
 
     #[test]
-    fn a_reference_that_is_not_rewritten_is_warned_of() {
-        for (spec, is_warned_of) in [
+    fn what_a_custom_resource_names_is_declared_under_its_plain_name_too() {
+        for (spec, keeps_plain_name) in [
             (json!({"secretRef": {"name": "app"}}), true),
             (json!({"tls": [{"existingSecret": "app"}]}), true),
             (json!({"from": {"kind": "Secret", "name": "app"}}), true),
             (json!({"secretRef": {"name": "other", "key": "app"}}), false),
-            (json!({"configMapRef": {"name": "app"}, "name": "app"}), false),
+            (json!({"configMapRef": {"name": "app"}}), false),
             (json!({"containers": [{"envFrom": [{"secretRef": {"name": "app"}}]}]}), false),
         ] {
             let user = json!({"apiVersion": "x.io/v1", "kind": "Widget", "spec": spec});
             let values = vec![config("Secret", "data", json!({})), user];
             let mut documents = crate::engine::manifest::documents(values, "f", None).unwrap();
-            assert_eq!(append_hashes(&mut documents, "here").len(), usize::from(is_warned_of), "{spec}");
+            append_hashes(&mut documents, "here");
+            assert_eq!(documents[1].object.name() == "app", keeps_plain_name, "{spec}");
         }
     }
 

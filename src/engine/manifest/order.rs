@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use cluster::object::kinds::references;
-use cluster::object::{Id, Prerequisite};
+use cluster::object::{Id, Object, Prerequisite};
 use serde_json::Value;
 
 use super::Document;
@@ -17,6 +17,18 @@ pub fn in_working_order(items: Vec<Document>) -> Vec<Document> {
 /// Moves ConfigMaps and Secrets ahead of the workloads that read them, so that restarted Pods find the new config.
 pub fn with_config_first(items: Vec<Document>) -> Vec<Document> {
     hoisted(items, |object| Some(Id::of(object)), references::read_by_pods)
+}
+
+/// Moves a ServiceAccount ahead of its token Secrets. Kubernetes deletes a token whose account does not exist.
+pub fn with_accounts_first(items: Vec<Document>) -> Vec<Document> {
+    let place = |object: &Value, name: &str| (object.namespace().to_owned(), name.to_owned());
+    let account = |object: &Value| object.is("", "ServiceAccount").then(|| place(object, object.name()));
+    let needed = |object: &Value| {
+        let name =
+            object.annotation("kubernetes.io/service-account.name").filter(|_| object.is("", "Secret"));
+        Vec::from_iter(name.map(|name| place(object, name)))
+    };
+    hoisted(items, account, needed)
 }
 
 fn hoisted<Need: Hash + Eq>(

@@ -27,10 +27,10 @@ pub fn prepare(
     let mut documents = checks::deduplicate(documents, warnings)?;
     rules::resolve(&mut documents, how.rules, how.default_namespace, warnings)?;
     if how.append_hash {
-        warnings.extend(hashed::append_hashes(&mut documents, how.default_namespace));
+        hashed::append_hashes(&mut documents, how.default_namespace);
     }
     if how.restart_on_config {
         documents = order::with_config_first(documents);
     }
-    Ok(order::in_working_order(documents))
+    Ok(order::in_working_order(order::with_accounts_first(documents)))
 }

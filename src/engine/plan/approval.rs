@@ -87,7 +87,15 @@ mod tests {
             after["data"]["a"] = "new".into();
             let (verb, body, (manager, sibling_managers, pre_apply_patch, needs_same_version)) =
                 (Verb::Create, after.into(), Default::default());
-            let write = Write { verb, body, manager, sibling_managers, pre_apply_patch, needs_same_version };
+            let write = Write {
+                verb,
+                body,
+                manager,
+                sibling_managers,
+                pre_apply_patch,
+                needs_same_version,
+                patch: None,
+            };
             (step.prediction.object, step.change) = (Some(write.body.clone()), Change::Update(write));
             hold(&mut step);
             assert_eq!(matches!(step.change, Change::Refused(_)), is_refused, "{now}");

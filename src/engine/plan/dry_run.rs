@@ -118,7 +118,7 @@ impl<'a> DryRunner<'a> {
     /// Returns the declared object with the server's defaults. A field manager with the operation `Update` owns the
     /// defaulted fields too, and only the server knows which they are.
     pub async fn with_defaults(&self, target: &Target, write: &Write, live: &Live) -> Option<Rc<Value>> {
-        let replacement = Write { verb: Verb::Replace, pre_apply_patch: None, ..write.clone() };
+        let replacement = Write { verb: Verb::Replace, pre_apply_patch: None, patch: None, ..write.clone() };
         let mut version = live.object.resource_version().to_owned();
         for _ in 0..REREADS {
             match self.dry_run(target, &replacement.clone().with_metadata("resourceVersion", &version)).await

@@ -99,7 +99,12 @@ async fn fill(
     if must_stop(&plan.steps, options) {
         return Ok(());
     }
-    plan.steps.extend(members::leaving_members(known.cluster, known.scope(), &plan.steps).await?);
+    let leaving = members::leaving_members(known.cluster, known.scope(), &plan.steps).await?;
+    if members::removes_only_a_part(options, &plan.steps, &leaving) {
+        known.set = None;
+    } else {
+        plan.steps.extend(leaving);
+    }
     helm_takeover::end_helm_release(known.cluster, known.scope(), &hook_ids, plan).await?;
 
     let is_thorough = options.check_mode || options.preflight || options.is_approved;
@@ -127,6 +132,7 @@ async fn read_declared(
         return Err(error.into());
     }
     chart::refuse_what_others_hold(known.scope(), &mut plan.steps);
+    plan.steps.iter_mut().for_each(declare::valueless::refuse_emptying);
     backup::find_all(known.cluster, known.scope(), &mut plan.steps).await?;
     if known.options.is_going_back {
         plan.steps.iter_mut().for_each(going_back::pass_over);

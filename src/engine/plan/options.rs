@@ -1,7 +1,10 @@
 //! The task's options that planning needs. A field without a comment is the module's option of that name.
 
+use base::masking::Secrets;
 use cluster::Validation;
+use cluster::object::selector;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::field_manager::manager::Naming;
 use super::removal::deletion_checks::DeletionPolicy;
@@ -16,6 +19,14 @@ pub struct Options {
     pub delete_all: bool,
     /// The task has no manifest, and selects its objects with options such as `kind` and `name`.
     pub is_kind_only: bool,
+    /// The task names its objects in its options, and has no files.
+    pub names_its_objects: bool,
+    /// A document of another namespace than `namespace` is refused.
+    pub is_namespace_enforced: bool,
+    /// The files that look like manifests or templates, and were not read.
+    pub unread: Vec<String>,
+    /// The values from the Vault, whatever `show_secrets` says.
+    pub vaulted: Secrets,
     pub append_hash: bool,
     pub restart_on_config: bool,
     pub rules: Vec<rules::RuleEntry>,
@@ -24,8 +35,8 @@ pub struct Options {
     pub apply_set: Option<String>,
     /// The documents come from a stored revision.
     pub is_going_back: bool,
-    /// The role `manifests` chose the set's name, so the user is not asked to resolve a clash with a Secret's name.
-    pub is_set_named_by_role: bool,
+    /// The task is an application of the role `manifests`.
+    pub is_application: bool,
     pub prune: bool,
     /// The option `chart.take_over`.
     pub take_over: bool,
@@ -45,6 +56,13 @@ pub struct Options {
     pub naming: Naming,
     pub writing: WriteOptions,
     pub deletion: DeletionPolicy,
+}
+
+impl Options {
+    /// Whether an object has the labels that `label_selectors` ask for.
+    pub fn selects(&self, object: &Value) -> bool {
+        selector::parse(&self.label_selectors).is_ok_and(|selector| selector::matches(&selector, object))
+    }
 }
 
 /// How objects are written.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Context;
+use cluster::object::conventions::masked_fields;
 use cluster::object::input::{misplaced_keys, normalize};
 use cluster::object::kinds::project;
 use cluster::object::{Id, Object, Prerequisite, identity, selector};
@@ -20,13 +21,10 @@ use crate::engine::manifest::rules::Rules;
 use crate::engine::manifest::{Document, Part, Preparation, Source, Unstable};
 use crate::engine::state::State;
 
-const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume CustomResourceDefinition APIService StorageClass \
-    PriorityClass IngressClass RuntimeClass CSIDriver MutatingWebhookConfiguration ValidatingWebhookConfiguration";
-
 /// Guesses from the kind's name whether an object is cluster-scoped, for when the cluster cannot be asked.
 pub fn looks_cluster_scoped(object: &Value) -> bool {
     object.kind().starts_with("Cluster") && object.namespace().is_empty()
-        || CLUSTER_SCOPED.split(' ').any(|known| known == object.kind())
+        || identity::is_cluster_scoped_kind(object.kind())
 }
 
 /// What a CRD among the task's documents says about the kind that it defines.
@@ -60,6 +58,19 @@ fn definition_of<'d>(object: &Value, definitions: &'d Definitions) -> Option<&'d
 }
 
 pub async fn unknown_kind(cluster: &Cluster<'_>, object: &Value, remedy: &str) -> Failure {
+    let subresource = match (object.group(), object.kind()) {
+        ("authentication.k8s.io", "TokenRequest") => {
+            Some(("token of a ServiceAccount", "kubectl create token"))
+        }
+        ("policy", "Eviction") => Some(("eviction of a Pod", "kubectl drain")),
+        ("autoscaling", "Scale") => Some(("scale of a workload", "state: patched with spec.replicas")),
+        _ => None,
+    };
+    if let Some((what, way)) = subresource {
+        let message =
+            format!("it is no object, but the subresource {what}, which this module cannot write. Use {way}");
+        return Failure::new(Code::UnknownKind, message);
+    }
     let (kind, api_version, advice) =
         (object.kind(), object.api_version(), cluster.advice(object.kind()).await);
     Failure::new(
@@ -100,7 +111,9 @@ impl Resolver<'_> {
         let kinds = objects.map(|object| (object["apiVersion"].as_str().unwrap_or("v1"), object.kind()));
         self.cluster.discover(kinds).await;
         for document in &mut documents {
+            let written = document.object["metadata"].get("namespace").cloned();
             self.identify(&mut document.object, &definitions).await;
+            self.check_namespace(document, written.as_ref())?;
         }
         let preparation = Preparation {
             rules: &options.rules,
@@ -132,7 +145,8 @@ impl Resolver<'_> {
             hooks::recognise(&mut step, has_hooks);
             let is_selected =
                 step.target.part == Part::Namespace || selector::matches(&selector, &step.target.object);
-            if step.target.goal == Goal::Present && !is_selected {
+            // The other states select by the labels of the live object.
+            if options.state == State::Present && !is_selected {
                 step.change = Change::Skip(Skip::FilteredOut);
             }
             let is_stored =
@@ -174,6 +188,27 @@ impl Resolver<'_> {
             object,
             definition.map_or(!looks_cluster_scoped(object), |definition| definition.is_namespaced),
         );
+    }
+
+    /// Refuses a document that would end up in a namespace that nobody has chosen. `written` is what it said itself.
+    fn check_namespace(&self, document: &Document, written: Option<&Value>) -> Result<(), Failure> {
+        let Document { object, source, part, .. } = document;
+        let (namespace, wanted) = (object.namespace(), self.options.namespace.as_deref());
+        let problem = match wanted {
+            _ if namespace.is_empty() || *part != Part::Own => return Ok(()),
+            None if written.is_some_and(|written| written.text("").is_empty()) => {
+                "metadata.namespace is empty. Give it a value, or set the option namespace".to_owned()
+            }
+            Some(wanted) if self.options.is_namespace_enforced && wanted != namespace => format!(
+                "it is in the namespace {namespace}, but --namespace says {wanted}. To give only a default, use \
+                 --option namespace={wanted}"
+            ),
+            _ => return Ok(()),
+        };
+        Err(Failure::new(
+            Code::Invalid,
+            format!("{source}: {problem}.{}", source.pointer("metadata.namespace")),
+        ))
     }
 
     fn fit(&self, object: &mut Value, resource: &ResourceType) {
@@ -233,18 +268,19 @@ impl Resolver<'_> {
             .into_iter()
             .map(misplaced_keys::warning)
             .collect();
+        let mut valueless_keys = Vec::new();
         if self.options.writing.method != Method::Patch {
-            let is_a_slip =
-                |key: &&str| goal == Goal::Present && !rules.generated_keys().iter().any(|made| made == key);
-            for key in normalize::valueless_keys(&object).into_iter().filter(is_a_slip) {
-                warnings.push(format!(
-                    "the key '{key}' has no value, so it is empty. Should the value be in quotes?"
-                ));
-            }
+            let is_a_slip = |key: &&str| {
+                goal == Goal::Present
+                    && part == Part::Own
+                    && !rules.generated_keys().iter().any(|made| made == key)
+            };
+            valueless_keys
+                .extend(normalize::valueless_keys(&object).into_iter().filter(is_a_slip).map(str::to_owned));
             normalize::settle_nulls(&mut object);
-            normalize::declare_account_alias(&mut object);
             normalize::drop_open_node_ports(&mut object);
         }
+        normalize::declare_account_alias(&mut object);
         normalize::fold_string_data(&mut object);
         normalize::leave_aggregated_rules(&mut object);
         if resource.as_ref().is_some_and(|resource| resource.has_status) {
@@ -267,6 +303,9 @@ impl Resolver<'_> {
                 rules.create_only.get_or_insert(true);
             }
             warnings.extend(declare::seed(&mut object, &rules)?);
+            if self.options.vaulted.has_vaulted() {
+                masked_fields::note(&mut object, &|text| self.options.vaulted.mask_field(text).is_some());
+            }
         }
         let manager = self.options.naming.manager(file_name.as_deref());
         let manager_without_set = self.options.naming.manager_without_set(file_name.as_deref());
@@ -288,6 +327,7 @@ impl Resolver<'_> {
             rules,
             configs: Vec::new(),
             predecessor: None,
+            valueless_keys,
             warnings,
         })
     }
@@ -328,12 +368,13 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// Handles the documents without a name. Under `state: absent`, one that selects objects becomes a step for each
-    /// match. Others are an error, unless they need no name (as with `generateName`) or can be skipped.
+    /// Handles the documents without a name. Under `state: absent` or `patched`, one that selects objects becomes a step
+    /// for each match. Others are an error, unless they need no name (as with `generateName`) or can be skipped.
     async fn expand_nameless(&self, plan: &mut Plan) -> Result<(), Failure> {
         let options = self.options;
         let is_kind_only = options.is_kind_only;
-        let selects = !options.label_selectors.is_empty() || is_kind_only && options.delete_all;
+        let selects = !options.label_selectors.is_empty()
+            || is_kind_only && options.delete_all && options.state == State::Absent;
         let mut listed: HashSet<Id> = plan.steps.iter().map(|step| step.target.id.clone()).collect();
         for mut step in std::mem::take(&mut plan.steps) {
             let Target { id, object, source, resource, manager, .. } = &*step.target.clone();
@@ -342,7 +383,7 @@ impl Resolver<'_> {
             match (resource, options.state) {
                 _ if !id.name.is_empty() || !step.is_open() => {}
                 (_, State::Present) if needs_no_name => {}
-                (Some(resource), State::Absent) if !has_prefix && selects => {
+                (Some(resource), State::Absent | State::Patched) if !has_prefix && selects => {
                     let labels = options.label_selectors.join(",");
                     for found in self
                         .cluster
@@ -353,7 +394,9 @@ impl Resolver<'_> {
                     {
                         let live = self.cluster.received(found);
                         // Several documents may select one object.
-                        if listed.insert(Id::of(&live.object)) {
+                        if options.state == State::Patched {
+                            plan.steps.push(named(&step, live.object.name()));
+                        } else if listed.insert(Id::of(&live.object)) {
                             plan.steps.push(Step::found(
                                 live,
                                 resource.clone(),
@@ -364,7 +407,17 @@ impl Resolver<'_> {
                     }
                     continue;
                 }
-                (_, State::Absent | State::Patched) if needs_no_name || is_kind_only => {
+                (_, State::Absent | State::Patched) if is_kind_only => {
+                    let more = if options.state == State::Absent {
+                        ", label_selectors or delete_all"
+                    } else {
+                        " or label_selectors"
+                    };
+                    let message =
+                        format!("The task does not say which {} it is about. Set name{more}.", id.kind);
+                    return Err(Failure::new(Code::Invalid, message));
+                }
+                (_, State::Absent | State::Patched) if needs_no_name => {
                     plan.warnings.push(format!("{id} has no name, so it is passed over."));
                     step.change = Change::Skip(Skip::NotApplicable);
                 }
@@ -382,6 +435,13 @@ impl Resolver<'_> {
         }
         Ok(())
     }
+}
+
+/// The step of a document without a name, for the object that it has selected.
+fn named(step: &Step, name: &str) -> Step {
+    let mut object = Value::clone(&step.target.object);
+    object::set(&mut object, &["metadata", "name"], name);
+    Step::new(Target { id: Id::of(&object), object: object.into(), ..Target::clone(&step.target) })
 }
 
 fn check_expressions(rules: &Rules, source: &Source) -> anyhow::Result<()> {

@@ -102,6 +102,8 @@ pub struct Target {
     pub configs: Vec<Id>,
     /// The previous version of a new ConfigMap or Secret with a hashed name. It is looked up only if a diff is needed.
     pub predecessor: Option<Rc<Value>>,
+    /// The keys of a Secret that its document gives no value.
+    pub valueless_keys: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -134,6 +136,8 @@ pub struct Step {
     pub approved: Option<Approved>,
     /// The successful last run of a Job that no longer exists.
     pub ended_run: Option<LastRun>,
+    /// It is a custom resource with a finalizer, and must be gone before the task deletes workloads or rights.
+    pub must_be_gone_first: bool,
     /// The phase of execution. All steps of a lower phase run first.
     pub phase: u8,
     /// The indexes of the steps that must be done before this one.
@@ -231,6 +235,8 @@ pub struct Write {
     pub pre_apply_patch: Option<PreApplyPatch>,
     /// Whether the write must be conditional on the observed `resourceVersion`.
     pub needs_same_version: bool,
+    /// The patch to send in place of `body`, where the server cannot merge that. It has its own preconditions.
+    pub patch: Option<Rc<Value>>,
 }
 
 #[derive(Clone)]
@@ -266,6 +272,15 @@ impl Target {
         matches!(self.part, Part::Own | Part::Chart) && self.rules.hook.is_none()
     }
 
+    /// Whether a refusal to delete it lets the other deletions go ahead.
+    pub fn is_deleted_apart(&self, failure: &Failure) -> bool {
+        match self.goal {
+            Goal::Present => false,
+            Goal::Absent => failure.code == Code::DeletionRefused,
+            Goal::Pruned => !failure.is_api(ApiError::is_outage),
+        }
+    }
+
     /// Whether it can be read by its name.
     pub fn is_addressable(&self) -> bool {
         !self.id.name.is_empty() && self.resource.as_ref().is_some_and(|resource| resource.is_readable)
@@ -285,6 +300,7 @@ impl Step {
             drift: Vec::new(),
             approved: None,
             ended_run: None,
+            must_be_gone_first: false,
             phase: crate::engine::plan::order::DECLARED,
             follows: Vec::new(),
         }
@@ -309,6 +325,7 @@ impl Step {
             rules: Rules::default(),
             configs: Vec::new(),
             predecessor: None,
+            valueless_keys: Vec::new(),
             warnings: Vec::new(),
         });
         step.observe(Some(live));
@@ -368,8 +385,8 @@ impl Step {
 
 impl Write {
     pub fn request<'a>(&'a self, collection: Collection<'a>, validation: Validation) -> WriteRequest<'a> {
-        let (verb, body) = (self.verb, &*self.body);
-        WriteRequest { collection, name: body.name(), verb, body, manager: &self.manager, validation }
+        let (verb, body) = (self.verb, self.patch.as_deref().unwrap_or(&self.body));
+        WriteRequest { collection, name: self.body.name(), verb, body, manager: &self.manager, validation }
     }
 
     /// Returns the write as a create request, which must not have a `resourceVersion`.
@@ -378,7 +395,7 @@ impl Write {
         if !body.resource_version().is_empty() {
             cluster::object::remove(Rc::make_mut(&mut body), "/metadata", "resourceVersion");
         }
-        Self { verb: Verb::Create, body, pre_apply_patch: None, ..self.clone() }
+        Self { verb: Verb::Create, body, pre_apply_patch: None, patch: None, ..self.clone() }
     }
 
     /// Sets the field `key` of `metadata`, unless the document already sets it or `value` is empty.

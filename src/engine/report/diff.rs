@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use cluster::object::compare::content;
+use cluster::object::conventions::masked_fields;
 use cluster::object::{Id, Object};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::crd::CrdChange;
-use super::{Action, Conclusion, Outcome, Reporter, by_line, causes, crd, hidden_fields, masking, vaulted};
+use super::{Action, Conclusion, Outcome, Reporter, by_line, causes, crd, hidden_fields, masking, values};
 
 /// One entry of `diff`, in the form that Ansible prints.
 #[derive(Serialize)]
@@ -127,12 +128,13 @@ impl Reporter<'_> {
         after: Option<&Value>,
         hides_secrets: bool,
     ) -> [Value; 2] {
+        let noted = before.map(masked_fields::of).unwrap_or_default();
         let [mut before, mut after] =
             [before, after].map(|side| side.map(|object| content::bare(object, false)).unwrap_or_default());
         masking::hide_our_own([&mut before, &mut after]);
         if hides_secrets {
             masking::mask_pair(&mut before, &mut after);
-            vaulted::mask_pair(self.secrets, &mut before, &mut after);
+            values::mask_pair(self.secrets, &noted, &mut before, &mut after);
         }
         [before, after].map(|mut side| {
             hidden_fields::hide(&mut side, &self.options.hidden_fields);

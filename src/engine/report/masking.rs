@@ -37,11 +37,11 @@ pub fn hide(object: &mut Value) {
 pub fn hide_our_own<const N: usize>(forms: [&mut Value; N]) {
     let keys: Vec<String> = forms.iter().flat_map(|form| generated::keys(form)).collect();
     for form in forms {
-        let copies = COPIES.iter().filter(|_| !keys.is_empty());
-        labels::NOTES
-            .iter()
-            .chain(copies)
-            .for_each(|key| drop(object::remove(form, "/metadata/annotations", key)));
+        if let Some(Value::Object(annotations)) = form.pointer_mut("/metadata/annotations") {
+            annotations.retain(|key, _| {
+                !labels::is_note(key) && (keys.is_empty() || !COPIES.contains(&key.as_str()))
+            });
+        }
         let data = form.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten();
         data.filter(|(key, value)| keys.contains(key) && **value != "")
             .for_each(|(_, value)| *value = MASK.into());

@@ -15,12 +15,14 @@ mod outcome;
 mod progress;
 mod result;
 mod summary;
-mod vaulted;
+mod values;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
 use base::masking::Secrets;
+use cluster::object::conventions::masked_fields;
+use cluster::object::kinds::{secret, secret_values};
 use cluster::object::{Id, Object};
 pub use diff::Diff;
 use jinja::Rendering;
@@ -37,6 +39,7 @@ use serde_json::Value;
 use crate::engine::execute::{Journal, JournalEntry, Observer};
 use crate::engine::failure::{Failure, Stage};
 use crate::engine::manifest::Source;
+use crate::engine::manifest::checks::HAS_MASKED_VALUES;
 use crate::engine::manifest::trace::Spot;
 use crate::engine::plan;
 use crate::engine::plan::{Method, Plan};
@@ -136,6 +139,14 @@ impl<'a> Reporter<'a> {
         Self { options, secrets: progress.secrets, progress, announced: RefCell::default() }
     }
 
+    /// The values that the task's Secrets have now may be in its other objects too, and are masked there.
+    pub fn learn_live_secrets(&self, plan: &Plan) {
+        let live = plan.steps.iter().filter_map(|step| step.live()).map(|live| &*live.object);
+        let declared =
+            plan.steps.iter().map(|step| &*step.target.object).filter(|object| !secret::is_secret(object));
+        secret_values::learn_for_other_objects(self.secrets, live.chain(declared));
+    }
+
     fn record(&self, outcome: &Outcome) {
         (self.progress.sink)(Notice::Resource {
             index: outcome.index,
@@ -229,10 +240,11 @@ impl<'a> Reporter<'a> {
 
     /// Masks an object for the result, and removes its `hidden_fields`.
     fn shown(&self, mut object: Value) -> Value {
+        let noted = masked_fields::of(&object);
         masking::hide_our_own([&mut object]);
         if !self.secrets.are_shown {
             masking::hide(&mut object);
-            vaulted::hide(self.secrets, &mut object);
+            values::hide(self.secrets, &noted, &mut object);
         }
         hidden_fields::hide(&mut object, &self.options.hidden_fields);
         object
@@ -309,20 +321,14 @@ impl<'a> Reporter<'a> {
     }
 
     fn add_documents(&self, result: &mut TaskResult, documents: Vec<Value>) {
-        // Warn about masked Vault values. Unlike a Secret without its data, a document with masks in it would be
-        // accepted by whatever gets it next.
-        let is_garbled = |document: &Value| {
-            let mut masked = document.clone();
-            masking::hide(&mut masked);
-            let plain = masked.clone();
-            vaulted::hide(self.secrets, &mut masked);
-            masked != plain
-        };
-        if result.output.dest.is_none() && self.secrets.has_vaulted() && documents.iter().any(is_garbled) {
+        let documents: Vec<Value> = documents.into_iter().map(|document| self.shown(document)).collect();
+        if result.output.dest.is_none()
+            && documents.iter().any(|document| document[HAS_MASKED_VALUES] == true)
+        {
             result.warnings.push(
-                "Vaulted values are masked in documents and images. To use them, set show_secrets.".into(),
+                "Secret values are masked in documents and images. To use them, set show_secrets.".into(),
             );
         }
-        result.output.documents = Some(documents.into_iter().map(|document| self.shown(document)).collect());
+        result.output.documents = Some(documents);
     }
 }

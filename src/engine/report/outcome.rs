@@ -178,7 +178,8 @@ impl Outcome {
                 (outcome.action, outcome.failure) = (Action::Failed, Some((*stage, failure.clone())));
             } else if !is_stopped && (prunes || !is_pruning) {
                 outcome.predict(step);
-                is_stopped = outcome.failure.is_some() && !continues_on_error && !is_pruning;
+                let stops = |(_, failure): &(Stage, Failure)| !step.target.is_deleted_apart(failure);
+                is_stopped = outcome.failure.as_ref().is_some_and(stops) && !continues_on_error;
             }
             let warnings = if outcome.changed { &step.prediction.warnings[..] } else { &[] };
             outcome.complete(step, warnings, method);

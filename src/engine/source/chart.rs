@@ -55,7 +55,7 @@ impl Loader<'_> {
         let mut merged = json!({});
         for path in &chart.values_files {
             let (entry, settings) = (self.files().find_file_or_template(path)?, Settings::default());
-            let text = self.text(&entry, path.ends_with(".j2").then_some(&settings))?;
+            let text = self.text(&entry, path.ends_with(".j2").then_some(&settings), Some(Dialect::Helm))?;
             for mut document in
                 yaml::read_as(&text, Dialect::Helm).map_err(|error| anyhow!("{path}, {error}"))?.documents
             {

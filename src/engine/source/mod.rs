@@ -1,13 +1,15 @@
 //! Loads documents from the task's paths, URLs and inline definitions.
 
 mod chart;
-mod comments;
+mod directory;
 mod download;
 mod files;
 mod kubeconfig;
 mod kustomize;
 mod options;
 mod patches;
+mod printed;
+mod vault_files;
 
 use std::sync::Arc;
 
@@ -15,18 +17,19 @@ use anyhow::{Context, Result, bail};
 use base::environment::Environment;
 use base::masking::Secrets;
 use base::text::decode;
-use base::yaml::{RepeatedKey, Stream};
+use base::yaml::{Dialect, RepeatedKey, Stream};
 use base::{limits, text, yaml};
 use cluster::object::Object;
 use cluster::object::kinds::{secret, secret_values};
 use cluster::{Access, object};
-use comments::Origin;
 pub use files::Files;
 use files::FoundFile;
-use jinja::{Origins, Rendering, Settings, Templar, Template};
+use jinja::{Origins, Output, Rendering, Settings, Templar, Template};
 pub use options::{Options, Patch};
+use printed::Rendered;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use vault_files::{LookupHints, read_by_lookups};
 
 use crate::engine::frontend::Frontend;
 use crate::engine::manifest;
@@ -47,6 +50,8 @@ pub struct Loaded {
     pub warnings: Vec<String>,
     /// Values that came from the Vault.
     pub vaulted: Vec<String>,
+    /// The files in directories that look like manifests or templates, and were not read.
+    pub unread: Vec<String>,
     traces: Vec<Arc<Trace>>,
     bytes: usize,
 }
@@ -65,6 +70,10 @@ impl Loaded {
         let of_helm = self.release.iter().flat_map(|release| &release.helm).flat_map(|helm| &helm.objects);
         of_helm.for_each(|object| secret_values::learn(secrets, object));
         self.vaulted.iter().for_each(|value| secrets.learn_vaulted(value));
+        secret_values::learn_for_other_objects(
+            secrets,
+            self.documents.iter().map(|document| &document.object),
+        );
     }
 }
 
@@ -99,6 +108,9 @@ impl Loader<'_> {
         }
         for document in &mut self.loaded.documents {
             fill_from_options(&mut document.object, options, self.state);
+            if self.state == State::Absent {
+                checks::is_what_is_named(document, options.name.as_deref())?;
+            }
             checks::identity(document)?;
         }
         self.patch()
@@ -136,12 +148,15 @@ impl Loader<'_> {
             match part {
                 Value::String(text) => {
                     // Ansible has already rendered this text, and its template is not available here.
-                    let origin = Origin { sources: Vec::new(), is_partial: true };
-                    if let Some((line, problem)) = comments::find_cut_secret(text, &origin, &*self.templar())
-                    {
-                        bail!("After rendering definition, line {line}: {problem}");
-                    }
-                    values.extend(self.parse(text, "definition")?);
+                    let origins = Origins::Unknown { template: String::new() };
+                    let output = Output {
+                        text: text.clone(),
+                        origins,
+                        sources: Vec::new(),
+                        printed: Default::default(),
+                    };
+                    let (text, _) = self.as_printed(output, "definition", Dialect::Manifest)?;
+                    values.extend(self.parse(&text, "definition")?);
                 }
                 // An empty mapping means the object that options such as `kind` and `name` describe.
                 Value::Object(map) if map.is_empty() && definition.is_object() => {
@@ -162,49 +177,9 @@ impl Loader<'_> {
         Files { frontend: self.frontend.as_ref(), environment: self.access.environment }
     }
 
-    /// Loads a directory and its subdirectories. Templates are rendered only if `settings` is given, which is the case
-    /// only for the option `template`.
-    fn directory(&mut self, directory: &FoundFile, settings: Option<&Settings>, depth: usize) -> Result<()> {
-        if kustomize::is_kustomization(&directory.path) {
-            return self.kustomize(directory, settings);
-        }
-        if depth > 32 {
-            bail!("{}: directories nest too deeply. Does a link lead back up?", directory.label);
-        }
-        let listing =
-            std::fs::read_dir(&directory.path).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-        let listing = listing.with_context(|| format!("{} cannot be read", directory.label))?;
-        let mut names: Vec<String> =
-            listing.iter().map(|entry| entry.file_name().to_string_lossy().into()).collect();
-        names.sort();
-        for name in names.iter().filter(|name| !name.starts_with('.')) {
-            let entry = directory.child(name);
-            // An unreadable entry is an error. It may hold manifests, and skipping it would prune their objects.
-            let metadata = entry.path.metadata().with_context(|| match entry.path.read_link() {
-                Ok(target) => format!(
-                    "{} is a link to {}, which cannot be read. Mend or remove the link",
-                    entry.label,
-                    target.display()
-                ),
-                Err(_) => format!("{} cannot be read", entry.label),
-            })?;
-            match name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).as_deref() {
-                _ if metadata.is_dir() => self.directory(&entry, settings, depth + 1)?,
-                Some("j2") if name.starts_with('_') => {}
-                Some("j2") if settings.is_some() => self.file(&entry, settings)?,
-                Some("j2") => self
-                    .loaded
-                    .warnings
-                    .push(format!("{} is passed over: only 'template' renders.", entry.label)),
-                Some("yaml" | "yml" | "json") => self.file(&entry, None)?,
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
     fn file(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<()> {
-        let ((text, origins), known) = (self.traced_text(entry, settings)?, self.loaded.documents.len());
+        let ((text, origins), known) =
+            (self.traced_text(entry, settings, Some(Dialect::Manifest))?, self.loaded.documents.len());
         let is_vault = text::is_vault_file(&entry.path);
         self.add_traced(Trace::new(&entry.label, text, origins, is_vault), entry)?;
         if is_vault {
@@ -216,23 +191,46 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// A file's text, rendered if `settings` are given.
-    fn text(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<String> {
-        Ok(self.traced_text(entry, settings)?.0)
+    /// A file's text, rendered if `settings` are given. `dialect` is `None` if the text is not YAML.
+    fn text(
+        &mut self,
+        entry: &FoundFile,
+        settings: Option<&Settings>,
+        dialect: Option<Dialect>,
+    ) -> Result<String> {
+        Ok(self.traced_text(entry, settings, dialect)?.0)
     }
 
-    fn traced_text(&mut self, entry: &FoundFile, settings: Option<&Settings>) -> Result<(String, Origins)> {
+    fn traced_text(
+        &mut self,
+        entry: &FoundFile,
+        settings: Option<&Settings>,
+        dialect: Option<Dialect>,
+    ) -> Result<(String, Origins)> {
         let text = decode(self.files().bytes(entry)?).with_context(|| entry.label.clone())?;
-        let Some(settings) = settings else { return Ok((text, Origins::Verbatim)) };
+        let Some(settings) = settings.filter(|_| self.frontend.is_template(&entry.label, &text)) else {
+            return Ok((text, Origins::Verbatim));
+        };
         let template = Template { path: &entry.label, full_path: &entry.path, text: &text, settings };
         let output =
             jinja::render(&template, &self.templar(), self.options.renderer, &mut self.loaded.templates)?;
-        let origin = Origin::new(output.sources, matches!(output.origins, Origins::Unknown { .. }));
-        if let Some((line, problem)) = comments::find_cut_secret(&output.text, &origin, &*self.templar()) {
-            let spot = Trace::new(&entry.label, output.text, output.origins, true).locate_line(line);
-            bail!("After rendering {}, line {line}: {problem}{spot}", entry.label);
+        match dialect {
+            Some(dialect) => self.as_printed(output, &entry.label, dialect),
+            None => Ok((output.text, output.origins)),
         }
-        Ok((output.text, output.origins))
+    }
+
+    /// Returns the text in a form in which YAML reads each value as it was printed, or fails.
+    fn as_printed(&self, output: Output, label: &str, dialect: Dialect) -> Result<(String, Origins)> {
+        let templar = self.templar();
+        let rendered = Rendered::new(&output, &*templar);
+        if let Some((line, problem)) = rendered.find_cut_value() {
+            let has_template = !output.sources.is_empty();
+            let spot = Trace::new(label, output.text, output.origins, true).locate_line(line);
+            let pointer = if has_template { spot.to_string() } else { String::new() };
+            bail!("After rendering {label}, line {line}: {problem}{pointer}");
+        }
+        Ok((rendered.with_strings_quoted(dialect).unwrap_or(output.text), output.origins))
     }
 
     fn parse(&mut self, text: &str, label: &str) -> Result<Vec<Value>> {

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use base::shutdown::Scratch;
 use base::yaml;
+use base::yaml::Dialect;
 use cluster::object;
 use cluster::object::kinds::secret_values;
 use cluster::object::{Id, Object};
@@ -129,7 +130,7 @@ impl Loader<'_> {
             let Some(path) = patch.path.take() else { continue };
             let settings = path.ends_with(".j2").then(Settings::default);
             let entry = self.files().find_file_or_template(&path)?;
-            patch.patch = Some(self.text(&entry, settings.as_ref())?.into());
+            patch.patch = Some(self.text(&entry, settings.as_ref(), Some(Dialect::Manifest))?.into());
         }
         Ok(patches)
     }

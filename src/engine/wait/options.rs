@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
-    pub wait: bool,
+    /// `None` if the task does not say. [`Self::is_on`] has the answer.
+    pub wait: Option<bool>,
     pub wait_timeout: u64,
     pub wait_sleep: u64,
     pub wait_condition: Option<WaitCondition>,
@@ -19,7 +20,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Validates and normalizes the options. `wait_until` and `wait_fail_if` imply `wait`.
+    /// Validates and normalizes the options.
     pub fn settle(&mut self) -> Result<()> {
         if let Some(condition) = &mut self.wait_condition {
             condition.status = match boolean(&condition.status.as_str().into()) {
@@ -35,8 +36,13 @@ impl Options {
         for (name, expression) in self.expressions() {
             condition::check(expression).with_context(|| format!("The option '{name}' is not valid"))?;
         }
-        self.wait = self.wait || self.has_expression();
         Ok(())
+    }
+
+    /// Whether the task waits. An expression always implies that. `fail_fast` and `wait_condition` do unless `wait` is
+    /// false, since roles pass them along with a switch for `wait`.
+    pub fn is_on(&self) -> bool {
+        self.has_expression() || self.wait.unwrap_or(self.fail_fast || self.condition().is_some())
     }
 
     pub fn condition(&self) -> Option<&WaitCondition> {

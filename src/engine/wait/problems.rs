@@ -104,8 +104,20 @@ fn latest<'e>(events: &[&'e Event], is_wanted: impl Fn(&Event) -> bool) -> Optio
 /// Finds the problems of a Pod. `events` are the warning events in the Pod's namespace.
 pub fn of_pod(pod: &Pod, events: &[Event]) -> Vec<Problem> {
     let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Vec::new() };
+    if text(&status.phase) == "Succeeded" {
+        return Vec::new();
+    }
     let events = events_about(events, "Pod", text(&pod.metadata.name), text(&pod.metadata.uid));
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    // The kubelet ends the sidecars with a signal once the main containers are done, so their exit codes mean nothing.
+    let has_ended =
+        |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.terminated.is_some());
+    let is_done = text(&spec.restart_policy) != "Always"
+        && status
+            .container_statuses
+            .as_ref()
+            .is_some_and(|main| !main.is_empty() && main.iter().all(has_ended));
+    let containers = containers.filter(|status| !(is_done && is_sidecar(spec, &status.name)));
     let mut problems: Vec<Problem> =
         containers.filter_map(|status| of_container(spec, status, &events)).collect();
     if problems.is_empty() {
@@ -116,6 +128,10 @@ pub fn of_pod(pod: &Pod, events: &[Event]) -> Vec<Problem> {
         problem.since = time(&pod.metadata.creation_timestamp);
     }
     problems
+}
+
+fn is_sidecar(spec: &PodSpec, name: &str) -> bool {
+    spec.init_containers.iter().flatten().any(|it| it.name == name && text(&it.restart_policy) == "Always")
 }
 
 fn of_whole_pod(spec: &PodSpec, status: &PodStatus, events: &[&Event]) -> Option<Problem> {

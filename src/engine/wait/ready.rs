@@ -30,6 +30,8 @@ pub struct WaitContext {
     pub may_be_repaired: bool,
     /// Whether the object only accompanies a workload in the same task, as a Service does.
     pub only_accompanies: bool,
+    /// Whether the document itself pauses or suspends the object, so that it is not meant to make progress.
+    pub is_held_back: bool,
 }
 
 #[derive(Default)]
@@ -88,6 +90,9 @@ impl Wait<'_> {
     async fn run(&mut self, waited: &mut Waited) -> Result<(), Failure> {
         let (waiter, deadline) = (self.waiter, self.waiter.deadline(self.subject, self.wait_context.start));
         let mut follower = Follower::new(waiter, self.subject, Some(self.written.clone()));
+        if self.wait_context.is_held_back && self.criteria.is_the_kinds_own() {
+            return Ok(());
+        }
         let first = self.judge(&self.written);
         if first == Readiness::Assumed
             && self.may_get_a_status()

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::channel::{Channel, send};
 use super::handoff::Delivery;
 use crate::engine::frontend::{Frontend, Placement};
+use crate::engine::source::{self, LookupHints};
 
 #[derive(Serialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
@@ -26,6 +27,8 @@ enum Question<'a> {
     ValuesIn { message: &'a str },
     AnyValueHolds { text: &'a str },
     VaultedValues,
+    LookupHints,
+    MaskedTexts,
     Placement,
     Resolve { handle: u64 },
     Chunk { stream: u64, number: usize },
@@ -60,7 +63,19 @@ impl Frontend for Channel {
     }
 
     fn vaulted_values(&self) -> Result<Vec<String>> {
-        self.ask_for(Question::VaultedValues)
+        let mut values: Vec<String> = self.ask_for(Question::VaultedValues)?;
+        if let Some(hints) = self.ask_for::<Option<LookupHints>>(Question::LookupHints)? {
+            values.extend(source::read_by_lookups(&hints, self));
+        }
+        Ok(values)
+    }
+
+    fn masked_texts(&self) -> Result<Vec<String>> {
+        self.ask_for(Question::MaskedTexts)
+    }
+
+    fn is_template(&self, _label: &str, _text: &str) -> bool {
+        true
     }
 
     fn send(&self, reads: &RemoteReads) -> Result<String> {

@@ -92,9 +92,9 @@ pub struct Connection {
     /// The kubeconfig's context
     #[arg(long, global = true)]
     context: Option<String>,
-    /// The namespace of documents that have none
+    /// The namespace of the documents. One that names another is refused
     #[arg(short, long, global = true)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// The API server's URL
     #[arg(short = 's', long = "server", global = true, value_name = "URL")]
     host: Option<String>,
@@ -137,7 +137,7 @@ pub enum Output {
 
 #[derive(Args, Serialize)]
 pub struct Input {
-    /// Templates or directories; - is standard input
+    /// Templates or directories; - is standard input. Plain YAML is rendered only if it uses a variable of -e
     #[arg(value_name = "PATH", required_unless_present_any = ["filename", "kustomize", "reference", "options"])]
     #[serde(skip)]
     paths: Vec<String>,

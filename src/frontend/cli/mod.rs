@@ -134,6 +134,7 @@ fn carry_out(
 ) -> Result<TaskResult> {
     let (mut arguments, task) = modules::parse::<TemplateModule>(flags.arguments(input)?, invocation)?;
     arguments.source.renderer = Renderer::Native;
+    arguments.is_namespace_enforced = flags.connection.namespace.is_some();
     let mut variables = variables::load(&input.extra_vars)?;
     variables.extend(arguments.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
     Ok(run_module::<TemplateModule>(arguments, task, Standalone::new(variables), show))

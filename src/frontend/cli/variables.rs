@@ -32,6 +32,10 @@ fn assignment(text: &str) -> Option<(&str, &str)> {
 }
 
 fn from_yaml(text: &str) -> Result<Variables> {
+    // Ansible tries JSON first, in which `1e3` is a number.
+    if let Ok(Value::Object(variables)) = base::json::parse(text.as_bytes()) {
+        return Ok(variables);
+    }
     match <[Value; 1]>::try_from(yaml::read_as(text, yaml::Dialect::Variables)?.documents) {
         Ok([Value::Object(variables)]) => Ok(variables),
         Err(documents) if documents.is_empty() => Ok(Variables::new()),
@@ -54,11 +58,19 @@ fn from_file(text: &str) -> Result<Variables> {
         let value = match quoted(value.trim_start()) {
             Some(Ok((value, rest))) if rest.trim().is_empty() || rest.trim_start().starts_with('#') => value,
             Some(_) => bail!("line {number}: the quotes must enclose the whole value, on one line"),
-            None => value.split(" #").next().unwrap_or_default().trim().to_owned(),
+            None => without_comment(value).with_context(|| {
+                format!("line {number}: it is not clear whether '#' starts a comment. Quote the value, or put a space after it")
+            })?,
         };
-        Ok((name.to_owned(), value.into()))
+        Ok((name.to_owned(), yaml::as_unsafe(value.into())))
     };
     lines.map(variable).collect()
+}
+
+/// Some programs cut an env file's value at ` #`, and others do not. `None` if the rest does not look like a comment.
+fn without_comment(value: &str) -> Option<String> {
+    let (kept, comment) = value.split_once(" #").unwrap_or((value, ""));
+    (comment.is_empty() || comment.starts_with(' ')).then(|| kept.trim().to_owned())
 }
 
 /// Parses the quoted value at the start of `text`, and returns it with the text after it. Returns `None` if `text` does
@@ -120,7 +132,10 @@ mod tests {
     fn env_files_are_told_from_yaml() {
         let variables =
             from_file("# note\r\nexport A=1 # one\r\nB = \"x # \\\"y\\\"\"\r\nC=a=b: c#d\r\n").unwrap();
-        assert_eq!(Value::from(variables), json!({"A": "1", "B": "x # \"y\"", "C": "a=b: c#d"}));
+        assert_eq!(
+            Value::from(variables),
+            yaml::as_unsafe(json!({"A": "1", "B": "x # \"y\"", "C": "a=b: c#d"}))
+        );
         assert_eq!(Value::from(from_file("a: b=c").unwrap()), json!({"a": "b=c"}));
         assert!(from_file("A=1\nhunter2").unwrap_err().to_string().starts_with("line 2"));
     }

@@ -105,6 +105,25 @@ pub fn of(task: &Task) -> Vec<Remark> {
             "apply is server-side, and keeps no last-applied annotation",
         ),
         (
+            task.may_be_on("force")
+                && (task.may_be_on("apply")
+                    || task.has("merge_type")
+                    || task.option("state") == Some("patched")),
+            Differs,
+            "force is refused together with apply, merge_type or state: patched",
+        ),
+        (
+            task.has("server_side_apply") && !says_how && !is_whole && !is_absent,
+            Differs,
+            "server_side_apply is refused without apply: true",
+        ),
+        (
+            task.option("namespace") == Some("") || task.option("context") == Some(""),
+            Differs,
+            "an empty namespace or context is refused",
+        ),
+        (task.has("wait_condition") && !task.has("wait"), Differs, "wait_condition implies wait"),
+        (
             task.may_be_on("continue_on_error"),
             Differs,
             "continue_on_error tries the rest, and then fails the task",

@@ -132,7 +132,7 @@ impl Reading<'_> {
             name: name.as_deref(),
             selectors: Selectors { labels: &labels, fields: &fields },
         };
-        if waiting.wait {
+        if waiting.is_on() {
             return self.wait(&search, resource, findings).await;
         }
         findings.objects = search.once(self.cluster).await?;

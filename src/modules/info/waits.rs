@@ -98,6 +98,7 @@ impl Reading<'_> {
             // An earlier task may have fixed the cause of a failure that the object still shows.
             may_be_repaired: true,
             only_accompanies: false,
+            is_held_back: false,
         };
         let first = self.cluster.received(found.clone()).object.clone();
         let (waited, ended) = waiter.until_ready(subject, first, wait_context).await;

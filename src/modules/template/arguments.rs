@@ -3,6 +3,7 @@
 //! Their meaning and defaults are declared in plugins/modules/k8s_template.py.
 
 use anyhow::{Context, Result};
+use base::masking::Secrets;
 use cluster::{DeleteOptions, Validation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -57,6 +58,9 @@ pub struct Arguments {
     /// For `k8s-template revert` without `--prune`: prune if the revision was applied with `prune`.
     #[serde(skip)]
     pub prunes_as_revision_did: bool,
+    /// For `--namespace` on the command line, which refuses documents of another namespace.
+    #[serde(skip)]
+    pub is_namespace_enforced: bool,
     pub allow_delete: Vec<String>,
     pub delete_all: bool,
     pub delete_options: Option<DeleteOptions>,
@@ -91,6 +95,10 @@ impl Arguments {
             label_selectors: self.label_selectors.clone(),
             delete_all: self.delete_all,
             is_kind_only: template.is_none() && src.is_none() && resource_definition.is_none(),
+            names_its_objects: self.names_its_objects(),
+            is_namespace_enforced: self.is_namespace_enforced,
+            unread: Vec::new(),
+            vaulted: Secrets::new(false),
             append_hash: self.append_hash,
             restart_on_config: self.restart_on_config,
             rules: self.rules.clone(),
@@ -98,14 +106,14 @@ impl Arguments {
             create_namespace: self.create_namespace,
             apply_set: self.apply_set.clone(),
             is_going_back: self.revision.is_some(),
-            is_set_named_by_role: placement.is_set_named_by_role,
+            is_application: placement.is_application,
             prune: self.prune,
             take_over: chart.as_ref().is_some_and(|chart| chart.take_over),
             recreate: self.recreate,
             drift: self.drift,
             preflight: self.preflight,
             continue_on_error: self.continue_on_error,
-            wait: self.waiting.wait,
+            wait: self.waiting.is_on(),
             is_concurrent: self.concurrency > 1,
             is_approved: self.approve.is_some(),
             check_mode: invocation.check_mode,
@@ -157,6 +165,13 @@ impl Arguments {
         };
         mode.filter(|mode| *mode <= 0o777)
             .context("The option 'mode' must be octal and in quotes, such as '0644'.")
+    }
+
+    /// Whether the task has no files, but options such as `kind` and `name`, or an inline definition.
+    fn names_its_objects(&self) -> bool {
+        let source::Options { template, src, chart, resource_definition, kind, name, .. } = &self.source;
+        let has_files = template.is_some() || src.is_some() || chart.is_some();
+        name.is_some() || !has_files && (resource_definition.is_some() || kind.is_some())
     }
 
     fn for_writing(&self) -> WriteOptions {

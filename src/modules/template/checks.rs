@@ -5,7 +5,9 @@ use cluster::object::selector;
 
 use super::Arguments;
 use super::going_back::Wanted;
+use crate::engine::plan::{Method, OnDrift};
 use crate::engine::state::State;
+use crate::modules::arguments::is_empty;
 
 /// The notes of all revisions must fit into the set's parent, which holds 1 MiB.
 const MOST_REVISIONS: usize = 100;
@@ -16,6 +18,9 @@ pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
     let has_empty_name = arguments.source.name.take_if(|name| name.is_empty()).is_some();
     if has_empty_name && arguments.state == State::Absent {
         bail!("The option 'name' is empty. Name what to delete, or leave the option out.");
+    }
+    if arguments.namespace.as_deref() == Some("") {
+        return Err(is_empty("namespace"));
     }
     arguments.images.check_options()?;
     arguments.waiting.settle()?;
@@ -37,7 +42,10 @@ fn check_combinations(options: &Arguments) -> Result<()> {
     let apply_set = ("apply_set", options.apply_set.is_some());
     let dest = ("dest", options.dest.is_some());
     let selectors = ("label_selectors", !options.label_selectors.is_empty());
-    let removes_set = ("state: absent with apply_set", apply_set.1 && options.state == State::Absent);
+    let removes_set = (
+        "state: absent with apply_set",
+        apply_set.1 && options.state == State::Absent && options.source.kind.is_none(),
+    );
     let chart = ("chart", options.source.chart.is_some());
     let revision = ("revision", options.revision.is_some());
     let is_stored = "A revision is applied as it was stored.";
@@ -62,6 +70,14 @@ fn check_combinations(options: &Arguments) -> Result<()> {
             "Keep one.",
         ),
         (("merge_type", options.merge_type.is_some()), ("apply", options.apply == Some(true)), "Keep one."),
+        (("force", options.force), ("apply", options.apply == Some(true)), "Keep one."),
+        (("force", options.force), ("merge_type", options.merge_type.is_some()), "Keep one."),
+        (
+            ("force", options.force),
+            ("state: patched", options.state == State::Patched),
+            "It would replace the whole object with the patch.",
+        ),
+        (dest, ("restart_on_config", options.restart_on_config), "That needs the cluster. Use append_hash."),
         (prune, selectors, partial),
         (removes_set, selectors, partial),
         (prune, ("state: patched", options.state == State::Patched), partial),
@@ -89,6 +105,11 @@ fn check_combinations(options: &Arguments) -> Result<()> {
         }
     }
     let is_rendered = options.state == State::Rendered;
+    let is_patched_by_default = options.state == State::Present
+        && options.method() == Method::Patch
+        && options.apply.is_none()
+        && options.merge_type.is_none()
+        && !revision.1;
     let needs = [
         (prune, apply_set, "to name the set of resources"),
         (revision, apply_set, "to name the set whose revision it is"),
@@ -104,6 +125,16 @@ fn check_combinations(options: &Arguments) -> Result<()> {
             "to say where the set is recorded",
         ),
         (dest, ("state: rendered", is_rendered), "since it writes a file in place of a cluster"),
+        (
+            ("server_side_apply", options.server_side_apply.is_some() && is_patched_by_default),
+            ("apply: true", false),
+            "since a definition is patched otherwise",
+        ),
+        (
+            ("drift: remove", options.drift == OnDrift::Remove && options.state == State::Present),
+            ("apply: true", options.method() == Method::Apply || revision.1),
+            "since only an apply knows the whole object",
+        ),
         (("mode", options.mode.is_some()), dest, "to name the file"),
     ];
     for ((option, is_set), (needed, is_met), why) in needs {
@@ -173,7 +204,7 @@ mod tests {
         let arguments = json!({"inline": {}, "wait": "yes", "wait_timeout": "30", "name": 7, "verify_ssl": 0,
             "label_selectors": "a=b,c", "wait_condition": "type=Ready status=no", "context": null});
         let (options, task) = request(arguments).unwrap();
-        assert!(options.waiting.wait && options.source.resource_definition.is_some());
+        assert!(options.waiting.is_on() && options.source.resource_definition.is_some());
         assert_eq!((options.waiting.wait_timeout, options.source.name.as_deref()), (30, Some("7")));
         assert_eq!((task.connection.validate_certs, options.label_selectors.len()), (Some(false), 2));
         assert_eq!(options.waiting.wait_condition.unwrap().status, "False");

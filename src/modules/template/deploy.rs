@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use super::Arguments;
 use crate::engine::execute::{Effect, Journal, JournalEntry, Observer, Queue, Turn};
 use crate::engine::failure::{Code, Failure};
-use crate::engine::frontend::Placement;
 use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::Document;
 use crate::engine::manifest::release::{self, Release};
@@ -18,7 +17,6 @@ use crate::engine::plan::{Plan, TransientRetry};
 use crate::engine::report::{Conclusion, Reporter};
 use crate::engine::storage::SECRETS;
 use crate::engine::{execute, plan};
-use crate::modules::Invocation;
 
 const HOSTS_START_WITHIN: Duration = Duration::from_secs(5);
 const LOOK_FOR_HOSTS_EVERY: Duration = Duration::from_millis(50);
@@ -37,14 +35,13 @@ pub struct Deployment<'a> {
 impl<'a> Deployment<'a> {
     pub fn new(
         arguments: &'a Arguments,
-        placement: &Placement,
-        invocation: &Invocation,
+        planning: plan::Options,
         provenance: Provenance,
         registration: Option<Registration>,
         reporter: &'a Reporter<'a>,
     ) -> Self {
         Self {
-            planning: arguments.for_planning(placement, invocation),
+            planning,
             execution: arguments.for_execution(),
             approve: arguments.approve.as_deref(),
             lock_timeout: Duration::from_secs(arguments.lock_timeout),
@@ -79,6 +76,7 @@ impl<'a> Deployment<'a> {
             };
             let (mut plan, replanner) =
                 plan::plan(cluster, &self.planning, &retry, these, release.clone()).await;
+            self.reporter.learn_live_secrets(&plan);
             self.wait_for_last_host(&plan).await;
             let mut revision = self.plan_revision(&plan).unwrap_or_else(|failure| stop(&mut plan, failure));
             if let (Some(set), Some(planned), Some(_)) = (&plan.set, &mut revision, writer) {

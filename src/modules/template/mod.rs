@@ -26,7 +26,8 @@ use super::{Context, Module, Prepared};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::{ExecutionTarget, Placement};
 use crate::engine::ledger::sets::Registration;
-use crate::engine::manifest::Document;
+use crate::engine::manifest::{self, Document};
+use crate::engine::plan;
 use crate::engine::plan::set::revision::{self, Provenance};
 use crate::engine::report::{Conclusion, Reporter, Resource, TaskOutput, TaskResult};
 use crate::engine::source::{Loaded, Loader};
@@ -53,7 +54,7 @@ impl Module for TemplateModule {
     const DOCUMENTATION: &'static str = include_str!("../../../plugins/modules/k8s_template.py");
     const MAY_CHANGE: bool = true;
     const MAY_BE_EMPTY: &'static [&'static str] =
-        &["template", "resource_definition", "api_version", "approve", "name"];
+        &["template", "resource_definition", "api_version", "approve", "name", "namespace"];
 
     type Arguments = Arguments;
     type Job = Job;
@@ -110,9 +111,9 @@ impl Module for TemplateModule {
         job.arguments.hidden_fields.extend(restored.into_iter().flat_map(|restored| restored.hidden_fields));
         job.loaded.tell(&context.secrets);
         job.loaded.rejoin_traces();
-        let reporter = job.reporter(context);
+        let (reporter, vaulted) = (job.reporter(context), job.vaulted());
         let Job { arguments, placement, loaded, registration, .. } = job;
-        let Loaded { mut documents, release, templates, warnings, .. } = loaded;
+        let Loaded { mut documents, release, templates, warnings, unread, .. } = loaded;
         let mut conclusion = Conclusion { templates, warnings, ..Default::default() };
         let ended =
             settle_images(&arguments, &mut documents, &mut conclusion).and_then(|()| match arguments.state {
@@ -122,14 +123,10 @@ impl Module for TemplateModule {
                 _ if documents.is_empty() && arguments.apply_set.is_none() && release.is_none() => Ok(()),
                 _ => {
                     let invocation = &context.task.invocation;
-                    let deployment = deploy::Deployment::new(
-                        &arguments,
-                        &placement,
-                        invocation,
-                        provenance,
-                        registration,
-                        &reporter,
-                    );
+                    let planning =
+                        plan::Options { unread, vaulted, ..arguments.for_planning(&placement, invocation) };
+                    let deployment =
+                        deploy::Deployment::new(&arguments, planning, provenance, registration, &reporter);
                     context.with_cluster(async |cluster, writer| {
                         deployment.run(cluster, writer, documents, release, &mut conclusion).await;
                         Ok(())
@@ -171,6 +168,11 @@ impl Job {
         }
         if !self.is_src_pending {
             self.loader(context, programs).load()?;
+            if self.arguments.state != State::Absent {
+                manifest::checks::has_no_masked_text(&self.loaded.documents, || {
+                    context.frontend.masked_texts()
+                })?;
+            }
         }
         if self.arguments.apply_set.is_some()
             && matches!(self.arguments.state, State::Present | State::Patched)
@@ -208,11 +210,15 @@ impl Job {
         Ok(Some(restored))
     }
 
+    /// The values from the Vault, whatever `show_secrets` says.
+    fn vaulted(&self) -> Secrets {
+        let vaulted = Secrets::new(false);
+        self.loaded.vaulted.iter().for_each(|value| vaulted.learn_vaulted(value));
+        vaulted
+    }
+
     fn provenance(&self, restored: Option<&Restored>) -> Provenance {
-        let (caller, vaulted) = (self.placement.caller.clone(), Secrets::new(false));
-        if self.arguments.apply_set.is_some() {
-            self.loaded.vaulted.iter().for_each(|value| vaulted.learn_vaulted(value));
-        }
+        let (caller, vaulted) = (self.placement.caller.clone(), self.vaulted());
         let own = Provenance {
             origin: revision::origin_of(&self.loaded.documents, caller.as_ref()),
             caller,

@@ -1,7 +1,7 @@
 //! `state: rendered`, which needs no cluster.
 
-use anyhow::{Context, Result};
-use cluster::object::selector;
+use anyhow::{Context, Result, bail};
+use cluster::object::{self, Object, Prerequisite, identity, selector};
 use serde_json::Value;
 
 use super::{Arguments, dest};
@@ -24,14 +24,23 @@ pub fn run(
         default_namespace: options.namespace.as_deref().unwrap_or_default(),
     };
     let documents = manifest::prepare(documents, preparation, &mut conclusion.warnings)?;
-    if options.restart_on_config || documents.iter().any(|document| document.rules.generate.is_some()) {
+    let generated = documents.iter().find(|document| document.rules.generate.is_some());
+    if let Some(Document { source, .. }) = generated.filter(|_| options.dest.is_some()) {
+        bail!(
+            "{source}: the rule generate needs the cluster, so dest would lack its values. Write them in the template."
+        );
+    }
+    if options.restart_on_config || generated.is_some() {
         let warning =
             "restart_on_config and generate need the cluster, so state: rendered leaves their values out.";
         conclusion.warnings.push(warning.into());
     }
     let selector = selector::parse(&options.label_selectors)?;
     let objects = documents.into_iter().map(|document| document.object);
-    let objects: Vec<Value> = objects.filter(|object| selector::matches(&selector, object)).collect();
+    let mut objects: Vec<Value> = objects.filter(|object| selector::matches(&selector, object)).collect();
+    if let Some(namespace) = &options.namespace {
+        give_namespace(&mut objects, namespace);
+    }
     if let Some(dest) = &options.dest {
         let path = invocation.environment.path(dest);
         let updated = dest::update(&path, &objects, options.file_mode()?, invocation.check_mode);
@@ -40,4 +49,19 @@ pub fn run(
     }
     conclusion.documents = Some(objects);
     Ok(())
+}
+
+/// Gives `namespace` to each object that has none and is not known to be cluster-scoped. A server ignores it on a custom
+/// resource that turns out to be.
+fn give_namespace(objects: &mut [Value], namespace: &str) {
+    let crds = objects.iter().filter(|object| object.is_crd() && object["spec"]["scope"] == "Cluster");
+    let cluster_scoped: Vec<Prerequisite> = crds.filter_map(Prerequisite::provided_by).collect();
+    for object in objects.iter_mut().filter(|object| object.namespace().is_empty()) {
+        let is_cluster_scoped = identity::is_built_in(object.group())
+            && identity::is_cluster_scoped_kind(object.kind())
+            || cluster_scoped.iter().any(|kind| kind.is_needed_by(object));
+        if !is_cluster_scoped {
+            object::set(object, &["metadata", "namespace"], namespace);
+        }
+    }
 }

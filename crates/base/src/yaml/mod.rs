@@ -2,12 +2,13 @@
 
 mod excerpt;
 pub mod outline;
+pub mod placed;
 mod read;
 mod scalar;
 mod write;
 
-pub use read::{CommentedValue, Dialect, RepeatedKey, Stream, TYPED_KEY, read, read_as};
-pub use scalar::is_typed_in_pyyaml;
+pub use read::{Dialect, RepeatedKey, Stream, TYPED_KEY, UNSAFE_KEY, as_unsafe, read, read_as};
+pub use scalar::{is_typed_in_pyyaml, is_typed_only_in};
 pub use write::{Layout, emit, write};
 
 /// The characters other than line feed and carriage return that YAML treats as line breaks.

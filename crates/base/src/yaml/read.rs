@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -23,8 +22,6 @@ pub struct Stream {
     /// The line at which each document starts.
     pub starts: Vec<usize>,
     pub repeated_keys: Vec<RepeatedKey>,
-    /// The unquoted values under `data` or `stringData` that are followed by a comment.
-    pub commented_data: Vec<CommentedValue>,
     /// Whether PyYAML might read the text differently: with other types, shared nodes or another key order.
     pub differs_from_pyyaml: bool,
 }
@@ -37,18 +34,6 @@ pub struct RepeatedKey {
     pub key: String,
     /// Whether the mapping is a whole document, or an item of a top-level list or of a top-level `items` list.
     pub is_top_level: bool,
-}
-
-#[cfg_attr(test, derive(Debug, PartialEq))]
-pub struct CommentedValue {
-    /// An index into `documents`.
-    pub document: usize,
-    pub line: usize,
-    pub key: String,
-    /// The source text from the start of the key to the end of the comment.
-    pub written: String,
-    /// The comment, including its `#`.
-    pub comment: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,12 +61,26 @@ pub enum Dialect {
     Manifest,
     /// Helm's rules for values files: `y` and `n` are booleans, and `1e3` is a number.
     Helm,
-    /// Ansible's rules for variables: a key that is a number, a boolean or null keeps its type. It is stored as
-    /// [`TYPED_KEY`] followed by the key in JSON.
+    /// Ansible's rules for variables. Scalars have PyYAML's types, and `!unsafe` works. A key that is a number, a boolean
+    /// or null keeps its type: it is stored as [`TYPED_KEY`] followed by the key in JSON.
     Variables,
 }
 
 pub const TYPED_KEY: char = '\0';
+/// The only key of a mapping that stands for a text which must never be rendered.
+pub const UNSAFE_KEY: &str = "\0unsafe";
+
+/// Marks every string in a variable's value as plain text, as Ansible's tag `!unsafe` does.
+pub fn as_unsafe(value: Value) -> Value {
+    match value {
+        Value::String(_) => Map::from_iter([(UNSAFE_KEY.to_owned(), value)]).into(),
+        Value::Array(items) => items.into_iter().map(as_unsafe).collect(),
+        Value::Object(map) if !map.contains_key(UNSAFE_KEY) => {
+            map.into_iter().map(|(key, child)| (key, as_unsafe(child))).collect()
+        }
+        other => other,
+    }
+}
 
 pub fn read(text: &str) -> Result<Stream, Error> {
     read_as(text, Dialect::Manifest)
@@ -173,8 +172,6 @@ struct Reader<'a> {
     dialect: Dialect,
     parser: Parser<&'a [u8]>,
     line: usize,
-    /// The byte range of the most recent event.
-    span: Range<usize>,
     /// The keys that lead to the node being read.
     keys: Vec<String>,
     anchors: HashMap<String, (Value, Size)>,
@@ -186,8 +183,8 @@ impl<'a> Reader<'a> {
     fn new(text: &'a str, is_padded: bool, dialect: Dialect) -> Self {
         let mut parser = Parser::new();
         parser.set_input(text.as_bytes());
-        let (span, keys, anchors, copied, stream) = Default::default();
-        Self { text, is_padded, dialect, parser, line: 1, span, keys, anchors, copied, stream }
+        let (keys, anchors, copied, stream) = Default::default();
+        Self { text, is_padded, dialect, parser, line: 1, keys, anchors, copied, stream }
     }
 
     fn problem(&self, what: impl Into<String>) -> Problem {
@@ -210,7 +207,6 @@ impl<'a> Reader<'a> {
             Problem { line: error.problem_mark().map_or(self.line, line_of), opened_at, what }
         })?;
         self.line = line_of(event.start_mark);
-        self.span = event.start_mark.index as usize..event.end_mark.index as usize;
         if let EventData::Scalar { value, .. } = &mut event.data
             && self.is_padded
             && event.end_mark.index as usize >= self.text.len()
@@ -254,8 +250,20 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn node(&mut self, event: EventData, depth: usize) -> Result<Value, Problem> {
+    /// Removes the tag `!unsafe` from the node of a variable, and returns whether it had one.
+    fn take_unsafe_tag(&self, event: &mut EventData) -> bool {
+        let (EventData::Scalar { tag, .. }
+        | EventData::SequenceStart { tag, .. }
+        | EventData::MappingStart { tag, .. }) = event
+        else {
+            return false;
+        };
+        tag.take_if(|tag| self.dialect == Dialect::Variables && tag == "!unsafe").is_some()
+    }
+
+    fn node(&mut self, mut event: EventData, depth: usize) -> Result<Value, Problem> {
         self.check_depth(depth)?;
+        let is_unsafe = self.take_unsafe_tag(&mut event);
         let (anchor, value) = match event {
             EventData::Alias { anchor } => return self.alias(&anchor, depth),
             EventData::Scalar { anchor, tag, value, style, .. } => (anchor, self.scalar(value, tag, style)?),
@@ -269,6 +277,7 @@ impl<'a> Reader<'a> {
             }
             _ => return Err(self.problem("a value is missing")),
         };
+        let value = if is_unsafe { as_unsafe(value) } else { value };
         if let Some(anchor) = anchor {
             let size = Size::of(&value);
             self.count_copy(size)?;
@@ -312,10 +321,11 @@ impl<'a> Reader<'a> {
             if style != ScalarStyle::Plain {
                 return Ok(text.into());
             }
-            let typed = match scalar::resolve(&text) {
-                None if self.dialect == Dialect::Helm => scalar::resolve_as_go_alone(&text),
-                typed => typed,
-            };
+            let typed = scalar::resolve_in(&text, self.dialect);
+            if self.dialect == Dialect::Variables && typed.is_none() && scalar::needs_python(&text) {
+                return Err(self
+                    .problem("Ansible takes this value for a time or an infinite number; put it in quotes"));
+            }
             self.stream.differs_from_pyyaml |= typed.is_some() != scalar::is_typed_in_pyyaml(&text);
             return Ok(typed.unwrap_or_else(|| text.into()));
         };
@@ -378,11 +388,8 @@ impl<'a> Reader<'a> {
                 EventData::Scalar { value, style: ScalarStyle::Plain, tag: None, .. } => value == "<<",
                 _ => false,
             };
-            let (line, start, key) = (self.line, self.span.start, self.key(event, depth)?);
+            let (line, key) = (self.line, self.key(event, depth)?);
             let event = self.next()?;
-            if matches!(event, EventData::Scalar { style: ScalarStyle::Plain, .. }) {
-                self.note_comment(&key, start);
-            }
             self.keys.push(key);
             let value = self.node(event, depth)?;
             let key = self.keys.pop().unwrap_or_default();
@@ -408,24 +415,6 @@ impl<'a> Reader<'a> {
         let is_top_level = self.keys.is_empty() || self.keys == ["items"];
         self.stream.repeated_keys.push(RepeatedKey { line, key: key.to_owned(), is_top_level });
         self.stream.differs_from_pyyaml = true;
-    }
-
-    /// Records a comment that follows the plain scalar that was just read, if the scalar is under `data` or
-    /// `stringData`. `start` is the byte offset of its key.
-    fn note_comment(&mut self, key: &str, start: usize) {
-        if !self.keys.last().is_some_and(|parent| parent == "data" || parent == "stringData") {
-            return;
-        }
-        let rest = self.text.get(self.span.end..).and_then(|rest| rest.lines().next()).unwrap_or_default();
-        if rest.trim_start().starts_with('#') {
-            self.stream.commented_data.push(CommentedValue {
-                document: self.stream.documents.len(),
-                line: self.line,
-                key: key.to_owned(),
-                written: self.text.get(start..self.span.end + rest.len()).unwrap_or_default().to_owned(),
-                comment: rest.trim().to_owned(),
-            });
-        }
     }
 
     /// Applies a `<<` merge key. A mapping's own keys override merged ones. Within one `<<`, earlier items override

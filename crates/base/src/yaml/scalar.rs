@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::Dialect;
+
 macro_rules! pattern {
     ($name:ident, $($part:literal),+) => {
         static $name: LazyLock<Regex> =
@@ -78,8 +80,40 @@ pub fn resolve(text: &str) -> Option<Value> {
     }
 }
 
+/// Like [`resolve`], by the rules of `dialect`.
+pub fn resolve_in(text: &str, dialect: Dialect) -> Option<Value> {
+    match dialect {
+        Dialect::Manifest => resolve(text),
+        Dialect::Helm => resolve(text).or_else(|| resolve_as_go_alone(text)),
+        Dialect::Variables if is_typed_in_pyyaml(text) => resolve(text).or_else(|| base_60(text)),
+        Dialect::Variables => None,
+    }
+}
+
+/// Whether `dialect` gives a type to a plain scalar that PyYAML reads, and therefore writes, as a string.
+pub fn is_typed_only_in(text: &str, dialect: Dialect) -> bool {
+    resolve_in(text, dialect).is_some() && !is_typed_in_pyyaml(text)
+}
+
+/// Reads a number such as `22:22`, which is 1342 to PyYAML.
+fn base_60(text: &str) -> Option<Value> {
+    let digits = text.trim_start_matches(['+', '-']).replace('_', "");
+    let mut parts = digits.split(':').map(|part| part.parse::<f64>().ok());
+    let magnitude =
+        parts.try_fold(0.0, |sum, part| Some(sum * 60.0 + part?)).filter(|_| text.contains(':'))?;
+    let number = if text.starts_with('-') { -magnitude } else { magnitude };
+    Some(if text.contains('.') { number.into() } else { (number as i64).into() })
+}
+
+/// Whether PyYAML makes a time, an infinity or NaN of this scalar. JSON has none of those. A date is not among them,
+/// since it prints as it is written.
+pub fn needs_python(text: &str) -> bool {
+    let is_date = text.len() == "2000-01-01".len() && !text.contains(':');
+    is_numeric_in_shape(text) && PYYAML_ONLY.is_match(text) && !is_date
+}
+
 /// Resolves the scalars that [`resolve`] leaves as strings but Go's YAML parser does not, such as `y` and `1e3`.
-pub fn resolve_as_go_alone(text: &str) -> Option<Value> {
+fn resolve_as_go_alone(text: &str) -> Option<Value> {
     match text {
         "y" | "Y" => Some(true.into()),
         "n" | "N" => Some(false.into()),

@@ -255,7 +255,7 @@ fn schema_causes(message: &str) -> Vec<FieldCause> {
             // The part after "got" is a Go dump of the value, so leave it out.
             (Some((expected, _)), _) => format!("has the wrong type: {expected}"),
             _ if complaint.starts_with("duplicate entries") => {
-                format!("{complaint}. Remove the repeated entry, or set apply: false to patch instead")
+                format!("{complaint}. Remove the repeated entry")
             }
             _ => complaint.into(),
         };

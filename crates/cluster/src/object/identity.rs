@@ -52,3 +52,13 @@ pub fn is_built_in(group: &str) -> bool {
     !group.contains('.')
         || group.strip_suffix(".k8s.io").is_some_and(|stem| GROUPS.split(' ').any(|g| g == stem))
 }
+
+/// Whether Kubernetes has a cluster-scoped kind of this name.
+pub fn is_cluster_scoped_kind(kind: &str) -> bool {
+    const KINDS: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+        ClusterTrustBundle CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingAdmissionPolicy \
+        MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass \
+        PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
+        ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
+    KINDS.split(' ').any(|known| known == kind)
+}

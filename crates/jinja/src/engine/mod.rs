@@ -201,7 +201,11 @@ impl Run {
         let mut outputs = self.outputs.lock();
         let is_captured = outputs.len() > 1;
         let value = if is_captured { value } else { value.defined()? };
-        outputs.last_mut().map_or(Ok(()), |output| output.push(value, &place, is_literal))
+        let Some(output) = outputs.last_mut() else { return Ok(()) };
+        if let (Value::Str(text) | Value::Markup(text), false) = (&value, is_literal) {
+            self.session.printed.lock().note(output.text(), text);
+        }
+        output.push(value, &place, is_literal)
     }
 
     fn fault_behind(&self, error: &minijinja::Error) -> Fault {

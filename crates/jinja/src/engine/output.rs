@@ -21,6 +21,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// What has been printed so far, without the deferred values.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn push(&mut self, value: Value, place: &Place, is_literal: bool) -> Result<()> {
         match &value {
             Value::None | Value::Blank => {}

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use base::yaml;
-use base::yaml::Layout;
+use base::yaml::{Dialect, Layout};
 use libyaml_safer::{Event, MappingStyle, ScalarStyle, SequenceStyle};
 
 use super::{Call, Table};
@@ -48,6 +48,7 @@ struct Dumper {
     flow: Option<bool>,
     sort_keys: bool,
     astral: Vec<char>,
+    bare_strings: Vec<String>,
 }
 
 /// A placeholder for a character above U+FFFF, such as an emoji, and the way the emitter escapes that placeholder.
@@ -86,9 +87,15 @@ fn dump(call: &Call, positional: usize, default_indent: usize, default_flow: Opt
         explicit_start: explicit_start.flag_or(false)?,
     };
     let flow = if flow.0.is_none() { default_flow } else { flow.optional().map(Value::truth).transpose()? };
-    let mut dumper =
-        Dumper { events: Vec::new(), flow, sort_keys: sort_keys.flag_or(true)?, astral: Vec::new() };
+    let mut dumper = Dumper {
+        events: Vec::new(),
+        flow,
+        sort_keys: sort_keys.flag_or(true)?,
+        astral: Vec::new(),
+        bare_strings: Vec::new(),
+    };
     dumper.node(call.input)?;
+    call.session.printed.lock().bare_strings.extend(dumper.bare_strings);
     let text = yaml::emit(dumper.events, &layout).map_err(|_| Fault::Declined)?;
     if text.matches(STAND_IN.1).count() != dumper.astral.len() {
         return Err(Fault::Declined);
@@ -132,7 +139,12 @@ impl Dumper {
                 let text = print::float(*number);
                 self.scalar(&if text.contains('.') { text } else { text.replacen('e', ".0e", 1) }, true);
             }
-            Value::Str(text) => self.scalar(text, !yaml::is_typed_in_pyyaml(text)),
+            Value::Str(text) => {
+                if yaml::is_typed_only_in(text, Dialect::Helm) {
+                    self.bare_strings.push(text.to_string());
+                }
+                self.scalar(text, !yaml::is_typed_in_pyyaml(text));
+            }
             Value::List(list) | Value::Tuple(list) if list.origin != Origin::Range => {
                 let items = list.items()?;
                 let is_flow = self.is_flow(&items);

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use cluster::object::Object;
 use cluster::object::kinds::pods::CONTAINER_LISTS;
+use cluster::object::{Object, identity};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -45,7 +45,7 @@ pub fn each_image(object: &mut Value, scope: ImageScope, visit: Visit) {
     if object.is_crd() || object.kind() == "Secret" {
         return;
     }
-    let is_custom = object.group().contains('.') && !object.group().ends_with(".k8s.io");
+    let is_custom = !identity::is_built_in(object.group());
     let mut walk = Walk { scope, reads_any_field: scope == ImageScope::All && is_custom, visit };
     for (key, value) in object.as_object_mut().into_iter().flatten() {
         if key != "metadata" && key != "status" {
@@ -131,6 +131,8 @@ impl Walk<'_> {
 
     fn whole(&mut self, value: Option<&mut Value>, path: Path) {
         match value {
+            // Istio's injector replaces this placeholder only if it is spelt exactly so.
+            Some(Value::String(image)) if image == "auto" => {}
             // Skip wildcard patterns. A policy may have them in a structure that looks like a Pod spec.
             Some(Value::String(image))
                 if !image.trim().is_empty() && !image.contains(['*', '!', '?', '|']) =>

@@ -65,7 +65,11 @@ impl fmt::Display for Reference {
 pub fn qualified(name: &str) -> String {
     let (registry, path) = match name.split_once('/') {
         Some(("index.docker.io", path)) => ("docker.io", path),
-        Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
+        Some((host, path))
+            if host.contains(|c| matches!(c, '.' | ':' | 'A'..='Z')) || host == "localhost" =>
+        {
+            (host, path)
+        }
         _ => ("docker.io", name),
     };
     let library = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };

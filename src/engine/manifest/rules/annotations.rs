@@ -10,8 +10,7 @@ use super::{Rules, Run};
 
 const NAMES: &str = "keep create-only leave recreate generate run wait wait-timeout wait-until wait-fail-if";
 /// The annotations that we write ourselves. They are not rules, but a manifest exported from a cluster has them.
-const STORED: &str = "adopted-from added-to shared-group-kinds passes runs spec-digest config-digest \
-    config-salt image-pull-secrets";
+const STORED: &str = "adopted-from added-to shared-group-kinds passes runs config-digest image-pull-secrets";
 
 /// Reads the rules from an object's annotations. Also converts their values to strings, as the API server requires.
 pub fn read(object: &mut Value) -> Result<Rules> {
@@ -23,7 +22,7 @@ pub fn read(object: &mut Value) -> Result<Rules> {
             continue;
         };
         // In a patch, null removes the annotation.
-        if value.is_null() || STORED.split(' ').any(|stored| stored == name) {
+        if value.is_null() || labels::is_note(key) || STORED.split(' ').any(|stored| stored == name) {
             continue;
         }
         if !key.starts_with(labels::PREFIX) {

@@ -11,10 +11,11 @@ mod generate;
 mod pull_secrets;
 pub mod replicas;
 pub mod restart;
+pub mod valueless;
 
 use anyhow::Result;
 use autoscalers::Autoscalers;
-use cluster::object::conventions::labels;
+use cluster::object::conventions::{labels, masked_fields};
 use cluster::object::ownership::fields;
 use cluster::object::ownership::fields::Path;
 use cluster::object::ownership::leave::Writing;
@@ -124,6 +125,11 @@ impl Declarer<'_> {
             }
         }
         restore_marks(declaration, &current, target);
+        if writing == Writing::Patch {
+            for key in masked_fields::outdated(current.object, &declaration.object) {
+                object::set(declaration.edit(), &["metadata", "annotations", &key], Value::Null);
+            }
+        }
         generate::outlive_their_rule(declaration, &current, self.scope.options.state == State::Patched);
         Ok(())
     }

@@ -12,8 +12,8 @@ use crate::engine::manifest::release::Release;
 use crate::engine::manifest::rules::Rules;
 use crate::engine::manifest::{Part, Unstable};
 use crate::engine::plan::field_manager::manager;
-use crate::engine::plan::removal::deletion_checks;
-use crate::engine::plan::removal::deletion_checks::{Objection, Permit, Reason};
+use crate::engine::plan::removal::deletion_checks::{Permit, Reason};
+use crate::engine::plan::removal::{delete_unless_refused, deletion_checks};
 use crate::engine::plan::{Change, Goal, Skip, Step, Target, TaskScope};
 
 /// Returns a warning for an object that the chart renders differently each time, unless a rule already handles that. If
@@ -117,14 +117,7 @@ pub fn leave_chart(scope: TaskScope<'_>, step: &mut Step, live: &Live) -> Option
             return Some(Change::Skip(Skip::NotApplicable));
         }
     };
-    Some(match deletion_checks::permit(live, reason, &scope.options.deletion) {
-        Ok(permit) => Change::Delete(permit),
-        Err(objection @ Objection::Guarded(_)) => crate::engine::plan::removal::refusal_to_prune(&objection),
-        Err(objection) => {
-            step.warnings.push(format!("it is not deleted, since {objection}"));
-            Change::Skip(Skip::NotOurs(objection))
-        }
-    })
+    Some(delete_unless_refused(step, deletion_checks::permit(live, reason, &scope.options.deletion)))
 }
 
 #[cfg(test)]

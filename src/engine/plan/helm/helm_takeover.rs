@@ -16,7 +16,6 @@ use crate::engine::failure::Failure;
 use crate::engine::manifest::Part;
 use crate::engine::manifest::release::Release;
 use crate::engine::plan::set::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
-use crate::engine::plan::update::pre_apply_patch;
 use crate::engine::plan::{Goal, Plan, Step, TaskScope, Write};
 
 /// Returns the object's `managedFields` as they will be after the takeover.
@@ -60,14 +59,14 @@ fn managers_after_takeover(
     managers_after_takeover
 }
 
-/// Returns the apply with a pre-apply patch that transfers Helm's fields to our field manager.
+/// Returns the field managers with which the apply removes what only Helm's manifests had.
 pub fn taking_over(
     scope: TaskScope<'_>,
     step: &Step,
     live: &Live,
     release: &Release,
-    mut write: Write,
-) -> Write {
+    write: &mut Write,
+) -> Vec<ManagerEntry> {
     if scope.set.is_some() && step.target.joins_set() {
         let body = Rc::make_mut(&mut write.body);
         object::set(body, &["metadata", "annotations", ADOPTED_FROM], HELM_RELEASE);
@@ -77,13 +76,7 @@ pub fn taking_over(
     manifests.iter_mut().for_each(normalize::fold_string_data);
     manifests.iter_mut().for_each(normalize::declare_account_alias);
     manifests.push(Value::clone(&write.body));
-    let managers = managers_after_takeover(live, &manifests, &step.target.object, &write);
-    let is_done = managers == live.managers();
-    let pre_apply_patch = match is_done {
-        true => pre_apply_patch::for_emptied(&write, live),
-        false => Some(pre_apply_patch::for_new_owners(&write, live, &managers)),
-    };
-    Write { pre_apply_patch, ..write }
+    managers_after_takeover(live, &manifests, &step.target.object, write)
 }
 
 /// Adds the steps that end Helm's release. They delete the objects that are no longer in the chart, and then Helm's
@@ -176,6 +169,7 @@ mod tests {
             manager: "us".into(),
             sibling_managers: Vec::new(),
             pre_apply_patch: None,
+            patch: None,
             needs_same_version: false,
         };
         let manifest = yaml("{spec: {kept: 1, dropped: 1, left: 1, replicas: 3, theirs: 1}}");

@@ -9,9 +9,10 @@ use std::collections::{HashMap, HashSet};
 use cluster::object::conventions::helm::{Event, Operation};
 use cluster::object::identity::is_built_in;
 use cluster::object::kinds::references;
-use cluster::object::{Id, Prerequisite, readiness};
+use cluster::object::{Id, Object, Prerequisite, readiness};
+use serde_json::Value;
 
-use super::{Goal, Options, Step};
+use super::{Change, Goal, Options, Step};
 use crate::engine::manifest::Part;
 use crate::engine::manifest::release::Release;
 use crate::engine::state::State;
@@ -94,8 +95,35 @@ pub fn around_hooks(steps: &mut Vec<Step>, hooks: Vec<Step>, release: Option<&Re
     }
 }
 
+/// Marks the custom resources whose finalizer may need a workload or a right that the task deletes too.
+fn finalize_first(steps: &mut [Step]) {
+    let goes = |step: &Step| step.target.goal != Goal::Present && matches!(step.change, Change::Delete(_));
+    let may_be_needed = |id: &Id| {
+        matches!(
+            &*id.kind,
+            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Pod" | "ServiceAccount"
+        ) || id.group == "rbac.authorization.k8s.io"
+    };
+    if !steps.iter().any(|step| goes(step) && may_be_needed(&step.target.id)) {
+        return;
+    }
+    for step in steps.iter_mut().filter(|step| step.target.goal != Goal::Present) {
+        let Some(live) = step.live().filter(|live| has_custom_finalizer(&live.object)) else { continue };
+        step.must_be_gone_first = goes(step) || live.object.is_terminating();
+    }
+}
+
+/// Whether the object is a custom resource that its controller must clean up after.
+pub fn has_custom_finalizer(object: &Value) -> bool {
+    !is_built_in(object.group()) && !object.items("/metadata/finalizers").is_empty()
+}
+
 /// Gives each removal its phase, and each step the list of steps that it must follow.
 pub fn arrange(steps: &mut [Step], options: &Options) {
+    finalize_first(steps);
+    if options.state == State::Absent {
+        steps.sort_by_key(|step| (step.phase != PRE_HOOKS, !step.must_be_gone_first));
+    }
     let providers: HashMap<Prerequisite, usize> = (steps.iter().enumerate())
         .filter_map(|(index, step)| Some((Prerequisite::provided_by(&step.target.object)?, index)))
         .collect();
@@ -110,6 +138,7 @@ pub fn arrange(steps: &mut [Step], options: &Options) {
         let target = steps[index].target.clone();
         let is_container = Prerequisite::provided_by(&target.object).is_some();
         steps[index].phase = match target.goal {
+            Goal::Absent if steps[index].must_be_gone_first => deletion_rank(&target.id),
             Goal::Pruned if options.state == State::Absent && !is_container => deletion_rank(&target.id),
             Goal::Pruned => AFTER_DECLARED + deletion_rank(&target.id),
             Goal::Absent if is_container && options.is_concurrent => DECLARED + 1,

@@ -1,14 +1,15 @@
-//! Finds the old versions of ConfigMaps and Secrets with hashed names that must not be pruned yet.
+//! Finds the ConfigMaps and Secrets that must not be pruned yet.
 
 use std::collections::{BTreeSet, HashSet};
 
 use cluster::object::Id;
 use cluster::object::kinds::references;
+use cluster::object::kinds::suspects::{self, Suspects};
 use cluster::{Cluster, ResourceType, Selectors};
 
 use crate::engine::failure::Failure;
 use crate::engine::manifest::hashed;
-use crate::engine::plan::{Goal, Options, Step};
+use crate::engine::plan::{Change, Goal, Options, Skip, Step};
 use crate::engine::state::State;
 
 /// Returns the old versions that are about to be pruned, but that a ReplicaSet, Pod or unfinished Job still refers to.
@@ -44,4 +45,30 @@ pub async fn find(cluster: &Cluster<'_>, options: &Options, steps: &[Step]) -> R
         }
     }
     Ok(in_use)
+}
+
+/// Keeps the ConfigMaps and Secrets in the set that one of the task's documents still names.
+pub fn spare_what_is_named(steps: &mut [Step]) {
+    let is_at_risk = |step: &Step| {
+        step.target.goal == Goal::Pruned
+            && matches!(step.change, Change::Delete(_))
+            && matches!(&*step.target.id.group_kind(), "ConfigMap" | "Secret")
+    };
+    if !steps.iter().any(is_at_risk) {
+        return;
+    }
+    let declared = steps.iter().map(|step| step.target.clone()).filter(|target| target.goal == Goal::Present);
+    for user in declared.collect::<Vec<_>>() {
+        // A Role only permits the use of what it names.
+        if user.id.group == "rbac.authorization.k8s.io" {
+            continue;
+        }
+        let named = references::of(&user.object);
+        let suspected = Suspects::from_iter(suspects::in_object(&user.object, &user.id.namespace));
+        for step in steps.iter_mut().filter(|step| is_at_risk(step)) {
+            if named.contains(&step.target.id) || suspected.name(&step.target.id) {
+                step.skip(Skip::Postponed, format!("it is not pruned, since {} still names it", user.id));
+            }
+        }
+    }
 }

@@ -8,7 +8,7 @@ mod spared_secrets;
 
 use std::rc::Rc;
 
-use cluster::object::{Live, Object, Prerequisite, selector};
+use cluster::object::{Live, Object, Prerequisite};
 use cluster::{Cluster, Validation, Verb, WriteRequest};
 use deletion_checks::{Evidence, Objection, Permit, Reason};
 use leave_set::Removes;
@@ -41,9 +41,11 @@ impl Removals<'_> {
             }
         })
         .await;
+        config_in_use::spare_what_is_named(steps);
         for index in 0..steps.len() {
             self.spare_container(steps, index).await?;
         }
+        self.check_reading(steps)?;
         steps.iter_mut().filter(|step| step.target.goal != Goal::Present).for_each(approval::hold);
         if dry_runs == DryRuns::All {
             each(steps.iter_mut(), READS_AT_ONCE, async |step| self.try_deletion(step).await).await;
@@ -76,21 +78,17 @@ impl Removals<'_> {
 
     async fn decide(&self, step: &mut Step) {
         let options = self.scope.options;
-        let is_selected = |live: &Live| {
-            selector::parse(&options.label_selectors)
-                .is_ok_and(|selector| selector::matches(&selector, &live.object))
-        };
         let hurries =
             options.deletion.delete_options.as_ref().is_some_and(|how| how.grace_period_seconds.is_some());
         step.change = match (step.observed.clone(), self.scope.set) {
             (Observed::Absent, _) => Change::Unchanged,
-            (Observed::Hidden(_), None)
-                if options.label_selectors.is_empty() && step.target.part == Part::Own =>
-            {
+            (Observed::Hidden(_), None) if options.label_selectors.is_empty() && !self.is_guarded(step) => {
                 Change::Delete(Permit::by_name(&options.deletion, None))
             }
             (Observed::Hidden(forbidden), _) => Change::Failed(Stage::Reading, forbidden.into()),
-            (Observed::Present(live), _) if !is_selected(&live) => Change::Skip(Skip::NotApplicable),
+            (Observed::Present(live), _) if !options.selects(&live.object) => {
+                Change::Skip(Skip::NotApplicable)
+            }
             (Observed::Present(live), _) if live.object.is_terminating() && !hurries => {
                 step.warnings.extend(
                     (!step.target.rules.wait.unwrap_or(options.wait))
@@ -103,6 +101,10 @@ impl Removals<'_> {
             {
                 change
             }
+            (Observed::Present(live), None) if self.is_guarded(step) => {
+                let reason = Reason::Named { declared: &step.target.object.clone() };
+                delete_unless_refused(step, deletion_checks::permit(&live, reason, &options.deletion))
+            }
             (Observed::Present(live), None) if options.is_approved => {
                 Change::Delete(Permit::by_name(&options.deletion, None).only_for(&live))
             }
@@ -112,6 +114,32 @@ impl Removals<'_> {
             )),
             (Observed::Present(live), Some(plan)) => self.leave_set(step, &live, plan, None).await,
         };
+    }
+
+    /// Whether keep marks and `allow_delete` apply. Only a plain `state: absent` deletes whatever it names.
+    fn is_guarded(&self, step: &Step) -> bool {
+        let options = self.scope.options;
+        options.apply_set.is_some() || options.is_application || step.target.part != Part::Own
+    }
+
+    /// Refuses to prune while a file that may declare the members was not read.
+    fn check_reading(&self, steps: &[Step]) -> Result<(), Failure> {
+        let options = self.scope.options;
+        let is_pruned = |step: &&Step| {
+            step.target.goal == Goal::Pruned && matches!(step.change, Change::Delete(_) | Change::LeaveSet(_))
+        };
+        let Some((file, step)) = options.unread.first().zip(steps.iter().find(is_pruned)) else {
+            return Ok(());
+        };
+        if options.state == State::Absent {
+            return Ok(());
+        }
+        let message = format!(
+            "Nothing was written: {} would be pruned, and {file} was not read. If that file is no manifest of this \
+             task, move it away, or start its name with '_'",
+            step.target.id
+        );
+        Err(Failure::new(Code::DeletionRefused, message))
     }
 
     /// Decides whether an object of a set is deleted, or leaves the set and stays in the cluster. The caller can pass
@@ -135,7 +163,7 @@ impl Removals<'_> {
             Err(objection) => objection,
         };
         if let Objection::Guarded(_) = objection {
-            return refusal_to_prune(&objection);
+            return refusal_to_delete(&objection);
         }
         if !membership::is_member(set, live, &managers, manager) {
             step.warnings
@@ -179,12 +207,11 @@ impl Removals<'_> {
         };
         // Drop the `resourceVersion` that planning added. In a plain deletion it is the user's, so the dry run tests
         // it.
-        let permit =
-            if self.scope.set.is_some() || self.scope.release.is_some() || self.scope.options.is_approved {
-                permit.without_version()
-            } else {
-                permit.clone()
-            };
+        let permit = if self.is_guarded(step) || self.scope.options.is_approved {
+            permit.without_version()
+        } else {
+            permit.clone()
+        };
         match self.cluster.dry_run_delete(collection, &step.target.id.name, permit.options()).await {
             Err(error) if error.is_not_found() => {
                 (step.observed, step.change) = (Observed::Absent, Change::Unchanged)
@@ -196,7 +223,10 @@ impl Removals<'_> {
 
     /// Prevents the deletion of a Namespace or CRD while an object in it has to stay.
     async fn spare_container(&self, steps: &mut [Step], index: usize) -> Result<(), Failure> {
-        let (Some(plan), Some(live)) = (self.scope.set, steps[index].live().cloned()) else { return Ok(()) };
+        let Some(live) = steps[index].live().cloned().filter(|_| self.is_guarded(&steps[index])) else {
+            return Ok(());
+        };
+        let set = self.scope.apply_set();
         let (Change::Delete(_), Some(container)) =
             (&steps[index].change, Prerequisite::provided_by(&live.object))
         else {
@@ -207,7 +237,7 @@ impl Removals<'_> {
         };
         let staying: Vec<&Step> =
             steps.iter().filter(|step| container.is_needed_by(&step.target.object)).filter(stays).collect();
-        let holds_record = container == Prerequisite::Namespace(plan.set.namespace.clone())
+        let holds_record = set.is_some_and(|set| container == Prerequisite::Namespace(set.namespace.clone()))
             && self.scope.options.state != State::Absent;
         if holds_record || staying.iter().any(|step| step.target.goal == Goal::Present) {
             let message =
@@ -226,24 +256,38 @@ impl Removals<'_> {
             Some(step) => Some(step.target.id.clone()),
             None => {
                 contents::find_inside(self.cluster, &live.object, |inside| {
-                    deletion_checks::is_protected(&inside.object, &plan.set)
+                    deletion_checks::is_protected(&inside.object, set)
                 })
                 .await?
             }
         };
-        if let Some(id) = held {
-            steps[index].change =
-                self.leave_set(&mut steps[index], &live, plan, Some(Objection::Holds(id))).await;
+        if let Some(objection) = held.map(Objection::Holds) {
+            steps[index].change = match self.scope.set {
+                Some(plan) => self.leave_set(&mut steps[index], &live, plan, Some(objection)).await,
+                None => delete_unless_refused(&mut steps[index], Err(objection)),
+            };
         }
         Ok(())
     }
 }
 
-pub fn refusal_to_prune(objection: &Objection) -> Change {
+/// The change for an object that is in no set, given the outcome of its deletion checks.
+pub fn delete_unless_refused(step: &mut Step, checked: Result<Permit, Objection>) -> Change {
+    match checked {
+        Ok(permit) => Change::Delete(permit),
+        Err(objection @ Objection::Guarded(_)) => refusal_to_delete(&objection),
+        Err(objection) => {
+            step.warnings.push(format!("it is not deleted, since {objection}"));
+            Change::Skip(Skip::NotOurs(objection))
+        }
+    }
+}
+
+fn refusal_to_delete(objection: &Objection) -> Change {
     let advice = "or annotate it with k8s-template/keep: \"true\" to let it stay";
     Change::Refused(Failure::new(
         Code::DeletionRefused,
-        format!("it is not pruned, since {objection}, {advice}"),
+        format!("it is not deleted, since {objection}, {advice}"),
     ))
 }
 

@@ -218,6 +218,7 @@ impl ApplySet {
             manager: MANAGER.into(),
             sibling_managers: Vec::new(),
             pre_apply_patch: None,
+            patch: None,
             needs_same_version: true,
         }
     }

@@ -10,13 +10,14 @@ use serde_json::Value;
 use super::apply_set::{Extent, PART_OF};
 use super::membership;
 use crate::engine::failure::{Code, Failure};
-use crate::engine::plan::{Goal, READS_AT_ONCE, SetPlan, Step, TaskScope};
+use crate::engine::plan::{Goal, Options, READS_AT_ONCE, SetPlan, Step, TaskScope, order};
 use crate::engine::state::State;
 
 /// Up to this many namespaces are listed one by one, which spares the server a scan of the whole cluster.
 const FEW_NAMESPACES: usize = 3;
 
-/// Returns a step for every member within `extent` that is not being deleted.
+/// Returns a step for every member within `extent` that is not being deleted, or whose finalizer may still need
+/// another member.
 pub async fn find(cluster: &Cluster<'_>, plan: &SetPlan, extent: &Extent) -> Result<Vec<Step>, Failure> {
     let SetPlan { set, manager: usual, hooks, .. } = plan;
     let look_up = async |group_kind: &String| {
@@ -43,7 +44,7 @@ pub async fn find(cluster: &Cluster<'_>, plan: &SetPlan, extent: &Extent) -> Res
         let members = objects.into_iter().map(|object| cluster.received(object)).filter(|live| {
             let managers = live.managers();
             let manager = membership::manager(set, usual, Some(live), &managers);
-            !live.object.is_terminating()
+            (!live.object.is_terminating() || order::has_custom_finalizer(&live.object))
                 && !hooks.contains(&Id::of(&live.object))
                 && membership::is_member(set, live, &managers, &manager)
         });
@@ -98,7 +99,7 @@ pub async fn leaving_members(
         let uid = step.target.object.uid();
         !named.contains(&step.target.id) && (uid.is_empty() || seen.insert(uid.into()))
     });
-    leaving.sort_by_key(|step| crate::engine::plan::order::deletion_rank(&step.target.id));
+    leaving.sort_by_key(|step| order::deletion_rank(&step.target.id));
 
     let may_be_empty = is_removal || options.deletion.allows_empty();
     if declared.is_empty() && !leaving.is_empty() && !may_be_empty {
@@ -110,4 +111,10 @@ pub async fn leaving_members(
         return Err(Failure::new(Code::DeletionRefused, message));
     }
     Ok(leaving)
+}
+
+/// Whether `state: absent` is about one object, or one kind, of a set that has other members. Those then stay.
+pub fn removes_only_a_part(options: &Options, declared: &[Step], others: &[Step]) -> bool {
+    let is_narrow = options.is_kind_only || declared.len() == 1;
+    options.state == State::Absent && options.names_its_objects && is_narrow && !others.is_empty()
 }

@@ -1,10 +1,12 @@
 //! The option `drift`: notes what people have added to an object, and has the write remove it if asked to.
 
-use cluster::object::Object;
+use cluster::Verb;
 use cluster::object::ownership::drift;
 use cluster::object::ownership::walk::Place;
+use cluster::object::{Live, Object};
+use serde_json::Value;
 
-use super::pre_apply_patch;
+use super::{pre_apply_patch, repeated_keys};
 use crate::engine::plan::set::membership::ADDED_TO;
 use crate::engine::plan::{Method, OnDrift, Options, Step, Write};
 use crate::engine::state::State;
@@ -38,7 +40,6 @@ pub fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, may_rem
     let (removes, fate) = match options.drift {
         OnDrift::Remove if is_anothers => (false, "It stays, since the task only adds to this object"),
         OnDrift::Remove if !may_remove => (false, "It stays, since the server refuses its removal"),
-        OnDrift::Remove if write.pre_apply_patch.is_some() => (false, "The next run removes it"),
         OnDrift::Remove => (true, ""),
         _ => (false, "Put it into the template, or set drift to remove or ignore"),
     };
@@ -50,8 +51,14 @@ pub fn heed_drift(options: &Options, step: &mut Step, write: &mut Write, may_rem
         }
     }
     if removes {
-        let claimed = drift::claimed(&live.object, &managers, &step.drift, &write.manager);
-        write.pre_apply_patch = Some(pre_apply_patch::for_new_owners(write, &live, &claimed));
+        let managers = write.pre_apply_patch.as_ref().map_or(&managers, |earlier| &earlier.managers);
+        let claimed = drift::claimed(&live.object, managers, &step.drift, &write.manager);
+        if write.verb == Verb::JsonPatch {
+            let owners = Live::with_managers(Value::clone(&live.object), &claimed);
+            *write = repeated_keys::in_place_of_apply(write.clone(), &live, &owners);
+        } else {
+            write.pre_apply_patch = Some(pre_apply_patch::for_new_owners(write, &live, &claimed));
+        }
     }
     removes
 }

@@ -33,12 +33,15 @@ pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &Wr
         Verb::Create if project::is_project(&write.body) && refusal.lacks_right("create") => {
             Some(Write { body: Rc::new(project::request_for(&write.body)), ..write.clone() })
         }
-        Verb::Apply { .. } if write.pre_apply_patch.is_none() => without_nulls(write, refusal)
-            .or_else(|| without_apply(write, refusal, live, options))
-            .or_else(|| {
+        Verb::Apply { .. } => {
+            let is_plain = write.pre_apply_patch.is_none();
+            let simpler =
+                without_nulls(write, refusal).or_else(|| without_apply(write, refusal, live, options));
+            simpler.filter(|_| is_plain).or_else(|| {
                 let pre_apply_patch = pre_apply_patch::for_obstacles(write, refusal, live?)?;
                 Some(Write { pre_apply_patch: Some(pre_apply_patch), ..write.clone() })
-            }),
+            })
+        }
         Verb::StrategicPatch | Verb::MergePatch => {
             without_rolling_update(write, refusal).or_else(|| next_patch_type(write, refusal, options))
         }
@@ -53,7 +56,11 @@ fn without_misplaced_keys(write: &Write, refusal: &ApiError) -> Option<Write> {
     let dropped = misplaced_keys::drop(&mut body, |misplaced| {
         refusal.has_unknown_field() && refusal.fields().contains(&misplaced)
     });
-    (!dropped.is_empty()).then(|| Write { body: Rc::new(body), pre_apply_patch: None, ..write.clone() })
+    (!dropped.is_empty() && write.patch.is_none()).then(|| Write {
+        body: Rc::new(body),
+        pre_apply_patch: None,
+        ..write.clone()
+    })
 }
 
 fn without_nulls(write: &Write, refusal: &ApiError) -> Option<Write> {
@@ -85,7 +92,9 @@ fn without_rolling_update(write: &Write, refusal: &ApiError) -> Option<Write> {
         && write.body.pointer("/spec/strategy/rollingUpdate").is_none();
     is_in_the_way.then(|| {
         let mut write = write.clone();
-        object::set(Rc::make_mut(&mut write.body), &["spec", "strategy", "rollingUpdate"], Value::Null);
+        for body in write.patch.iter_mut().chain([&mut write.body]) {
+            object::set(Rc::make_mut(body), &["spec", "strategy", "rollingUpdate"], Value::Null);
+        }
         write
     })
 }
@@ -94,7 +103,11 @@ fn next_patch_type(write: &Write, refusal: &ApiError, options: &WriteOptions) ->
     let types = patch_types(options);
     let other =
         types.iter().find(|verb| **verb != write.verb).filter(|_| types.first() == Some(&write.verb))?;
-    matches!(refusal.code(), Some(400 | 415 | 422 | 500)).then(|| Write { verb: *other, ..write.clone() })
+    matches!(refusal.code(), Some(400 | 415 | 422 | 500)).then(|| Write {
+        verb: *other,
+        patch: None,
+        ..write.clone()
+    })
 }
 
 #[cfg(test)]
@@ -113,6 +126,7 @@ mod tests {
             manager: "us".into(),
             sibling_managers: Vec::new(),
             pre_apply_patch: None,
+            patch: None,
             needs_same_version: false,
         }
     }

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use cluster::Verb;
-use cluster::object::kinds::project;
+use cluster::object::kinds::{project, repeated};
 use cluster::object::ownership::managers::{ManagerEntry, PREFIX};
 use cluster::object::ownership::{fields, managers};
 use cluster::object::{Live, Object};
+use serde_json::Value;
 
-use super::{fallback, pre_apply_patch};
+use super::{fallback, pre_apply_patch, repeated_keys, stale_defaults};
 use crate::engine::manifest::Contest;
 use crate::engine::plan::field_manager::{inherited, manager, passes};
 use crate::engine::plan::helm::helm_takeover;
@@ -18,7 +19,7 @@ use crate::engine::state::State;
 
 pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
     let Target { manager_without_set, sharing, .. } = &*step.target;
-    let Declaration { object, is_only_marks, needs_same_version, inherited, .. } = &step.declaration;
+    let Declaration { object, is_only_marks, needs_same_version, .. } = &step.declaration;
     let live = step.live().map(|live| &**live);
     let set = scope.apply_set().filter(|_| step.target.joins_set());
     let pass = scope.options.pass.as_ref();
@@ -55,29 +56,73 @@ pub fn first_write(scope: TaskScope<'_>, step: &Step) -> Write {
         body,
         manager,
         pre_apply_patch: None,
+        patch: None,
         needs_same_version: scope.options.writing.needs_same_version || is_joining || *needs_same_version,
     };
     match (&step.observed, scope.options.writing.method) {
         _ if *is_only_marks => Write { verb: Verb::MergePatch, ..write },
-        (Observed::Present(live), Method::Apply) => match scope.takes_over(live) {
-            Some(release) => helm_takeover::taking_over(scope, step, live, release, write),
-            None if !inherited.is_empty() => {
-                let managers = inherited::handed_over(live, inherited, &write.manager).managers();
-                Write {
-                    pre_apply_patch: Some(pre_apply_patch::for_new_owners(&write, live, &managers)),
-                    ..write
-                }
-            }
-            None => Write { pre_apply_patch: pre_apply_patch::for_emptied(&write, live), ..write },
-        },
-        (Observed::Absent, Method::Apply) if step.target.is_addressable() && !project::is_project(object) => {
+        (Observed::Present(live), Method::Apply) => apply_over(scope, step, live, write),
+        (Observed::Absent, Method::Apply)
+            if step.target.is_addressable()
+                && !project::is_project(object)
+                && !repeated::has_repeats(object) =>
+        {
             write
         }
         // If the object cannot be read, a create is the only request whose result we can be sure of.
         (Observed::Absent | Observed::Hidden(_), _) => write.as_creation(),
         (_, Method::Replace) => Write { verb: Verb::Replace, needs_same_version: true, ..write },
-        _ => Write { verb: fallback::first_patch_type(&scope.options.writing), ..write },
+        (Observed::Present(live), Method::Patch) => patch_over(scope.options, live, write),
     }
+}
+
+/// The live object with the field managers that an apply should meet.
+pub struct Owners<'a> {
+    found: &'a Live,
+    changed: Option<Live>,
+}
+
+impl Owners<'_> {
+    pub fn live(&self) -> &Live {
+        self.changed.as_ref().unwrap_or(self.found)
+    }
+
+    pub fn change(&mut self, live: Live) {
+        self.changed = Some(live);
+    }
+}
+
+fn apply_over(scope: TaskScope<'_>, step: &Step, live: &Live, mut write: Write) -> Write {
+    let mut owners = Owners { found: live, changed: None };
+    if let Some(release) = scope.takes_over(live) {
+        let managers = helm_takeover::taking_over(scope, step, live, release, &mut write);
+        if managers != live.managers() {
+            owners.change(Live::with_managers(Value::clone(&live.object), &managers));
+        }
+    } else if !step.declaration.inherited.is_empty() {
+        owners.change(inherited::handed_over(live, &step.declaration.inherited, &write.manager));
+    }
+    // Such a patch overwrites the values of others, as only a forced apply may.
+    if repeated::has_repeats(&write.body) && scope.options.writing.force_conflicts {
+        return repeated_keys::in_place_of_apply(write, live, owners.live());
+    }
+    if repeated::has_repeats(&live.object) {
+        repeated_keys::reclaim(&write, &mut owners);
+    }
+    stale_defaults::claim(&write, &mut owners);
+    let pre_apply_patch = match owners.changed {
+        Some(changed) => Some(pre_apply_patch::for_new_owners(&write, live, &changed.managers())),
+        None => pre_apply_patch::for_emptied(&write, live),
+    };
+    Write { pre_apply_patch, ..write }
+}
+
+fn patch_over(options: &Options, live: &Live, write: Write) -> Write {
+    let mut write = Write { verb: fallback::first_patch_type(&options.writing), ..write };
+    if options.state != State::Patched {
+        write = stale_defaults::unset(write, live);
+    }
+    if write.verb == Verb::StrategicPatch { repeated_keys::with_whole_lists(write, live) } else { write }
 }
 
 /// Whether the object is being deleted, and must be gone before it is written. An earlier write would be lost with the

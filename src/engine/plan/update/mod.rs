@@ -9,7 +9,9 @@ pub mod pre_apply_patch;
 pub mod preserve_on_recreate;
 pub mod recreate;
 pub mod refusal;
+mod repeated_keys;
 pub mod runs;
+mod stale_defaults;
 pub mod verdict;
 
 use std::ops::Range;
@@ -18,7 +20,6 @@ use std::rc::Rc;
 use cluster::object::compare::content;
 use cluster::object::input::misplaced_keys;
 use cluster::object::kinds::project;
-use cluster::object::ownership::managers::ManagerEntry;
 use cluster::object::{Live, Object};
 use cluster::{ApiError, Cluster, Lookup, ResourceType, Stored, Verb};
 use first_write::first_write;
@@ -26,13 +27,12 @@ use serde_json::Value;
 
 use super::declare::Declarer;
 use super::dry_run::DryRunner;
-use super::field_manager::manager;
 use super::helm::hooks;
 use super::{
-    Change, DryRuns, Goal, Method, Observed, READS_AT_ONCE, Step, Target, TaskScope, TransientRetry, Write,
+    Change, DryRuns, Goal, Method, Observed, Options, READS_AT_ONCE, Step, TaskScope, TransientRetry, Write,
     each, observe,
 };
-use crate::engine::failure::Failure;
+use crate::engine::failure::{Code, Failure};
 
 /// How often an object is read again because someone wrote between our read and our dry run.
 pub const REREADS: usize = 3;
@@ -80,8 +80,8 @@ impl Updates<'_> {
                 break change;
             }
         };
-        if let Some(live) = step.live().cloned().filter(|_| !step.is_open()) {
-            step.warnings.extend(cautions(&step.target, &live, self.scope.options.writing.method));
+        if step.live().is_some_and(|live| live.object.is_terminating()) && !step.is_open() {
+            step.warnings.push("it is being deleted, and will be gone once its finalizers are done".into());
         }
     }
 
@@ -113,6 +113,14 @@ impl Updates<'_> {
         }
 
         let mut write = first_write(scope, step);
+        if let Some(live) =
+            step.live().cloned().filter(|live| would_stay_headless(&write, live, scope.options))
+        {
+            let immutable =
+                Failure { fields: vec!["spec.clusterIP".into()], ..Failure::new(Code::Immutable, "") };
+            let recreated = recreate::decide_recreate(scope, dry_runner, step, write, &live, immutable).await;
+            return Some(recreated.unwrap_or_else(Change::Refused));
+        }
         let removes_drift = drift::heed_drift(scope.options, step, &mut write, attempts.may_remove_drift);
         if let Some(change) = verdict::without_dry_run(scope.options, step, &write, dry_runs) {
             return Some(change);
@@ -189,34 +197,26 @@ fn is_overtaken(step: &Step, write: &Write, tried: &Result<Stored, Failure>) -> 
                 && !content::is_same(&before.object, &after.object, &write.body)
         }
         (Observed::Present(_), Err(failure)) => {
-            let names_a_version = write.verb == Verb::Replace || write.pre_apply_patch.is_some();
+            let names_a_version =
+                write.verb == Verb::Replace || write.pre_apply_patch.is_some() || write.patch.is_some();
             failure.is_api(|error: &ApiError| error.is_not_found() || error.is(409) && names_a_version)
         }
         (Observed::Hidden(_), _) => false,
     }
 }
 
-/// Returns warnings about what a write will not change, although the user may expect it to.
-fn cautions(target: &Target, live: &Live, method: Method) -> Vec<String> {
-    let mut cautions = Vec::new();
-    // The server keeps a Service's `clusterIP` when an apply leaves it out.
-    let is_set_by_another = |entry: &ManagerEntry| {
-        !manager::belongs_to(entry.name(), &target.manager) && entry.owns(&["spec", "clusterIP"])
-    };
-    if target.object.is("", "Service") && live.object["spec"]["clusterIP"] == "None" {
-        let though = match target.object["spec"]["clusterIP"].as_str() {
-            Some("") => Some("the empty clusterIP asks for an address"),
-            None if method == Method::Apply && !live.managers().iter().any(is_set_by_another) => {
-                Some("clusterIP has left the template")
-            }
-            _ => None,
-        };
-        cautions.extend(
-            though.map(|though| format!("it stays headless, though {though}. Delete it to change that")),
-        );
+/// Whether a headless Service is meant to get an address. The server would accept the write and keep `None`.
+fn would_stay_headless(write: &Write, live: &Live, options: &Options) -> bool {
+    let is_headless = live.object.is("", "Service") && live.object["spec"]["clusterIP"] == "None";
+    if !is_headless || live.object.is_terminating() || write.body["spec"]["type"] == "ExternalName" {
+        return false;
     }
-    if live.object.is_terminating() {
-        cautions.push("it is being deleted, and will be gone once its finalizers are done".into());
+    match write.body["spec"]["clusterIP"].as_str() {
+        Some(address) => address.is_empty(),
+        None if options.writing.method == Method::Apply && write.verb.is_apply() => {
+            let owners = live.managers().into_iter().filter(|entry| entry.owns(&["spec", "clusterIP"]));
+            owners.map(|entry| entry.name() == write.manager).reduce(|a, b| a && b) == Some(true)
+        }
+        None => false,
     }
-    cautions
 }

@@ -1,6 +1,7 @@
 //! Builds the patch that is sent before a server-side apply, where the apply alone would fail or store the wrong thing.
 
 use cluster::object::input::normalize;
+use cluster::object::kinds::repeated;
 use cluster::object::ownership::fields::Path;
 use cluster::object::ownership::managers::ManagerEntry;
 use cluster::object::ownership::walk::Place;
@@ -21,15 +22,18 @@ pub struct PreApplyPatch {
     pub dry_run_patch: Value,
     /// The fields of other managers that are removed, because they are incompatible with the manifest.
     pub removes: Vec<Path>,
+    /// The field managers as `patch` leaves them.
+    pub managers: Vec<ManagerEntry>,
 }
 
 impl PreApplyPatch {
     /// Builds a patch that changes only `managedFields`.
     fn reassigning(write: &Write, live: &Live, managers: &[ManagerEntry], removes: Vec<Path>) -> Self {
-        let applied = simulate::apply(&write.body, &live.object, managers, &write.manager);
+        let applied =
+            simulate::apply(&write.body, &repeated::without_repeats(&live.object), managers, &write.manager);
         let [patch, dry_run_patch] = [Value::clone(&live.object), applied]
             .map(|object| live.patch_to(&Live::with_managers(object, managers)));
-        Self { patch, dry_run_patch, removes }
+        Self { patch, dry_run_patch, removes, managers: managers.to_vec() }
     }
 }
 
@@ -66,7 +70,7 @@ pub fn for_emptied(write: &Write, live: &Live) -> Option<PreApplyPatch> {
         return None;
     }
     let patch = live.patch_to(&Live::with_managers(applied, &managers));
-    Some(PreApplyPatch { dry_run_patch: patch.clone(), patch, removes: Vec::new() })
+    Some(PreApplyPatch { dry_run_patch: patch.clone(), patch, removes: Vec::new(), managers })
 }
 
 /// Whether a mapping holds nothing but empty lists. No manager owns an empty list with merge keys, so an apply treats
@@ -109,10 +113,11 @@ pub fn for_new_owners(write: &Write, live: &Live, managers: &[ManagerEntry]) -> 
 /// Returns a patch that makes us the owner of the fields that caused the refusal, so that the apply removes them.
 /// Returns `None` if there are no such fields, or if they may not be taken.
 pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<PreApplyPatch> {
-    if !refusal.is(422) {
+    let earlier = write.pre_apply_patch.as_ref();
+    if !refusal.is(422) || earlier.is_some_and(|earlier| !earlier.removes.is_empty()) {
         return None;
     }
-    let managers = live.managers();
+    let managers = earlier.map_or_else(|| live.managers(), |earlier| earlier.managers.clone());
     let mut paths = leftovers(write, refusal, &managers);
     if identity::is_built_in(write.body.group()) {
         paths.extend(displaced::find(&write.body, &live.object));
@@ -122,7 +127,9 @@ pub fn for_obstacles(write: &Write, refusal: &ApiError, live: &Live) -> Option<P
     if !may_take || paths.is_empty() {
         return None;
     }
-    let claimed = takeover::claim(live, &write.manager, &paths).managers();
+    let claimed =
+        takeover::claim(&Live::with_managers(Value::clone(&live.object), &managers), &write.manager, &paths)
+            .managers();
     Some(PreApplyPatch::reassigning(write, live, &claimed, paths))
 }
 
@@ -166,6 +173,7 @@ mod tests {
             manager: "us".into(),
             sibling_managers: Vec::new(),
             pre_apply_patch: None,
+            patch: None,
             needs_same_version: false,
         }
     }

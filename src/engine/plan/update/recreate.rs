@@ -3,13 +3,12 @@
 use std::rc::Rc;
 
 use cluster::object::compare::content;
-use cluster::object::ownership::managers;
 use cluster::object::{Live, Object};
 use cluster::{ApiError, Verb};
 use serde_json::Value;
 
 use super::first_write::first_write;
-use super::{backup, immutable, preserve_on_recreate, runs};
+use super::{backup, preserve_on_recreate, runs};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::declare::{empty_fields, exported};
 use crate::engine::plan::dry_run::DryRunner;
@@ -20,20 +19,19 @@ use crate::engine::plan::removal::deletion_checks::{Objection, Permit, Reason};
 use crate::engine::plan::{Change, Recreate, Step, TaskScope, Write};
 use crate::engine::state::State;
 
+/// `immutable` names the fields that only a new object can have.
 pub async fn decide_recreate(
     scope: TaskScope<'_>,
     dry_runner: &DryRunner<'_>,
     step: &mut Step,
     write: Write,
     live: &Live,
-    refusal: &ApiError,
+    immutable: Failure,
 ) -> Result<Change, Failure> {
     let target = step.target.clone();
-    let stuck = |remedy: String| {
-        let owned = managers::applied_by(&live.managers(), &write.manager);
-        let fields = immutable::fields(refusal, &write.body, &live.object, &owned);
-        let message = format!("{}: the field is immutable. {remedy}", fields.join(", "));
-        Failure { fields, ..Failure::explaining(refusal.clone(), Code::Immutable, message) }
+    let stuck = |remedy: String| Failure {
+        message: format!("{}: the field is immutable. {remedy}", immutable.fields.join(", ")),
+        ..immutable.clone()
     };
     let permit = permit_to_recreate(scope, &write, live).map_err(|objection| match objection {
         Objection::Guarded(kind) => stuck(format!(
@@ -87,6 +85,7 @@ pub async fn dry_run_recreate(
     permit: Permit,
 ) -> Result<Change, Failure> {
     let target = step.target.clone();
+    write.patch = None;
     exported::free_job(&mut write.body);
     empty_fields::reopen(Rc::make_mut(&mut write.body), &target.object);
     let starts_afresh = write.verb == Verb::Replace || target.rules.hook.is_some();

@@ -8,7 +8,7 @@ use cluster::object::compare::{admitted, content};
 use cluster::object::ownership::managers;
 use serde_json::Value;
 
-use super::{immutable, recreate, runs, verdict};
+use super::{immutable, recreate, repeated_keys, runs, verdict};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::dry_run::DryRunner;
 use crate::engine::plan::{Change, Observed, Step, TaskScope, Write};
@@ -47,7 +47,13 @@ pub async fn refused(
             match decide_as_admitted(scope, dry_runner, step, &write, &live).await {
                 Some(change) => change,
                 None if immutable::is_sole_complaint(refusal) => {
-                    recreate::decide_recreate(scope, dry_runner, step, write, &live, refusal)
+                    let owned = managers::applied_by(&live.managers(), &write.manager);
+                    let fields = immutable::fields(refusal, &write.body, &live.object, &owned);
+                    let immutable = Failure {
+                        fields,
+                        ..Failure::explaining(refusal.clone(), Code::Immutable, String::new())
+                    };
+                    recreate::decide_recreate(scope, dry_runner, step, write, &live, immutable)
                         .await
                         .unwrap_or_else(Change::Refused)
                 }
@@ -77,7 +83,10 @@ pub async fn decide_as_admitted(
         let is_same = write.verb == Verb::Replace && content::is_same(&fresh.object, &live.object, &body);
         return is_same.then_some(Change::Unchanged);
     }
-    let tolerant = Write { body: Rc::new(body), pre_apply_patch: None, ..write.clone() };
+    let mut tolerant = Write { body: Rc::new(body), pre_apply_patch: None, ..write.clone() };
+    if write.verb == Verb::JsonPatch {
+        tolerant = repeated_keys::in_place_of_apply(tolerant, live, live);
+    }
     let change = match dry_runner.dry_run_over(&step.target, &tolerant, Some(live)).await {
         Ok(stored) => verdict::accepted(scope.options, step, tolerant, stored),
         // A webhook that also acts on updates may change its own work once more.

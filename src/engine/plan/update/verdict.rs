@@ -1,16 +1,17 @@
 //! Decides whether a write changes its object: locally where that can be proven, and otherwise from its dry run.
 
+use cluster::object::Live;
 use cluster::object::compare::{content, patched, unchanged};
 use cluster::object::conventions::labels;
 use cluster::object::kinds::project;
 use cluster::object::ownership::managers::ManagerEntry;
 use cluster::object::ownership::takeover::Takeover;
 use cluster::object::ownership::{managers, takeover};
-use cluster::object::{Live, Object};
 use cluster::{Stored, Verb};
 use serde_json::Value;
 
 use super::first_write::must_go_first;
+use super::repeated_keys;
 use crate::engine::plan::set::membership;
 use crate::engine::plan::{Change, DryRuns, Observed, Options, Prediction, Skip, Step, Write};
 use crate::engine::state::State;
@@ -27,6 +28,9 @@ pub fn without_dry_run(
         Observed::Absent if only_patches => {
             step.warnings.push("it does not exist, and state: patched does not create it".into());
             Change::Skip(Skip::NotApplicable)
+        }
+        Observed::Present(live) if only_patches && !options.selects(&live.object) => {
+            Change::Skip(Skip::FilteredOut)
         }
         Observed::Hidden(forbidden) if only_patches => Change::Refused(forbidden.clone().into()),
         Observed::Present(live) if must_go_first(options, step, live) => Change::Deferred,
@@ -48,7 +52,9 @@ fn is_provably_unchanged(options: &Options, write: &Write, live: &Live) -> bool 
             unchanged::is_proven(&write.body, &live.object, &managers, &write.manager)
                 && !is_takeover_due(options, write, &live.object, &managers)
         }
-        Verb::StrategicPatch => patched::changes_nothing(&write.body, &live.object, true),
+        Verb::StrategicPatch => {
+            write.patch.is_none() && patched::changes_nothing(&write.body, &live.object, true)
+        }
         Verb::MergePatch => patched::changes_nothing(&write.body, &live.object, false),
         _ => false,
     }
@@ -74,10 +80,11 @@ pub fn accepted(options: &Options, step: &mut Step, write: Write, stored: Stored
         let (old, new) = (before.managers(), after.managers());
         let owns_the_same =
             managers::applied_by(&old, &write.manager) == managers::applied_by(&new, &write.manager);
-        let is_in_order =
-            !is_plain_apply || owns_the_same && !is_takeover_due(options, &write, &before.object, &old);
-        let has_our_notes =
-            labels::NOTES.iter().all(|key| before.object.annotation(key) == after.object.annotation(key));
+        let is_in_order = match write.verb {
+            Verb::JsonPatch => !repeated_keys::reassigns_fields(&write),
+            _ => !is_plain_apply || owns_the_same && !is_takeover_due(options, &write, &before.object, &old),
+        };
+        let has_our_notes = labels::notes(&before.object) == labels::notes(&after.object);
         let needs_no_write = is_in_order && has_our_notes && write.pre_apply_patch.is_none();
         return if needs_no_write { Change::Unchanged } else { Change::Adopt(write) };
     }

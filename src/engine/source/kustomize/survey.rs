@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use base::yaml::Dialect;
 use base::{text, yaml};
 use cluster::object::kinds::secret_values;
 use jinja::Settings;
@@ -196,7 +197,9 @@ impl Surveyor<'_, '_> {
             Some(_) if is_template => {
                 // Set this first: if rendering fails, kustomize must find the file missing, not read it unrendered.
                 self.survey.needs_copy = true;
-                self.loader.text(source, self.settings)?.into_bytes()
+                self.loader
+                    .text(source, self.settings, (role != Role::Data).then_some(Dialect::Manifest))?
+                    .into_bytes()
             }
             None if stands_in => {
                 bail!("{} is a template. Use the option 'template', not 'src'.", source.label)

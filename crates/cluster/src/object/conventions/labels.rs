@@ -1,5 +1,7 @@
 //! The labels and annotations by which tools claim an object, or protect it from deletion.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::object::Object;
@@ -19,8 +21,20 @@ pub const CONFIG_DIGEST: &str = "k8s-template/config-digest";
 pub const CONFIG_SALT: &str = "k8s-template/config-salt";
 /// The annotation on a ServiceAccount that lists which of its `imagePullSecrets` the template declared.
 pub const PULL_SECRETS: &str = "k8s-template/image-pull-secrets";
-/// Our bookkeeping annotations. Results do not show them, and writing them does not count as a change.
-pub const NOTES: [&str; 2] = [SPEC_DIGEST, CONFIG_SALT];
+
+/// Whether an annotation is our own bookkeeping. Results do not show those, and writing them does not count as a change.
+pub fn is_note(key: &str) -> bool {
+    [SPEC_DIGEST, CONFIG_SALT].contains(&key) || key.starts_with(super::masked_fields::PREFIX)
+}
+
+pub fn notes(object: &Value) -> BTreeMap<&String, &Value> {
+    object["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| is_note(key))
+        .collect()
+}
 
 /// The labels and annotations that other deployment tools put on their objects: the `metadata` field, the key, and the
 /// name of the tool.

@@ -2,3 +2,4 @@
 
 pub mod helm;
 pub mod labels;
+pub mod masked_fields;

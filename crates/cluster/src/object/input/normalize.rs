@@ -46,8 +46,7 @@ pub fn drop_bookkeeping(object: &mut Value) {
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
     metadata.retain(|key, _| !SERVER_METADATA.contains(&key.as_str()));
     let Some(Value::Object(annotations)) = metadata.get_mut("annotations") else { return };
-    annotations
-        .retain(|key, _| !BOOKKEEPING_ANNOTATIONS.iter().chain(&labels::NOTES).any(|ours| ours == key));
+    annotations.retain(|key, _| !BOOKKEEPING_ANNOTATIONS.contains(&key.as_str()) && !labels::is_note(key));
     if annotations.is_empty() {
         metadata.shift_remove("annotations");
     }
@@ -120,17 +119,17 @@ pub fn drop_nulls_at(value: &mut Value, here: &str, paths: &[&str]) -> bool {
     found
 }
 
-/// Copies `serviceAccountName` to its deprecated alias `serviceAccount`. The server fills each from the other, so
-/// unless we own both, an account that is removed from the template stays in effect.
+/// Declares both `serviceAccountName` and its deprecated alias `serviceAccount` if a manifest has either. The server
+/// fills each from the other, so a change or removal of only one would not last.
 pub fn declare_account_alias(object: &mut Value) {
-    if identity::is_built_in(object.group()) && !object.is_crd() {
-        pods::each_pod_spec(object, &mut |spec| {
-            if let Some(name) =
-                spec.get("serviceAccountName").filter(|name| !name.text("").is_empty()).cloned()
-            {
-                set(spec, &["serviceAccount"], name);
-            }
-        });
+    const KEYS: [&str; 2] = ["serviceAccountName", "serviceAccount"];
+    let Some((path, spec)) = pods::spec_of(object) else { return };
+    let given = KEYS.iter().filter_map(|key| spec.get(key));
+    let name = given.clone().find(|name| !name.text("").is_empty());
+    // An empty name leaves a Pod's account to admission.
+    let Some(name) = name.or(given.clone().next().filter(|_| !object.is("", "Pod"))).cloned() else { return };
+    for key in KEYS {
+        set(object, &[path, &[key]].concat(), name.clone());
     }
 }
 
@@ -142,7 +141,7 @@ pub fn drop_open_node_ports(object: &mut Value) {
     }
 }
 
-/// The keys of a Secret that have no value, as when YAML takes a password that starts with `#` for a comment.
+/// The keys of a Secret that have no value, as when a variable is empty.
 pub fn valueless_keys(object: &Value) -> Vec<&str> {
     let maps = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object());
     let keys = maps.flatten().filter(|(_, value)| value.is_null()).map(|(key, _)| key.as_str());

@@ -4,5 +4,7 @@ pub mod generated;
 pub mod pods;
 pub mod project;
 pub mod references;
+pub mod repeated;
 pub mod secret;
 pub mod secret_values;
+pub mod suspects;

@@ -2,7 +2,21 @@
 
 use serde_json::Value;
 
+use crate::object::Object;
+
 pub const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
+
+/// The Pod spec of a built-in kind, with the keys that lead to it.
+pub fn spec_of(object: &Value) -> Option<(&'static [&'static str], &Value)> {
+    let keys: &[&str] = match (object.group(), object.kind()) {
+        ("", "Pod") => &["spec"],
+        ("", "PodTemplate") => &["template", "spec"],
+        ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template", "spec"],
+        ("apps", _) | ("batch", "Job") | ("", "ReplicationController") => &["spec", "template", "spec"],
+        _ => return None,
+    };
+    Some((keys, keys.iter().try_fold(object, |value, key| value.get(key))?))
+}
 
 /// Calls `visit` on every mapping that has a list of containers.
 pub fn each_pod_spec(object: &mut Value, visit: &mut dyn FnMut(&mut Value)) {

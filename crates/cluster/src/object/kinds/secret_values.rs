@@ -1,10 +1,13 @@
 //! Finds the values of Secrets in objects and patches, so that they are masked from then on.
 
+use std::collections::BTreeSet;
+
 use base::masking::Secrets;
 use base::suggest::nearest;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{generated, secret};
+use super::{generated, pods, secret};
 use crate::object::Object;
 
 const FIELDS: [&str; 7] = ["data", "stringData", "binaryData", "type", "immutable", "metadata", "spec"];
@@ -25,6 +28,35 @@ pub fn learn(secrets: &Secrets, object: &Value) {
             }
         });
     }
+}
+
+/// Registers the values of the Secrets among a task's objects, to be masked in the others too.
+///
+/// A Secret often has a user's or a host's name beside its password. A value that is in the name, namespace or image of
+/// one of the objects is printed anyway, and is left out.
+pub fn learn_for_other_objects<'o>(secrets: &Secrets, objects: impl Iterator<Item = &'o Value> + Clone) {
+    let mut values = BTreeSet::new();
+    for object in objects.clone().filter(|object| secret::is_secret(object)) {
+        let texts =
+            |field| object[field].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        let decoded = |text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok();
+        values.extend(texts("stringData").map(str::to_owned).chain(texts("data").filter_map(decoded)));
+    }
+    if values.is_empty() || objects.clone().all(secret::is_secret) {
+        return;
+    }
+    let mut public = BTreeSet::new();
+    for object in objects {
+        let containers = pods::spec_of(object).map_or(&[][..], |(_, spec)| spec.items("/containers"));
+        let images = containers.iter().map(|container| container.text("/image"));
+        for text in [object.name(), object.namespace()].into_iter().chain(images) {
+            public.extend(text.split(['/', ':', '-', '.']).chain([text]));
+        }
+    }
+    values
+        .iter()
+        .filter(|value| !public.contains(value.as_str()))
+        .for_each(|value| secrets.learn_for_objects(value));
 }
 
 /// Like [`learn`], but for a patch, which may target a Secret without naming its kind.

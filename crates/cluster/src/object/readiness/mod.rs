@@ -56,6 +56,12 @@ pub fn is_main_kind(object: &Value) -> bool {
     !is_built_in(object.group()) || KINDS.split(' ').any(|kind| kind == object.kind())
 }
 
+/// Whether a manifest pauses its Deployment or suspends its Job.
+pub fn is_held_back(manifest: &Value) -> bool {
+    manifest.is("apps", "Deployment") && manifest["spec"]["paused"] == true
+        || manifest.is("batch", "Job") && manifest["spec"]["suspend"] == true
+}
+
 /// Judges an object by the option `wait_condition`.
 ///
 /// A kind that has no conditions is judged as it would be without the option. So is a kind that only sometimes has

@@ -2,7 +2,7 @@
 //!
 //! 1. We delete only what we created, or what a template declared whole.
 //! 2. We do not delete what another set still declares, or what is annotated to be kept.
-//! 3. We do not delete if the input was read incompletely: `source` fails the task before there is a plan.
+//! 3. We do not delete if the input was read incompletely: the task fails before any write.
 //! 4. We undo only our own writes.
 
 #[cfg(test)]
@@ -57,6 +57,8 @@ pub enum Reason<'a> {
     UndoRecreate { created: &'a Live },
     /// The object's chart is being removed, and the task has no set.
     LeavesChart { manager: &'a str },
+    /// The task names the object, and removes an application of the role without a set, or only a part of a set.
+    Named { declared: &'a Value },
     /// The object was in the Helm release that is being taken over, and is not in the chart.
     LeftOver { release: &'a Release },
     /// The object is a hook. Its delete policy asks for the deletion, or it has to run again.
@@ -180,10 +182,7 @@ pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Pe
     match reason {
         Reason::LeavesSet { set, parent, manager, declared } => {
             Evidence::new(live, manager, declared).allows_pruning(set, parent)?;
-            // If a document names the object, such as a PersistentVolumeClaim, the user has asked for its deletion.
-            if declared.is_none() {
-                check_guard(object, false, policy)?;
-            }
+            check_guard(object, false, policy)?;
             how = policy.delete_options.clone().unwrap_or_default();
         }
         Reason::Recreate { declared, manager, set } => {
@@ -197,6 +196,12 @@ pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Pe
         Reason::UndoRecreate { created } => check_untouched(created, live)?,
         Reason::LeavesChart { manager } => {
             Evidence::new(live, manager, None).allows_uninstalling()?;
+            check_guard(object, false, policy)?;
+            how = policy.delete_options.clone().unwrap_or_default();
+        }
+        Reason::Named { declared } => {
+            object_to(labels::keep(object).or(labels::keep(declared)).map(Objection::Keep))?;
+            check_guard(object, false, policy)?;
             how = policy.delete_options.clone().unwrap_or_default();
         }
         Reason::LeftOver { release } => {
@@ -288,12 +293,11 @@ fn object_to(objection: Option<Objection>) -> Result<(), Objection> {
     objection.map_or(Ok(()), Err)
 }
 
-/// Whether this object forbids `set` to delete the Namespace that contains it, or the CRD that defines its kind.
-pub fn is_protected(object: &Value, set: &ApplySet) -> bool {
-    let is_other_parent = object.label(apply_set::ID).is_some_and(|id| id != set.id);
-    is_other_parent
-        || labels::keep(object).is_some()
-        || !membership::of_other_sets(Some(set), object).is_empty()
+/// Whether this object forbids a task with `set` to delete the Namespace that contains it, or the CRD that defines its
+/// kind.
+pub fn is_protected(object: &Value, set: Option<&ApplySet>) -> bool {
+    let is_other_parent = object.label(apply_set::ID).is_some_and(|id| set.is_none_or(|set| id != set.id));
+    is_other_parent || labels::keep(object).is_some() || !membership::of_other_sets(set, object).is_empty()
 }
 
 /// Whether somebody created this object on purpose, as opposed to a controller. A rollback does not delete a Namespace

@@ -173,6 +173,6 @@ fn a_namespace_is_protected_by_what_others_keep_in_it() {
         ("{metadata: {labels: {applyset.kubernetes.io/id: other}}}", true),
         ("{metadata: {annotations: {k8s-template/keep: 'true'}}}", true),
     ] {
-        assert_eq!(is_protected(&member(more, &[]).object, &set()), expected, "{more}");
+        assert_eq!(is_protected(&member(more, &[]).object, Some(&set())), expected, "{more}");
     }
 }
