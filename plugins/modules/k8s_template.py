@@ -54,7 +54,7 @@ options:
     aliases: [definition, inline]
   chart:
     description:
-      - A Helm chart. C(helm) renders it on the controller, as an install or upgrade into O(namespace) would.
+      - A Helm chart, which becomes a Helm release in O(namespace). C(helm) renders it on the controller.
       - O(template), O(src) or O(resource_definition) may add documents, which are applied after the chart's.
     type: dict
     version_added: 0.2.0
@@ -82,9 +82,29 @@ options:
         type: dict
         default: {}
       take_over:
-        description: Make a live Helm release of this name ours, and then remove Helm's records of it.
+        description:
+          - Continue a Helm release of this name that is not ours yet, and take objects that belong to somebody else.
+          - It is refused if it would lose one of the release's values, or change a random value.
         type: bool
         default: false
+      hooks:
+        description: Set to V(false) to run no hooks.
+        type: bool
+        default: true
+        version_added: 0.3.0
+      dependency_update:
+        description: Fetch the dependencies of a folder first, into a private copy.
+        type: bool
+        default: false
+        version_added: 0.3.0
+      username:
+        description: The user for the repository or registry.
+        type: str
+        version_added: 0.3.0
+      password:
+        description: That user's password. It is never among the arguments of a program.
+        type: str
+        version_added: 0.3.0
       ca_cert:
         description: A file on the controller with the certificates to trust for the repository or registry.
         type: path
@@ -380,11 +400,11 @@ options:
     type: str
     version_added: 0.3.0
   note:
-    description: Free text of up to 4096 bytes, stored with the revision of O(apply_set).
+    description: Free text of up to 4096 bytes, stored with the revision of O(apply_set) or O(chart).
     type: str
     version_added: 0.3.0
   history_limit:
-    description: How many revisions of O(apply_set) are kept, from 1 to 100.
+    description: How many revisions of O(apply_set) or O(chart) are kept, from 1 to 100.
     type: int
     default: 10
     version_added: 0.3.0
@@ -400,7 +420,7 @@ options:
     version_added: 0.3.0
   prune:
     description:
-      - Delete what has left O(apply_set), after everything else succeeded.
+      - Delete what has left O(apply_set) or O(chart), after everything else succeeded.
       - What is not ours alone, or has a mark such as the annotation C(k8s-template/keep), is released instead.
     type: bool
     default: false
@@ -566,6 +586,27 @@ revision:
   returned: with O(apply_set), unless the set was removed or the task failed before any write
   type: int
   version_added: 0.3.0
+chart:
+  description: The chart and its Helm release.
+  returned: with O(chart), unless O(state=rendered) or there was no release to remove
+  type: dict
+  version_added: 0.3.0
+  contains:
+    name:
+      description: The name of the chart.
+      type: str
+    version:
+      description: The version of the chart.
+      type: str
+    app_version:
+      description: The version of the application, if the chart names one.
+      type: str
+    revision:
+      description: The revision of the Helm release. It need not be the same number as RV(revision).
+      type: int
+    notes:
+      description: The chart's notes, with secret values masked.
+      type: str
 summary:
   description: How many resources ended in each action, zeros too.
   returned: always

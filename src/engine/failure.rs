@@ -24,6 +24,8 @@ pub enum Code {
     NotServed,
     /// Another run has the lock of the set.
     Locked,
+    /// Another run has changed the release of a chart since this one read it.
+    Overtaken,
     Timeout,
     /// The object's own status shows that it has failed.
     Failed,
@@ -78,7 +80,7 @@ impl Failure {
             (Code::Forbidden, None) => "Forbidden",
             (Code::NotApproved, None) => "NotApproved",
             (Code::NotServed, None) => "NotServed",
-            (Code::Locked, None) => "Locked",
+            (Code::Locked | Code::Overtaken, None) => "Locked",
             (Code::Timeout, None) => "Timeout",
             (Code::Failed, None) => "Failed",
             (Code::NotFound, None) => "NotFound",

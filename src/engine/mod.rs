@@ -9,6 +9,7 @@ pub mod history;
 pub mod ledger;
 pub mod manifest;
 pub mod plan;
+pub mod release;
 pub mod report;
 pub mod source;
 pub mod state;

@@ -23,6 +23,10 @@ impl Environment {
         self.get(&name.to_uppercase()).or_else(|| self.get(name))
     }
 
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.into(), value.into());
+    }
+
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.envs(&self.0);

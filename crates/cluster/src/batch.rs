@@ -17,11 +17,16 @@ use crate::client::retry::Retry;
 use crate::client::{Access, Cluster};
 use crate::discovery::aggregated::Unfolded;
 use crate::discovery::{aggregated, api_path, group_versions, segment};
+use crate::object::Object;
 use crate::transport::Network;
 use crate::{ApiError, CacheEntry, Connection, SessionCache, sealed, transport};
 
 /// A placeholder in a path for the task's namespace, which may be known only from the host's kubeconfig.
 pub const OWN_NAMESPACE: &str = "{namespace}";
+/// The end of a list's path that asks only for the metadata of its items.
+pub const ONLY_METADATA: &str = "#metadata";
+const ACCEPT_METADATA: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const GROUPS: &str = "/apis";
 const READS_AT_ONCE: usize = 16;
 
@@ -86,13 +91,21 @@ impl Cluster<'_> {
     /// Turns the answer to `/apis` into answers by path: the list of groups, and the discovery document of each group
     /// version. Documents that the answer did not include are fetched.
     async fn discovery_from(&self, groups: PathAnswer) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
-        let Unfolded { groups: body, resources } = aggregated::unfold(groups.body);
+        let is_aggregated = groups.body.kind() == "APIGroupDiscoveryList";
+        let Unfolded { groups: mut body, resources } = aggregated::unfold(groups.body);
         let known =
             resources.into_iter().map(|(version, list)| (api_path(&version), PathAnswer::found(list)));
         let mut answers: BTreeMap<String, PathAnswer> = known.collect();
         let paths = group_versions(&body)?.into_iter().map(|version| api_path(&version));
         let missing: Vec<String> = paths.filter(|path| !answers.contains_key(path)).collect();
-        answers.extend(self.answers(&missing, "", Retry::Briefly).await?);
+        if is_aggregated {
+            // client-go leaves out a version that the server marks as stale, so a chart must not see it either.
+            aggregated::keep_versions(&mut body, |version| answers.contains_key(&api_path(version)));
+            let stale = || PathAnswer::refused(503, "ServiceUnavailable", "the API is unavailable");
+            answers.extend(missing.into_iter().map(|path| (path, stale())));
+        } else {
+            answers.extend(self.answers(&missing, "", Retry::Briefly).await?);
+        }
         answers.insert(GROUPS.into(), PathAnswer { code: groups.code, body });
         Ok(answers)
     }
@@ -104,8 +117,11 @@ impl Cluster<'_> {
         retry: Retry,
     ) -> Result<BTreeMap<String, PathAnswer>, ApiError> {
         let read = async |path: &String| {
-            let mut request = Request::get(path.replace(OWN_NAMESPACE, &segment(namespace)));
-            if path == GROUPS {
+            let address = path.trim_end_matches(ONLY_METADATA).replace(OWN_NAMESPACE, &segment(namespace));
+            let mut request = Request::get(address);
+            if path.ends_with(ONLY_METADATA) {
+                request = request.header(header::ACCEPT, ACCEPT_METADATA);
+            } else if path == GROUPS {
                 // A server without aggregated discovery answers with the plain list of groups.
                 request = request.header(header::ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
             }

@@ -37,6 +37,7 @@ pub use client::{Access, Cluster, Destination};
 pub use collection::{Collection, Selectors};
 pub use credentials::connection::Connection;
 pub use credentials::kubeconfig;
+pub use discovery::aggregated::keep_versions;
 pub use discovery::resource_type::ResourceType;
 pub use discovery::{Lookup, api_path};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};

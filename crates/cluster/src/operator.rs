@@ -80,6 +80,7 @@ impl Cluster<'_> {
         let predicted = self.write(apply, true).await?.live.managers();
         let mut body = apply.body.clone();
         object::remove(&mut body, "/metadata", "resourceVersion");
+        object::input::normalize::whole_numbers(&mut body);
         let mut created =
             match self.write(WriteRequest { verb: Verb::Create, body: &body, ..apply }, false).await {
                 Err(error) if error.may_be_stored() => {

@@ -14,6 +14,9 @@ from . import conversation, orphan, private_api, remote
 from .answers import Answers
 from .progress import Progress
 
+# How often a task begins while other runs keep changing its Helm release.
+ATTEMPTS = 5
+
 
 class ModuleAction(ActionBase):
     _supports_check_mode = True
@@ -28,7 +31,13 @@ class ModuleAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        variables = task_vars or {}
+        for _ in range(ATTEMPTS):
+            result = self._attempt(task_vars or {})
+            if not result.pop("is_overtaken", False):
+                break
+        return result
+
+    def _attempt(self, variables: dict[str, Any]) -> dict[str, Any]:
         progress = Progress(self._task.no_log, variables, self._account(variables))
         try:
             private_api.require(self, private_api.USED_HERE)

@@ -1,7 +1,7 @@
 //! The API stub: a server on loopback that takes the API server's place and answers helm's reads from memory.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, TcpListener};
 
@@ -19,16 +19,19 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 
+/// The key in `answers` for helm's search for the records of its release.
+pub const RECORDS: &str = "records";
+
 struct ApiStub<'a> {
     answers: &'a BTreeMap<String, PathAnswer>,
     /// A random prefix that every request path must have. Other users of this machine can reach the port, but they do
     /// not know the prefix.
     secret: &'a str,
-    missed: RefCell<BTreeSet<String>>,
+    requested: RefCell<Vec<String>>,
 }
 
 /// Runs the stub for as long as `work` runs, and passes `work` the stub's URL. Returns the result of `work`, and the
-/// API paths that were requested but are not in `answers`.
+/// path of each request. A path that is not in `answers` gets "not found".
 pub fn serve<T>(
     answers: &BTreeMap<String, PathAnswer>,
     work: impl FnOnce(&str) -> T,
@@ -41,9 +44,8 @@ pub fn serve<T>(
     let (stop, stopped) = oneshot::channel::<()>();
     std::thread::scope(|scope| {
         let server = scope.spawn(move || {
-            let stub = ApiStub { answers, secret, missed: RefCell::default() };
-            transport::run(&transport::Tcp, stub.listen(listener, stopped))
-                .map(|()| Vec::from_iter(stub.missed.take()))
+            let stub = ApiStub { answers, secret, requested: RefCell::default() };
+            transport::run(&transport::Tcp, stub.listen(listener, stopped)).map(|()| stub.requested.take())
         });
         let done = work(&url);
         drop(stop);
@@ -68,17 +70,15 @@ impl ApiStub<'_> {
     }
 
     fn respond<Body>(&self, request: &Request<Body>) -> Response<Full<Bytes>> {
-        let refusal = match request.uri().path().strip_prefix(self.secret) {
-            Some(path) if request.method() == Method::GET => match self.answers.get(path) {
-                Some(answer) => return response(answer),
-                None => {
-                    self.missed.borrow_mut().extend(path.starts_with("/api").then(|| path.to_owned()));
-                    PathAnswer::refused(404, "NotFound", "not found")
-                }
-            },
-            _ => PathAnswer::refused(403, "Forbidden", "only reads are answered"),
+        let path = request.uri().path().strip_prefix(self.secret).filter(|_| request.method() == Method::GET);
+        let Some(mut path) = path else {
+            return response(&PathAnswer::refused(403, "Forbidden", "only reads are answered"));
         };
-        response(&refusal)
+        if request.uri().query().is_some_and(|query| query.contains("owner%3Dhelm")) {
+            path = RECORDS;
+        }
+        self.requested.borrow_mut().extend(path.starts_with("/api").then(|| path.to_owned()));
+        response(self.answers.get(path).unwrap_or(&PathAnswer::refused(404, "NotFound", "not found")))
     }
 }
 
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn only_reads_below_the_secret_path_are_answered() {
         let answers = [("/api".to_owned(), PathAnswer::found("known".into()))].into();
-        let stub = ApiStub { answers: &answers, secret: "/s", missed: RefCell::default() };
+        let stub = ApiStub { answers: &answers, secret: "/s", requested: RefCell::default() };
         for (method, path, code) in [
             ("GET", "/s/api?timeout=1s", 200),
             ("GET", "/api", 403),
@@ -106,6 +106,6 @@ mod tests {
             let request = Request::builder().method(method).uri(path).body(()).unwrap();
             assert_eq!(stub.respond(&request).status(), code, "{method} {path}");
         }
-        assert_eq!(Vec::from_iter(stub.missed.take()), ["/api/v1"]);
+        assert_eq!(stub.requested.take(), ["/api/v1"]);
     }
 }

@@ -1,8 +1,10 @@
 //! The option `chart`.
 
 use anyhow::{Result, bail};
+use cluster::transport;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
 
 /// Helm's limit on the length of a release name.
 const LONGEST_RELEASE: usize = 53;
@@ -18,6 +20,10 @@ pub struct Chart {
     pub values_files: Vec<String>,
     pub values: Value,
     pub take_over: bool,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub dependency_update: bool,
+    pub hooks: bool,
     pub ca_cert: Option<String>,
     pub plain_http: bool,
     pub kube_version: Option<String>,
@@ -27,14 +33,35 @@ pub struct Chart {
 impl Chart {
     /// Normalizes and validates the option. An empty string counts as not set, as it does for the other options.
     pub fn settle(&mut self) -> Result<()> {
-        let Self { repo_url, version, release, ca_cert, kube_version, .. } = self;
-        for option in [repo_url, version, release, ca_cert, kube_version] {
+        let Self { repo_url, version, release, ca_cert, kube_version, username, password, .. } = self;
+        for option in [repo_url, version, release, ca_cert, kube_version, username, password] {
             option.take_if(|text| text.is_empty());
         }
         if self.reference.is_empty() {
             bail!("The option 'chart.ref' is empty. Name a folder, an archive, an OCI reference or a chart.");
         }
+        self.take_login_from_url();
+        if self.username.is_some() != self.password.is_some() {
+            bail!("The options 'chart.username' and 'chart.password' need each other.");
+        }
         self.release_name().map(drop)
+    }
+
+    /// Moves a user and password out of the URL, which would otherwise show them in helm's arguments.
+    fn take_login_from_url(&mut self) {
+        let address = self.repo_url.as_mut().unwrap_or(&mut self.reference);
+        let Ok(mut url) = Url::parse(address) else { return };
+        let Some(login) = transport::credentials_in(&url) else { return };
+        let (username, password) = login.split_once(':').unwrap_or((&login, ""));
+        if url.set_username("").and(url.set_password(None)).is_ok() {
+            *address = url.into();
+            self.username.get_or_insert(username.into());
+            self.password.get_or_insert(password.into());
+        }
+    }
+
+    pub fn login(&self) -> Option<(&str, &str)> {
+        self.username.as_deref().zip(self.password.as_deref())
     }
 
     /// The name of the release: `release`, or else a name derived from `ref`. The name is stored in clusters, so the

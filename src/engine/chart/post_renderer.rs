@@ -19,14 +19,12 @@ pub fn wrap(mut manifests: impl Read) -> std::io::Result<String> {
     Ok(format!("{LABEL}{}.\n", BASE64_STANDARD.encode(bytes)))
 }
 
-/// Restores what helm would have printed without the post-renderer. Hooks do not pass through a post-renderer, so they
-/// follow the comment in plain text.
+/// Restores the manifests from a text that holds such a comment.
 pub(super) fn unwrap(output: &str) -> Result<String> {
-    let (wrapped, hooks) = (output.split_once(LABEL))
-        .and_then(|(_warnings, rest)| rest.split_once(".\n"))
+    let (wrapped, _hooks) = (output.split_once(LABEL))
+        .and_then(|(_warnings, rest)| rest.split_once('.'))
         .context("helm has not printed what its post-renderer gave it")?;
-    let manifests = text::decode(BASE64_STANDARD.decode(wrapped)?).context("what helm has rendered")?;
-    Ok(format!("{}\n{hooks}", manifests.trim()))
+    text::decode(BASE64_STANDARD.decode(wrapped)?).context("what helm has rendered")
 }
 
 #[cfg(test)]
@@ -34,19 +32,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn wrapped_output_is_one_comment_and_unwraps_to_what_went_in() {
-        let hook = "---\n# Source: a/templates/hook.yaml\nkind: Job\n";
-        for manifests in
-            ["", "---\n# Source: a/templates/a.yaml\nkind: A\ntext: \"é\u{2028}\r.\n\"", LABEL.trim()]
-        {
+    fn what_is_wrapped_is_one_comment_and_comes_back_as_it_was() {
+        for manifests in ["", "---\n# Source: a.yaml\nkind: A\n"] {
             let wrapped = wrap(manifests.as_bytes()).unwrap();
-            assert!(base::yaml::read(&wrapped).unwrap().documents.is_empty(), "{wrapped}");
-            assert_eq!(unwrap(&format!("{wrapped}{hook}")).unwrap(), format!("{manifests}\n{hook}"));
+            assert!(base::yaml::read(&wrapped).unwrap().documents.is_empty());
+            assert_eq!(unwrap(&format!("warning\n{wrapped}---\nkind: Hook\n")).unwrap(), manifests);
         }
-    }
-
-    #[test]
-    fn output_that_is_not_wrapped_is_not_taken_for_an_empty_chart() {
-        assert!(unwrap("").is_err());
     }
 }

@@ -1,5 +1,6 @@
 //! Runs the `helm` program. The chart's values are passed to it only on standard input.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -7,14 +8,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use base::environment::Environment;
-use base::shutdown::Scratch;
 use base::{shutdown, text, yaml};
-use cluster::transport;
+use cluster::object::Object;
 use serde_json::Value;
-use url::Url;
 
 use super::{Chart, post_renderer};
-use crate::engine::manifest::release::ChartIdentity;
 
 /// The oldest supported version of Helm. It is the first that has `--take-ownership`.
 const OLDEST: Version = (3, 17);
@@ -34,8 +32,28 @@ pub struct Helm<'a> {
     version: Version,
 }
 
+/// Starts helm to ask for its version only once it is needed, which it is not for most reruns.
+pub struct LazyHelm<'a> {
+    environment: &'a Environment,
+    found: OnceCell<Helm<'a>>,
+}
+
+impl<'a> LazyHelm<'a> {
+    pub fn new(environment: &'a Environment) -> Self {
+        Self { environment, found: OnceCell::new() }
+    }
+
+    pub fn get(&self) -> Result<&Helm<'a>> {
+        if let Some(helm) = self.found.get() {
+            return Ok(helm);
+        }
+        let helm = Helm::find(self.environment)?;
+        Ok(self.found.get_or_init(|| helm))
+    }
+}
+
 impl<'a> Helm<'a> {
-    pub fn find(environment: &'a Environment) -> Result<Self> {
+    fn find(environment: &'a Environment) -> Result<Self> {
         let version = Self { environment, version: OLDEST }.ask_version()?;
         Ok(Self { environment, version })
     }
@@ -61,43 +79,20 @@ impl<'a> Helm<'a> {
         command
     }
 
-    /// Downloads a chart once, so that every rendering uses the same version. Returns the path of the archive.
-    pub fn pull(&self, chart: &Chart, ca_cert: Option<&Path>, scratch: &Scratch) -> Result<PathBuf> {
-        let pull = |is_plain: bool| {
-            let mut command = self.command();
-            command.arg("pull").arg("--destination").arg(scratch.path());
-            command.args(chart.repo_url.iter().map(|url| format!("--repo={url}")));
-            command.args(chart.version.iter().map(|version| format!("--version={version}")));
-            command.args(ca_cert.iter().flat_map(|file| [OsString::from("--ca-file"), file.into()]));
-            run(command.args(is_plain.then_some("--plain-http")).args(["--", &chart.reference]), &[])
-        };
-        let as_url =
-            chart.reference.strip_prefix("oci").and_then(|rest| Url::parse(&format!("http{rest}")).ok());
-        match pull(chart.plain_http) {
-            Err(error)
-                if as_url.is_some_and(|url| transport::is_loopback(&url))
-                    && error.to_string().contains("https://") =>
-            {
-                pull(true)
-            }
-            pulled => pulled,
-        }?;
-        let archive = std::fs::read_dir(scratch.path())?.next().context("helm has fetched nothing")?;
-        Ok(archive?.path())
+    /// Whether helm asks the server for each object that it has rendered. Helm 3 is spared that by a post-renderer, but
+    /// Helm 4 would rewrite the objects for one.
+    pub(super) fn checks_each_object(&self) -> bool {
+        self.version.0 > 3
     }
 
-    /// Reads the `Chart.yaml` of a folder or an archive.
-    pub fn identify(&self, path: &Path) -> Result<ChartIdentity> {
-        let text = run(self.command().args(["show", "chart", "--"]).arg(path), &[])?;
-        let chart = yaml::read(&text)?.documents.pop().unwrap_or_default();
-        let field = |key: &str| chart[key].as_str().map(str::to_owned);
-        let (name, version) = (field("name").unwrap_or_default(), field("version").unwrap_or_default());
-        Ok(ChartIdentity { name, version, app_version: field("appVersion") })
+    /// Runs helm with these arguments and variables, and returns its standard output.
+    pub(super) fn run(&self, arguments: &[OsString], variables: &[(&str, PathBuf)]) -> Result<String> {
+        run(self.command().args(arguments).envs(variables.iter().cloned()), &[])
     }
 }
 
 /// The inputs for rendering a chart.
-pub struct ChartRendering<'a> {
+pub struct Invocation<'a> {
     pub helm: &'a Helm<'a>,
     pub chart: &'a Chart,
     pub path: &'a Path,
@@ -105,58 +100,63 @@ pub struct ChartRendering<'a> {
     pub values: &'a Value,
 }
 
-pub enum Cluster<'a> {
-    None,
-    At { url: &'a str, cache: &'a Path, is_upgrade: bool },
-}
-
-impl ChartRendering<'_> {
-    pub(super) fn run(&self, cluster: Cluster) -> Result<String> {
+impl Invocation<'_> {
+    /// What `helm template` prints without a cluster, with `crds/`.
+    pub(super) fn print_offline(&self) -> Result<String> {
         let mut command = self.helm.command();
-        command.args([
-            "template",
-            "--include-crds",
-            "--values=-",
-            &format!("--namespace={}", self.namespace),
-        ]);
-        // Helm 4 rewrites the objects and passes them to a post-renderer unsorted, so only Helm 3 gets one.
-        let uses_post_renderer = self.helm.version.0 == 3 && matches!(cluster, Cluster::At { .. });
-        if uses_post_renderer {
+        command.args(["template", "--include-crds"]);
+        command.args(self.chart.kube_version.iter().map(|version| format!("--kube-version={version}")));
+        command.args(self.chart.api_versions.iter().map(|version| format!("--api-versions={version}")));
+        self.finish(&mut command)
+    }
+
+    /// What `helm template` prints with the API stub at `url`, with `crds/`.
+    pub(super) fn print(&self, url: &str, cache: &Path, is_install: bool) -> Result<String> {
+        let mut command = self.helm.command();
+        command.args(["template", "--include-crds"]).args((!is_install).then_some("--is-upgrade"));
+        // Helm 3 reads the cluster's version and APIs only with this flag. Helm 4 rejects it with `--dry-run`.
+        command.args((self.helm.version.0 == 3).then_some("--validate"));
+        let output = self.finish(self.connect(&mut command, url, cache)?)?;
+        if self.helm.checks_each_object() { Ok(output) } else { post_renderer::unwrap(&output) }
+    }
+
+    /// Helm's JSON for the release that `helm install` or `helm upgrade` would make.
+    pub(super) fn dry_run(&self, url: &str, cache: &Path, is_install: bool) -> Result<Value> {
+        let mut command = self.helm.command();
+        command
+            .args(if is_install { &["install"][..] } else { &["upgrade", "--reset-values"] })
+            .arg("--output=json");
+        let output = self.finish(self.connect(&mut command, url, cache)?)?;
+        let json = &output[output.find("{\"name\"").unwrap_or(0)..];
+        let release = base::json::parse(json.as_bytes()).ok().filter(|release| release["chart"].is_object());
+        let mut release = release.context("helm has not printed a release")?;
+        if !self.helm.checks_each_object() {
+            release["manifest"] = post_renderer::unwrap(release.text("/manifest"))?.into();
+        }
+        Ok(release)
+    }
+
+    fn connect<'c>(&self, command: &'c mut Command, url: &str, cache: &Path) -> Result<&'c mut Command> {
+        if !self.helm.checks_each_object() {
             command
                 .arg("--post-renderer")
                 .arg(std::env::current_exe()?)
                 .arg("--post-renderer-args=post-renderer");
         }
-        match cluster {
-            Cluster::None => {
-                command
-                    .args(self.chart.kube_version.iter().map(|version| format!("--kube-version={version}")));
-                command
-                    .args(self.chart.api_versions.iter().map(|version| format!("--api-versions={version}")));
-            }
-            Cluster::At { url, cache, is_upgrade } => {
-                // Without a cache, helm repeats the whole discovery for each object.
-                command.env("KUBECACHEDIR", cache);
-                command
-                    .env("HELM_KUBEAPISERVER", url)
-                    .args(["--dry-run=server", "--disable-openapi-validation"]);
-                // Helm 3 reads the cluster's version and APIs only with this flag. Helm 4 rejects it with `--dry-run`.
-                command.args((self.helm.version.0 == 3).then_some("--validate"));
-                command.args(is_upgrade.then_some("--is-upgrade"));
-                // Skip helm's ownership check. The plan decides who owns each object.
-                command.arg("--take-ownership");
-            }
-        }
-        command.args(["--", self.chart.release_name()?]).arg(self.path);
-        let output = run(&mut command, yaml::write(self.values).as_bytes())?;
-        if uses_post_renderer { post_renderer::unwrap(&output) } else { Ok(output) }
+        // Without a cache, helm repeats the whole discovery for each object.
+        command.env("KUBECACHEDIR", cache).env("HELM_KUBEAPISERVER", url);
+        // The plan validates each object, and decides who owns it.
+        Ok(command.args(["--dry-run=server", "--disable-openapi-validation", "--take-ownership"]))
     }
 
-    /// Reads the chart's CRDs without rendering it, for a chart that cannot be rendered until their kinds exist.
-    pub(super) fn crds(&self) -> Result<Vec<Value>> {
-        let text = run(self.helm.command().args(["show", "crds", "--"]).arg(self.path), &[])?;
-        // Helm 3 concatenates the files without a `---` between them.
-        Ok(yaml::read(&text.replace("\napiVersion:", "\n---\napiVersion:"))?.documents)
+    fn finish(&self, command: &mut Command) -> Result<String> {
+        command.args([
+            "--values=-",
+            &format!("--namespace={}", self.namespace),
+            "--",
+            self.chart.release_name()?,
+        ]);
+        run(command.arg(self.path), yaml::write(self.values).as_bytes())
     }
 }
 
@@ -171,7 +171,10 @@ fn run(command: &mut Command, input: &[u8]) -> Result<String> {
         let error = said.split_once("Error: ").map_or(&*said, |(_warnings, error)| error);
         match error.split("Use --debug flag").next().unwrap_or_default().trim() {
             "" => bail!("helm failed: {}", output.status),
-            error => bail!("helm failed: {error}"),
+            error => bail!(
+                "helm failed: {}",
+                error.replace("INSTALLATION FAILED: ", "").replace("UPGRADE FAILED: ", "")
+            ),
         }
     }
     text::decode(output.stdout).context("what helm has rendered")

@@ -1,5 +1,6 @@
 //! A chart's values, merged as helm merges several files.
 
+use cluster::object::input::normalize;
 use serde_json::Value;
 
 /// Merges `top` into `base`. Mappings merge key by key, and any other value replaces the old one. A null is kept,
@@ -34,6 +35,7 @@ pub fn secret_texts(values: &Value) -> Vec<String> {
 pub fn dropped(earlier: &Value, now: &Value) -> Vec<String> {
     let below = |(key, value): (&String, &Value)| match now.get(key) {
         Some(kept) => dropped(value, kept).into_iter().map(|path| format!("{key}.{path}")).collect(),
+        None if normalize::is_empty(value) => Vec::new(),
         None => vec![key.clone()],
     };
     earlier.as_object().into_iter().flatten().flat_map(below).collect()

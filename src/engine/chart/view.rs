@@ -1,118 +1,134 @@
-//! The cluster as helm sees it: the answers read so far, and the kinds that do not exist yet but are expected.
+//! Reads the cluster for a chart, in batches, and remembers the answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
-use cluster::batch::{PathAnswer, Readings};
+use anyhow::{Result, bail};
+use cluster::batch::{ONLY_METADATA, OWN_NAMESPACE, PathAnswer, Readings};
 use cluster::object::Object;
-use cluster::object::input::normalize;
-use cluster::{api_path, object};
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use super::answers::Answers;
+use crate::engine::release::{self, Records};
+
+/// With fewer objects of one collection than this, they are read one by one.
+const WORTH_A_LIST: usize = 8;
 
 /// A function that reads the given API paths from the cluster.
 pub type Reader<'a> = &'a mut dyn FnMut(Vec<String>) -> Result<Readings>;
 
 pub struct View<'a> {
     reader: Reader<'a>,
-    pub namespace: String,
-    answers: BTreeMap<String, PathAnswer>,
+    pub answers: Answers,
+}
+
+/// What the cluster holds about a release.
+pub struct Stored {
+    pub records: Records,
+    /// The stage that version 0.2.0 has noted for the release, if its Secret exists.
+    pub old_stage: Option<String>,
 }
 
 impl<'a> View<'a> {
-    /// Reads the discovery paths that helm always requests, and the paths in `more`.
-    pub fn open(reader: Reader<'a>, more: &[String]) -> Result<Self> {
+    /// Reads the release's records, and the discovery that helm always asks for.
+    pub fn open(reader: Reader<'a>, release: &str) -> Result<(Self, Stored)> {
+        let home = format!("/api/v1/namespaces/{OWN_NAMESPACE}");
+        let query = format!("labelSelector={}", release::selector(release).replace('=', "%3D"));
+        // Helm keeps its records in Secrets or in ConfigMaps. A long history is large, so most of it is read as metadata.
+        let lists =
+            |end: &str| ["secrets", "configmaps"].map(|plural| format!("{home}/{plural}?{query}{end}"));
+        let (listed, whole) = (lists(ONLY_METADATA), lists(",status!%3Dsuperseded"));
+        let old_state = format!("{home}/secrets/{}", release::old_state_name(release));
         let discovery = ["/version", "/api", "/apis", "/api/v1"].map(str::to_owned);
-        let Readings { namespace, answers, .. } = reader([&discovery, more].concat())?;
-        Ok(Self { reader, namespace, answers })
-    }
+        let paths = [&discovery[..], &listed, &whole, std::slice::from_ref(&old_state)].concat();
+        let Readings { namespace, mut answers, .. } = reader(paths)?;
 
-    pub fn answers(&self) -> &BTreeMap<String, PathAnswer> {
-        &self.answers
-    }
-
-    /// Reads the paths for which the API stub answered "not found". Returns whether any of those answers was wrong.
-    pub(super) fn read_missed(&mut self, paths: Vec<String>) -> Result<bool> {
-        if paths.is_empty() {
-            return Ok(false);
-        }
-        let answers = (self.reader)(paths)?.answers;
-        let was_wrong = answers.values().any(|answer| answer.code != 404);
-        self.answers.extend(answers);
-        Ok(was_wrong)
-    }
-
-    /// Adds kinds to the view's discovery data: those that `crds` define, and the `[apiVersion, kind]` pairs in
-    /// `kinds`. Returns whether any of them is new.
-    pub(super) fn pretend(&mut self, crds: &[Value], kinds: &[[String; 2]]) -> bool {
-        let mut is_any_new = false;
-        for crd in crds.iter().filter(|crd| crd.is_crd()) {
-            for version in crd.items("/spec/versions").iter().filter(|version| version["served"] != false) {
-                let api_version = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));
-                let (kind, plural) = (crd.text("/spec/names/kind"), crd.text("/spec/names/plural"));
-                is_any_new |= self.serve(&api_version, kind, plural, crd["spec"]["scope"] != "Cluster");
+        let mut take = |path: &String| match answers.remove(path) {
+            Some(PathAnswer { code: 200, body }) => Ok(body),
+            Some(PathAnswer { code: 403, .. }) if path.contains("/configmaps?") => Ok(Value::Null),
+            Some(PathAnswer { code: 404, .. }) | None => Ok(Value::Null),
+            Some(answer) => {
+                bail!("the records of the release cannot be read: {}", answer.body.text("/message"))
             }
-        }
-        for [api_version, kind] in kinds {
-            is_any_new |= self.serve(api_version, kind, &format!("{}s", kind.to_lowercase()), true);
-        }
-        is_any_new
-    }
-
-    fn resource(&self, api_version: &str, kind: &str) -> Option<&Value> {
-        let resources = self.answers.get(&api_path(api_version))?.body.items("/resources");
-        resources.iter().find(|resource| resource.kind() == kind && !resource.text("/name").contains('/'))
-    }
-
-    fn serve(&mut self, api_version: &str, kind: &str, plural: &str, is_namespaced: bool) -> bool {
-        if self.resource(api_version, kind).is_some() {
-            return false;
-        }
-        let path = api_path(api_version);
-        let mut resources =
-            self.answers.get(&path).map(|known| known.body.items("/resources").to_vec()).unwrap_or_default();
-        resources.push(
-            json!({"name": plural, "kind": kind, "namespaced": is_namespaced, "verbs": ["get", "list"]}),
-        );
-        let list = json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources});
-        if self.answers.insert(path, PathAnswer::found(list)).is_none() {
-            self.announce(api_version);
-        }
-        true
-    }
-
-    fn announce(&mut self, api_version: &str) {
-        let Some(((name, version), all)) = api_version.split_once('/').zip(self.answers.get_mut("/apis"))
-        else {
-            return;
         };
-        let version = json!({"groupVersion": api_version, "version": version});
-        let mut groups = all.body.items("/groups").to_vec();
-        match groups
-            .iter_mut()
-            .find(|group| group["name"] == name)
-            .and_then(|group| group["versions"].as_array_mut())
-        {
-            Some(versions) => versions.push(version),
-            None => groups.push(json!({"name": name, "versions": [version], "preferredVersion": version})),
-        }
-        object::set(&mut all.body, &["groups"], groups);
+        let (listed, whole) = ([take(&listed[0])?, take(&listed[1])?], [take(&whole[0])?, take(&whole[1])?]);
+        let records = Records::read(items_of(&listed), items_of(&whole))?;
+        let old_stage = take(&old_state)?.annotation("k8s-template/stage").map(str::to_owned);
+        Ok((Self { reader, answers: Answers { by_path: answers, namespace } }, Stored { records, old_stage }))
     }
 
-    /// Adds these objects to the view, as if they had been applied.
-    pub(super) fn suppose<'o>(&mut self, objects: impl Iterator<Item = &'o Value>) {
-        for object in objects {
-            let Some(resource) = self.resource(object.api_version(), object.kind()) else { continue };
-            let mut path = api_path(object.api_version());
-            if resource["namespaced"] == true {
-                let given = Some(object.namespace()).filter(|given| !given.is_empty());
-                path += &format!("/namespaces/{}", given.unwrap_or(&self.namespace));
-            }
-            let mut stored = object.clone();
-            normalize::fold_string_data(&mut stored);
-            self.answers.insert(
-                format!("{path}/{}/{}", resource.text("/name"), object.name()),
-                PathAnswer::found(stored),
-            );
+    /// Reads the paths that have not been read yet.
+    pub fn read(&mut self, paths: impl IntoIterator<Item = String>) -> Result<()> {
+        let unread: BTreeSet<String> =
+            paths.into_iter().filter(|path| !self.answers.by_path.contains_key(path)).collect();
+        if !unread.is_empty() {
+            self.answers.by_path.extend((self.reader)(Vec::from_iter(unread))?.answers);
         }
+        Ok(())
     }
+
+    /// Reads the live form of a release's objects, and `more` paths in the same batch.
+    pub fn read_objects<'o>(
+        &mut self,
+        objects: impl Iterator<Item = &'o Value>,
+        more: Vec<String>,
+    ) -> Result<()> {
+        let mut by_collection: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for path in objects.filter_map(|object| self.answers.path_of(object)) {
+            if let Some((collection, _)) =
+                path.rsplit_once('/').filter(|_| !self.answers.by_path.contains_key(&path))
+            {
+                by_collection.entry(collection.to_owned()).or_default().push(path.clone());
+            }
+        }
+        let (many, few): (Vec<_>, Vec<_>) =
+            by_collection.into_iter().partition(|(_, paths)| paths.len() >= WORTH_A_LIST);
+        let singles = few.into_iter().flat_map(|(_, paths)| paths).chain(more);
+        let collections = many.iter().map(|(collection, _)| collection.clone()).collect();
+        self.read_collections(collections, "app.kubernetes.io/managed-by%3DHelm", singles)?;
+        self.read(many.into_iter().flat_map(|(_, paths)| paths))
+    }
+
+    /// Reads all objects beside those at `paths`, since a chart that has failed for want of one may want the next.
+    pub fn read_siblings(&mut self, paths: &[String]) -> Result<()> {
+        let is_object = |path: &&String| {
+            self.answers.by_path.get(*path).is_some_and(|answer| !answer.body.name().is_empty())
+        };
+        let collections =
+            paths.iter().filter(is_object).filter_map(|path| Some(path.rsplit_once('/')?.0.to_owned()));
+        self.read_collections(collections.collect(), "owner!%3Dhelm,!k8s-template/storage", [].into_iter())
+    }
+
+    /// Lists collections, and keeps each item as the answer for its own path.
+    fn read_collections(
+        &mut self,
+        collections: BTreeSet<String>,
+        selector: &str,
+        more: impl Iterator<Item = String>,
+    ) -> Result<()> {
+        let list_of = |collection: &String| format!("{collection}?labelSelector={selector}");
+        self.read(collections.iter().map(list_of).chain(more))?;
+        for collection in &collections {
+            let Some(list) = self.answers.by_path.remove(&list_of(collection)).map(|answer| answer.body)
+            else {
+                continue;
+            };
+            for mut item in list.items("/items").iter().cloned() {
+                (item["apiVersion"], item["kind"]) =
+                    (list["apiVersion"].clone(), list.kind().trim_end_matches("List").into());
+                self.answers
+                    .by_path
+                    .entry(format!("{collection}/{}", item.name()))
+                    .or_insert(PathAnswer::found(item));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The items of a list of Secrets and of a list of ConfigMaps, each with whether it is a ConfigMap.
+fn items_of(lists: &[Value; 2]) -> impl Iterator<Item = (&Value, bool)> {
+    lists
+        .iter()
+        .zip([false, true])
+        .flat_map(|(list, is_config_map)| list.items("/items").iter().map(move |item| (item, is_config_map)))
 }

@@ -1,4 +1,4 @@
-//! For hooks that come without a chart: notes that post hooks are due, until they have run.
+//! For hooks that are not a chart's: notes that post hooks are due, until they have run.
 
 use std::cell::Cell;
 use std::slice;

@@ -9,6 +9,7 @@ mod chart_record;
 mod delete;
 mod endpoints;
 mod freshness;
+mod helm_storage;
 mod hook_note;
 mod hooks;
 mod journal;
@@ -34,6 +35,7 @@ use changes::Changes;
 use chart_record::ChartRecord;
 use cluster::Writer;
 use freshness::Freshness;
+pub use helm_storage::overtaken;
 use hook_note::HookNote;
 pub use journal::{Effect, Journal, JournalEntry, Observer};
 pub use options::{Options, WaitAt};
@@ -101,7 +103,9 @@ pub async fn run(
         set: parent
             .zip(revision)
             .map(|(parent, revision)| SetRecord::new(parent, revision, options, sender, store, &recorder)),
-        release: plan.release.map(|release| ChartRecord::new(release, sender, &recorder)),
+        release: plan
+            .release
+            .map(|release| ChartRecord::new(release, options.history_limit, sender, &recorder)),
         hook_note: plan.owed_hooks.map(|owed| HookNote::new(owed, store, &recorder)),
         store,
     };

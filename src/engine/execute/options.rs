@@ -14,6 +14,7 @@ pub struct Options {
     pub prune: bool,
     pub rollback: bool,
     pub continue_on_error: bool,
+    pub history_limit: usize,
     pub concurrency: usize,
     pub kind_timeout: u64,
     pub wait_at: WaitAt,

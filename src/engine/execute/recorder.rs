@@ -9,7 +9,6 @@ use tokio::sync::Notify;
 
 use super::{Effect, Journal, JournalEntry, Observer};
 use crate::engine::failure::{Failure, Stage};
-use crate::engine::manifest::Part;
 use crate::engine::plan::{Skip, Step};
 
 pub struct Recorder<'a> {
@@ -54,10 +53,10 @@ impl<'a> Recorder<'a> {
         (0..self.entries.len()).map(|index| self.entry(index))
     }
 
-    /// Returns the entries for which `is_wanted` is true. Hooks and Helm's release records are left out, since they are
+    /// Returns the entries for which `is_wanted` is true. Hooks are left out, since they are
     /// executed separately and never rolled back.
     pub fn resources(&self, is_wanted: impl Fn(&Step) -> bool) -> Vec<EntryHandle<'_>> {
-        let is_resource = |step: &Step| step.target.event.is_none() && step.target.part != Part::HelmRecord;
+        let is_resource = |step: &Step| step.target.event.is_none();
         self.all().filter(|entry| is_resource(&entry.step()) && is_wanted(&entry.step())).collect()
     }
 

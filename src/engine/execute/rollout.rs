@@ -14,7 +14,6 @@ use super::store::Store;
 use super::turn::Turns;
 use super::{Effect, Options, hooks, runs};
 use crate::engine::failure::Failure;
-use crate::engine::manifest::Part;
 use crate::engine::plan::{Goal, Step, order};
 use crate::engine::storage::Purpose;
 
@@ -52,7 +51,16 @@ impl Rollout<'_> {
         if !self.open_set().await? {
             return Ok(());
         }
-        let ended = if self.options.is_removal { self.remove().await } else { self.apply().await };
+        let mut ended = if self.options.is_removal { self.remove().await } else { self.apply().await };
+        if let Some(release) = &self.release {
+            match release.close(ended.is_ok() && !self.recorder.has_failed()).await {
+                // The first failure is the one to report.
+                Err(failure) if ended.is_err() || self.recorder.has_failed() => {
+                    self.recorder.warn(failure.message)
+                }
+                closed => ended = ended.and(closed),
+            }
+        }
         self.turns.changes.backups.drop_finished(self.turns.changes.sender, self.recorder).await;
         if ended.is_ok() && self.options.prune && !self.options.is_going_back && !self.recorder.has_failed() {
             self.drop_what_left_the_set().await;
@@ -99,25 +107,27 @@ impl Rollout<'_> {
         if prunes {
             self.prune().await?;
         }
-        self.remove_helm_records().await;
         Ok(())
     }
 
     /// Executes `state: absent`.
     async fn remove(&self) -> Result<(), Failure> {
         self.set.iter().for_each(|set| set.keeper.allow_vanishing());
-        self.begin_release().await?;
+        self.run_pre_hooks().await?;
         self.remove_in_phases(&self.recorder.resources(|_| true)).await;
-        self.conclude_release().await
+        self.run_post_hooks().await
     }
 
     async fn write_declared(&self) -> Result<(), Failure> {
         let mut declared = self.recorder.resources(|step| step.target.goal == Goal::Present);
         declared.retain(|entry| !entry.get().has_begun);
         self.write_phase(&declared, order::BEFORE_HOOKS).await;
-        self.begin_release().await?;
+        if let Some(release) = self.release.as_ref().filter(|_| !self.recorder.is_stopped()) {
+            release.open().await?;
+        }
+        self.run_pre_hooks().await?;
         self.write_phase(&declared, order::DECLARED).await;
-        self.conclude_release().await?;
+        self.run_post_hooks().await?;
         self.write_phase(&declared, order::EXTRAS).await;
         Ok(())
     }
@@ -129,26 +139,34 @@ impl Rollout<'_> {
         self.turns.waits.at_the_end(&entries).await;
     }
 
-    async fn begin_release(&self) -> Result<(), Failure> {
+    async fn run_pre_hooks(&self) -> Result<(), Failure> {
         hooks::run(&self.turns, self.recorder, order::PRE_HOOKS).await;
-        match (&self.release, &self.hook_note) {
-            _ if self.recorder.is_stopped() => Ok(()),
-            (Some(release), _) => release.begin().await,
-            (_, Some(note)) => note.write().await,
-            _ => Ok(()),
+        if self.recorder.is_stopped() {
+            return Ok(());
+        }
+        if let Some(release) = &self.release {
+            release.after_pre_hooks().await?;
+        }
+        match &self.hook_note {
+            Some(note) => note.write().await,
+            None => Ok(()),
         }
     }
 
-    async fn conclude_release(&self) -> Result<(), Failure> {
+    async fn run_post_hooks(&self) -> Result<(), Failure> {
         if self.recorder.has_failed() {
             return Ok(());
         }
         hooks::run(&self.turns, self.recorder, order::POST_HOOKS).await;
-        match (&self.release, &self.hook_note) {
-            _ if self.recorder.is_stopped() => Ok(()),
-            (Some(release), _) => release.conclude().await,
-            (_, Some(note)) => note.wipe().await,
-            _ => Ok(()),
+        if self.recorder.is_stopped() {
+            return Ok(());
+        }
+        if let Some(release) = &self.release {
+            release.after_post_hooks().await?;
+        }
+        match &self.hook_note {
+            Some(note) => note.wipe().await,
+            None => Ok(()),
         }
     }
 
@@ -162,7 +180,7 @@ impl Rollout<'_> {
         self.set.iter().for_each(SetRecord::restore);
         // Errors are ignored: at worst, the next run finds post hooks due that are not.
         if let Some(release) = &self.release {
-            let _ = release.restore().await;
+            let _ = release.withdraw().await;
         }
         if let Some(note) = &self.hook_note {
             let _ = note.restore().await;
@@ -208,15 +226,5 @@ impl Rollout<'_> {
             Vec::from_iter(parent.plan.found.history.secrets.difference(&self.store.wiped()).cloned());
         places.retain(|place| !place.is_for(Purpose::Revision) && !self.turns.changes.backups.holds(place));
         self.store.wipe(&places).await.unwrap_or_else(|failure| self.recorder.warn(failure.message));
-    }
-
-    /// Deletes Helm's release records last of all, oldest first, so that a rerun finds what it needs to finish the
-    /// takeover.
-    async fn remove_helm_records(&self) {
-        for entry in self.recorder.all().filter(|entry| entry.step().target.part == Part::HelmRecord) {
-            if !self.recorder.has_failed() {
-                self.turns.take(entry).await;
-            }
-        }
     }
 }

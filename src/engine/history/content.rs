@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 
 use base::masking::Secrets;
 use cluster::Cluster;
-use cluster::object::input::normalize;
 use cluster::object::kinds::secret;
-use cluster::object::ownership::fields;
-use cluster::object::ownership::walk::Place;
 use cluster::object::{Id, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Revision;
 use crate::engine::manifest::rules::Rules;
-use crate::engine::manifest::{Document, Part, Source, Unstable};
+use crate::engine::manifest::{Document, Part, Source};
+use crate::engine::release::{self, RecordReference};
 use crate::engine::storage::{self, ReadError};
 
 // It has no `Debug`, since it holds Secrets.
@@ -35,10 +33,8 @@ pub struct StoredDocument {
     file: String,
     document: usize,
     rules: Rules,
+    /// `object` has only its identity, because the Helm record has the rest.
     is_of_chart: bool,
-    is_charts_crd: bool,
-    /// The fields to which a chart gives new values each time.
-    random_fields: Vec<String>,
     /// `object` has only its identity, because it holds a Secret that is not in the set's namespace.
     is_withheld: bool,
 }
@@ -56,49 +52,24 @@ pub fn members_digest<'o>(objects: impl Iterator<Item = &'o Value>) -> String {
 
 impl StoredDocument {
     fn new(document: &Document, namespace: &str) -> Self {
-        let Document { object, source, part, unstable, rules, is_withheld, .. } = document;
-        let is_withheld = *is_withheld || must_withhold(object, namespace);
-        let identity = || {
-            let metadata = json!({"name": object.name(), "namespace": object.namespace()});
-            json!({"apiVersion": object.api_version(), "kind": object.kind(), "metadata": metadata})
-        };
+        let Document { object, source, part, rules, is_withheld, .. } = document;
+        let is_of_chart = *part == Part::Chart;
+        let is_withheld = !is_of_chart && (*is_withheld || must_withhold(object, namespace));
         Self {
-            object: if is_withheld { identity() } else { object.clone() },
+            object: if is_withheld || is_of_chart { release::identity_of(object) } else { object.clone() },
             file: source.file.clone(),
             document: source.document,
             rules: rules.clone(),
-            is_of_chart: *part == Part::Chart,
-            is_charts_crd: *part == Part::ChartCrds,
-            random_fields: if let Some(Unstable::Fields(paths)) = unstable {
-                paths.clone()
-            } else {
-                Vec::new()
-            },
+            is_of_chart,
             is_withheld,
         }
     }
 
-    fn without_random_fields(&self) -> Value {
-        let mut object = self.object.clone();
-        let random = Rules { leave: Some(self.random_fields.clone()), ..Rules::default() };
-        for pattern in random.left_fields(&self.object) {
-            normalize::fold_string_data(&mut object);
-            let paths = pattern.find(Place::top(&object, &[]));
-            paths.iter().rev().for_each(|path| fields::remove_at(&mut object, path));
-        }
-        object
-    }
-
+    /// A document of a chart still lacks its content.
     pub fn restored(self) -> Document {
-        let part = match (self.is_of_chart, self.is_charts_crd) {
-            (_, true) => Part::ChartCrds,
-            (true, _) => Part::Chart,
-            _ => Part::Own,
-        };
         Document {
-            part,
+            part: if self.is_of_chart { Part::Chart } else { Part::Own },
             rules: self.rules,
-            unstable: (!self.random_fields.is_empty()).then_some(Unstable::Fields(self.random_fields)),
             is_withheld: self.is_withheld,
             ..Document::new(self.object, Source { file: self.file, document: self.document, position: None })
         }
@@ -108,21 +79,22 @@ impl StoredDocument {
 impl Content {
     /// `namespace` is the set's. Of the values in `vaulted`, only those that the stored documents hold are kept.
     pub fn new(documents: &[Document], namespace: &str, options: Value, vaulted: &Secrets) -> Self {
-        let documents: Vec<_> =
+        let stored: Vec<_> =
             documents.iter().map(|document| StoredDocument::new(document, namespace)).collect();
         let mut masks = BTreeSet::new();
         if vaulted.has_vaulted() {
-            documents.iter().for_each(|document| find_masks(&document.object, vaulted, &mut masks));
+            let held = documents.iter().zip(&stored).filter(|(_, stored)| !stored.is_withheld);
+            held.for_each(|(document, _)| find_masks(&document.object, vaulted, &mut masks));
         }
-        Self { number: 0, options, documents, masks }
+        Self { number: 0, options, documents: stored, masks }
     }
 
-    /// It leaves out a chart's random values, and where the documents came from, which differs between machines.
-    pub fn digest(&self) -> String {
+    /// It leaves out where the documents came from, which differs between machines.
+    pub fn digest(&self, release: Option<&RecordReference>) -> String {
         let mut hasher = openssl::sha::Sha256::new();
-        let documents =
-            self.documents.iter().map(|document| json!([document.without_random_fields(), document.rules]));
-        for mut value in documents.chain([self.options.clone()]) {
+        let documents = self.documents.iter().map(|document| json!([document.object, document.rules]));
+        for mut value in documents.chain([self.options.clone()]).chain(release.map(|release| json!(release)))
+        {
             value.sort_all_objects();
             hasher.update(value.to_string().as_bytes());
         }

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::release::ChartIdentity;
+use super::release::{ChartIdentity, RecordReference};
 use super::storage::{Place, Purpose};
 
 pub const FORMAT: u64 = 1;
@@ -36,6 +36,8 @@ pub struct Revision {
     #[serde(flatten)]
     pub author: Author,
     pub chart: Option<ChartIdentity>,
+    /// The Helm record that holds the objects of its chart.
+    pub release: Option<RecordReference>,
     pub origin: Origin,
     /// Of its content.
     pub digest: String,

@@ -9,7 +9,7 @@ use cluster::object::conventions::helm;
 use cluster::object::{Id, Object};
 use serde_json::Value;
 
-use super::{Document, Source};
+use super::{Document, Part, Source};
 
 /// Refuses a document whose identifying fields are missing or could not be part of a URL.
 pub fn identity(document: &Document) -> Result<()> {
@@ -115,14 +115,15 @@ pub fn is_what_is_named(Document { object, source, .. }: &Document, name: Option
 
 /// Drops each document that repeats an earlier one exactly, with a warning. Any other repeated id is an error.
 pub fn deduplicate(documents: Vec<Document>, warnings: &mut Vec<String>) -> Result<Vec<Document>> {
-    let mut positions: HashMap<(Id, Option<String>), usize> = HashMap::new();
+    let mut positions: HashMap<(Id, bool), usize> = HashMap::new();
     let mut kept: Vec<Document> = Vec::with_capacity(documents.len());
     for document in documents {
         let id = Id::of(&document.object);
-        // Helm hooks for different events may share a name.
-        let key = (id.clone(), document.object.annotation(helm::HOOK).map(str::to_owned));
+        // Helm runs hooks of one name one after the other, and a hook may have the name of another object.
+        let is_hook = document.part != Part::ChartCrds && document.object.annotation(helm::HOOK).is_some();
+        let key = (id.clone(), is_hook);
         match positions.get(&key).map(|&position| &kept[position]) {
-            Some(first) if !id.name.is_empty() => {
+            Some(first) if !id.name.is_empty() && (!is_hook || first.object == document.object) => {
                 let twice = format!("{id} is defined twice: in {} and in {}", first.source, document.source);
                 if first.object != document.object {
                     let [one, other] = [first, &document].map(|twin| twin.source.pointer("metadata.name"));

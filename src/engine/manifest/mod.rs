@@ -6,7 +6,6 @@ pub mod images;
 pub mod omit;
 mod order;
 mod prepare;
-pub mod release;
 pub mod rules;
 mod source;
 pub mod trace;
@@ -29,22 +28,10 @@ pub enum Part {
     Chart,
     /// It comes from a chart's `crds/` folder. Such CRDs are created once and never deleted.
     ChartCrds,
-    /// It was in the Helm release that the task takes over, but is not in the chart.
+    /// It was in an earlier revision of the release, and is not in the chart.
     Leftover,
-    /// It is Helm's stored record of one revision of that release.
-    HelmRecord,
     /// It is the Namespace that the option `create_namespace` adds.
     Namespace,
-}
-
-/// What differs between two renderings of a document.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Unstable {
-    Name,
-    /// The document is rendered for an install, but not for an upgrade.
-    InstallOnly,
-    /// The paths of the fields that differ, in the syntax of the rule `leave`.
-    Fields(Vec<String>),
 }
 
 /// One Kubernetes object as the user wrote it.
@@ -59,8 +46,10 @@ pub struct Document {
     pub folder: Option<PathBuf>,
     pub sharing: Sharing,
     pub part: Part,
-    /// Set if the document comes from a chart that does not render it the same way each time.
-    pub unstable: Option<Unstable>,
+    /// The fields to which a chart has just given a new random value, in the syntax of the rule `leave`.
+    pub random_fields: Vec<String>,
+    /// The fields of a chart's stored object whose live value an upgrade would keep.
+    pub kept_fields: Vec<String>,
     /// The rules for this resource. They are empty until [`prepare()`] has run.
     #[serde(skip)]
     pub rules: rules::Rules,
@@ -78,7 +67,8 @@ impl Document {
             folder: None,
             sharing: Sharing { without_set: Some(String::new()), ..Sharing::default() },
             part: Part::Own,
-            unstable: None,
+            random_fields: Vec::new(),
+            kept_fields: Vec::new(),
             rules: Default::default(),
             is_withheld: false,
         }

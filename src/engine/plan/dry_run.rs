@@ -65,11 +65,12 @@ impl<'a> DryRunner<'a> {
     }
 
     /// Dry-runs the write, and tries a fallback after each refusal that has one. Afterwards, `write` holds the last
-    /// request that was tried.
+    /// request that was tried, and `unknown_fields` those that were left out of it.
     pub(super) async fn dry_run_with_fallbacks(
         &self,
         step: &Step,
         write: &mut Write,
+        unknown_fields: &mut Vec<String>,
     ) -> Result<Stored, Failure> {
         let live = step.live().map(|live| &**live);
         let mut first_type_said: Option<Failure> = None;
@@ -89,6 +90,11 @@ impl<'a> DryRunner<'a> {
             let next =
                 failure.api.as_deref().and_then(|refusal| fallback::next(write, refusal, live, self.options));
             let Some(next) = next else { return Err(first_type_said.unwrap_or(failure)) };
+            if next.verb.is_apply() && next.body != write.body {
+                unknown_fields.extend(
+                    failure.api.iter().flat_map(|refusal| refusal.unknown_fields()).map(str::to_owned),
+                );
+            }
             // If the next patch type fails too, report the error of the first one, which describes the real problem.
             if !write.verb.is_apply() && next.verb != write.verb && failure.http_status() != Some(415) {
                 first_type_said.get_or_insert(failure);

@@ -31,7 +31,7 @@ use cluster::object::{Id, Object};
 use declare::autoscalers;
 pub use dry_run::DryRunner;
 use futures::{FutureExt, StreamExt, stream};
-use helm::{chart, helm_takeover, hooks};
+use helm::{hooks, leftovers, ownership};
 pub use options::*;
 use order::{pending, port_conflicts};
 pub use replan::Replanner;
@@ -43,7 +43,7 @@ use update::{backup, first_write};
 
 use crate::engine::failure::{Failure, Stage};
 use crate::engine::manifest::Document;
-use crate::engine::manifest::release::Release;
+use crate::engine::release::Release;
 
 /// The most reads and dry runs that are in flight at once.
 const READS_AT_ONCE: usize = 16;
@@ -105,7 +105,12 @@ async fn fill(
     } else {
         plan.steps.extend(leaving);
     }
-    helm_takeover::end_helm_release(known.cluster, known.scope(), &hook_ids, plan).await?;
+    if let Some(release) = &known.release {
+        let leftovers = leftovers::find(known.cluster, options, release, &hook_ids, plan).await?;
+        let release = Rc::new(release.clone());
+        plan.release =
+            Some(ReleasePlan { release, owes_pre_hooks: false, owes_post_hooks: false, leftovers });
+    }
 
     let is_thorough = options.check_mode || options.preflight || options.is_approved;
     let dry_runs = if is_thorough { DryRuns::All } else { DryRuns::Updates };
@@ -131,7 +136,7 @@ async fn read_declared(
         unread.for_each(|step| step.change = Change::Deferred);
         return Err(error.into());
     }
-    chart::refuse_what_others_hold(known.scope(), &mut plan.steps);
+    ownership::refuse_what_others_hold(known.scope(), hooks, &mut plan.steps);
     plan.steps.iter_mut().for_each(declare::valueless::refuse_emptying);
     backup::find_all(known.cluster, known.scope(), &mut plan.steps).await?;
     if known.options.is_going_back {

@@ -14,7 +14,7 @@ use super::resolve::Resolver;
 use super::update::Updates;
 use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, TransientRetry, approval, observe};
 use crate::engine::failure::Failure;
-use crate::engine::manifest::release::Release;
+use crate::engine::release::Release;
 
 /// Plans steps again, using what the first plan found out about the task as a whole.
 pub struct Replanner<'a> {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Context;
-use cluster::object::conventions::masked_fields;
+use cluster::object::conventions::{helm, masked_fields};
 use cluster::object::input::{misplaced_keys, normalize};
 use cluster::object::kinds::project;
 use cluster::object::{Id, Object, Prerequisite, identity, selector};
@@ -12,13 +12,13 @@ use cluster::{ApiError, Cluster, Lookup, ResourceType, Selectors, object};
 use jinja::condition;
 use serde_json::Value;
 
-use super::helm::{chart, hooks};
+use super::helm::hooks;
 use super::{Change, Goal, Method, Observed, Options, Plan, Skip, Step, Target, declare};
 use crate::engine::failure::{Code, Failure, Stage};
 use crate::engine::manifest;
-use crate::engine::manifest::release::Release;
 use crate::engine::manifest::rules::Rules;
-use crate::engine::manifest::{Document, Part, Preparation, Source, Unstable};
+use crate::engine::manifest::{Document, Part, Preparation, Source};
+use crate::engine::release::Release;
 use crate::engine::state::State;
 
 /// Guesses from the kind's name whether an object is cluster-scoped, for when the cluster cannot be asked.
@@ -149,8 +149,7 @@ impl Resolver<'_> {
             if options.state == State::Present && !is_selected {
                 step.change = Change::Skip(Skip::FilteredOut);
             }
-            let is_stored =
-                step.is_open() && step.target.rules.hook.is_none() && step.target.part != Part::Namespace;
+            let is_stored = step.is_open() && step.target.joins_set();
             plan.documents.extend(original.filter(|_| is_stored));
             if let Err(error) = self.check_kind(&mut step, lookup).await {
                 unreachable.get_or_insert(error);
@@ -250,7 +249,16 @@ impl Resolver<'_> {
         has_own_crd: bool,
     ) -> anyhow::Result<Target> {
         let Document {
-            mut object, source, file_name, sharing, part, unstable, mut rules, is_withheld, ..
+            mut object,
+            source,
+            file_name,
+            sharing,
+            part,
+            random_fields,
+            kept_fields,
+            mut rules,
+            is_withheld,
+            ..
         } = document;
         check_expressions(&rules, &source)?;
         let goal = if self.options.state == State::Absent { Goal::Absent } else { Goal::Present };
@@ -286,19 +294,16 @@ impl Resolver<'_> {
         if resource.as_ref().is_some_and(|resource| resource.has_status) {
             object::remove(&mut object, "", "status");
         }
+        if let Some(release) =
+            self.release.filter(|_| part == Part::Chart && object.annotation(helm::HOOK).is_none())
+        {
+            helm::mark(&mut object, &release.namespace, &release.name);
+        }
         if goal == Goal::Present {
             // The rule `run` applies only to a whole Job, and not to a patch of one.
             rules
                 .run
                 .take_if(|_| self.options.state == State::Patched || !object["spec"]["template"].is_object());
-            match (unstable, self.release) {
-                (Some(unstable), Some(release)) => {
-                    warnings.extend(chart::heed_unstable(&object, unstable, &mut rules, release))
-                }
-                // The random values in a chart's revision may never have been applied.
-                (Some(Unstable::Fields(paths)), None) => rules.leave.get_or_insert_default().extend(paths),
-                _ => {}
-            }
             if matches!(part, Part::ChartCrds | Part::Namespace) {
                 rules.create_only.get_or_insert(true);
             }
@@ -328,6 +333,8 @@ impl Resolver<'_> {
             configs: Vec::new(),
             predecessor: None,
             valueless_keys,
+            random_fields,
+            kept_fields,
             warnings,
         })
     }

@@ -6,7 +6,7 @@ use cluster::object::ownership::managers::ManagerEntry;
 use super::set::apply_set::ApplySet;
 use super::set::membership;
 use super::{Options, SetPlan, Target};
-use crate::engine::manifest::release::Release;
+use crate::engine::release::Release;
 
 #[derive(Clone, Copy)]
 pub struct TaskScope<'a> {
@@ -19,11 +19,6 @@ pub struct TaskScope<'a> {
 impl<'a> TaskScope<'a> {
     pub fn apply_set(self) -> Option<&'a ApplySet> {
         self.set.map(|plan| &plan.set)
-    }
-
-    /// Returns the Helm release if the task takes this object over from Helm.
-    pub fn takes_over(self, live: &Live) -> Option<&'a Release> {
-        self.release.filter(|release| self.options.take_over && release.has_marked(&live.object))
     }
 
     /// Returns the base name of our field manager on an object. A pass of the task may add its own suffix to it.

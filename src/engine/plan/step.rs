@@ -11,15 +11,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::approval::Approved;
+use super::helm::owed_hooks::HookStage;
 use super::removal::deletion_checks::{Objection, Permit};
 use super::set::apply_set::{ApplySet, ParentState};
 use super::update::backup::Backup;
 use super::update::pre_apply_patch::PreApplyPatch;
 use super::update::runs::LastRun;
 use crate::engine::failure::{Code, Failure, Stage};
-use crate::engine::manifest::release::Release;
 use crate::engine::manifest::rules::Rules;
-use crate::engine::manifest::{Document, Part, Sharing, Source, release};
+use crate::engine::manifest::{Document, Part, Sharing, Source};
+use crate::engine::release::Release;
 use crate::engine::storage::Place;
 
 #[derive(Default)]
@@ -53,24 +54,25 @@ pub struct SetPlan {
     pub hooks: HashSet<Id>,
 }
 
-/// The stages that our record of a chart's release will go through. A stage of `None` means that there is no record.
+/// What becomes of the records of a chart's release.
 #[derive(Clone)]
 pub struct ReleasePlan {
     pub release: Rc<Release>,
-    /// The stage to record once the pre hooks have succeeded.
-    pub under_way: Option<release::ReleaseStage>,
-    /// The stage to record once the post hooks have succeeded.
-    pub at_last: Option<release::ReleaseStage>,
+    /// Whether the chart has hooks due before its objects, and after them.
+    pub owes_pre_hooks: bool,
+    pub owes_post_hooks: bool,
+    /// The identities of the objects that have left the chart, and that the task does not prune.
+    pub leftovers: Vec<Value>,
 }
 
-/// For hooks that come without a chart: where to note that post hooks are due, until they have run.
+/// For hooks that are not a chart's: where to note that post hooks are due, until they have run.
 #[derive(Clone)]
 pub struct OwedHooks {
     pub place: Place,
     /// Whether an earlier run has left such a note.
     pub is_noted: bool,
     /// What to note once the pre hooks have succeeded. `None` if no post hook is due.
-    pub stage: Option<release::ReleaseStage>,
+    pub stage: Option<HookStage>,
 }
 
 /// A resource that the task is about.
@@ -104,6 +106,9 @@ pub struct Target {
     pub predecessor: Option<Rc<Value>>,
     /// The keys of a Secret that its document gives no value.
     pub valueless_keys: Vec<String>,
+    /// See [`Document`] for these two.
+    pub random_fields: Vec<String>,
+    pub kept_fields: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -255,7 +260,7 @@ impl Plan {
     pub fn writes(&self) -> bool {
         self.steps.iter().any(|step| step.writes() || step.target.backup.is_some())
             || self.set.as_ref().is_some_and(|set| set.will_change)
-            || self.release.as_ref().is_some_and(|plan| plan.at_last != plan.release.stage)
+            || self.release.as_ref().is_some_and(|plan| plan.release.changes())
             || self.owed_hooks.is_some()
     }
 }
@@ -326,6 +331,8 @@ impl Step {
             configs: Vec::new(),
             predecessor: None,
             valueless_keys: Vec::new(),
+            random_fields: Vec::new(),
+            kept_fields: Vec::new(),
             warnings: Vec::new(),
         });
         step.observe(Some(live));

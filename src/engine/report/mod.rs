@@ -32,15 +32,15 @@ pub use notice::{Notice, Topic};
 pub use outcome::Action;
 use outcome::Outcome;
 pub use progress::Progress;
+pub use result::{ChartResult, Resource, ResourceCause, TaskOutput, TaskResult};
 use result::{PlanResult, ResourceError, ResourceSource, Summary};
-pub use result::{Resource, ResourceCause, TaskOutput, TaskResult};
 use serde_json::Value;
 
 use crate::engine::execute::{Journal, JournalEntry, Observer};
-use crate::engine::failure::{Failure, Stage};
-use crate::engine::manifest::Source;
+use crate::engine::failure::{Code, Failure, Stage};
 use crate::engine::manifest::checks::HAS_MASKED_VALUES;
 use crate::engine::manifest::trace::Spot;
+use crate::engine::manifest::{Part, Source};
 use crate::engine::plan;
 use crate::engine::plan::{Method, Plan};
 use crate::engine::wait::Cause;
@@ -57,6 +57,7 @@ pub struct Conclusion {
     pub changed: bool,
     pub digest: Option<String>,
     pub revision: Option<u64>,
+    pub chart: Option<ChartResult>,
     /// What a plan that was not approved would have done.
     pub unapproved: Option<Vec<Outcome>>,
     pub templates: Vec<Rendering>,
@@ -71,7 +72,7 @@ pub struct Conclusion {
 impl Conclusion {
     pub fn predict(&mut self, plan: Plan, options: &plan::Options) {
         self.outcomes = Outcome::predicted(&plan, options.continue_on_error, options.writing.method);
-        let moves_release = plan.release.is_some_and(|plan| plan.at_last != plan.release.stage);
+        let moves_release = plan.release.is_some_and(|plan| plan.release.changes());
         self.changed = !plan.is_stopped && (plan.set.is_some_and(|set| set.will_change) || moves_release);
         self.failure = plan.failure;
     }
@@ -266,11 +267,19 @@ impl<'a> Reporter<'a> {
             .iter()
             .find_map(|outcome| Some(&outcome.failure.as_ref()?.1))
             .or(conclusion.failure.as_ref());
+        // Only the Namespace and the CRDs come before the record of a release.
+        let has_written_objects =
+            outcomes.iter().any(|outcome| outcome.changed && outcome.target.part == Part::Chart);
         let output = TaskOutput {
             summary: Summary::of(outcomes.iter().map(|outcome| outcome.action)),
             images: conclusion.images.iter().map(|image| self.secrets.scrub_vaulted(image)).collect(),
             templates: conclusion.templates,
             revision: conclusion.revision,
+            chart: conclusion
+                .chart
+                .map(|chart| ChartResult { notes: self.secrets.scrub(&chart.notes), ..chart }),
+            is_overtaken: first_failure.is_some_and(|failure| failure.code == Code::Overtaken)
+                && !has_written_objects,
             plan,
             diff,
             resources,

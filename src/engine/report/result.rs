@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Action, Diff, ModuleResult};
+use crate::engine::release::{ChartIdentity, Record};
 
 pub type TaskResult = ModuleResult<TaskOutput>;
 
@@ -18,6 +19,11 @@ pub struct TaskOutput {
     pub plan: Option<PlanResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartResult>,
+    /// Another run has changed the release since this one read it. The frontend then begins the task again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_overtaken: bool,
     pub templates: Vec<Rendering>,
     pub images: BTreeSet<String>,
     pub resources: Vec<Resource>,
@@ -59,6 +65,21 @@ impl Summary {
 impl Default for Summary {
     fn default() -> Self {
         Self::of([])
+    }
+}
+
+#[derive(Serialize)]
+pub struct ChartResult {
+    #[serde(flatten)]
+    pub chart: ChartIdentity,
+    pub revision: u64,
+    pub notes: String,
+}
+
+impl ChartResult {
+    pub fn of(record: &Record) -> Self {
+        let notes = record.body["info"]["notes"].as_str().unwrap_or_default().to_owned();
+        Self { chart: record.chart(), revision: record.head.version, notes }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Loads the option `chart`: finds the chart and its values, and renders it.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use base::masking::Secrets;
@@ -11,44 +10,87 @@ use base::{limits, text, yaml};
 use cluster::batch::{Batch, Readings, RemoteReads};
 use cluster::object::Object;
 use cluster::object::kinds::secret_values;
-use cluster::{SessionCache, object, transport};
+use cluster::{SessionCache, object};
 use jinja::Settings;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Loader;
-use crate::engine::chart::{Chart, ChartRendering, Helm, Piece, View, records, values};
+use super::{Loader, download};
+use crate::engine::chart::{Chart, Decision, Fetcher, Files, LazyHelm, Task, View, values};
 use crate::engine::frontend::ExecutionTarget;
-use crate::engine::manifest::{Document, Source};
+use crate::engine::manifest::rules::RuleEntry;
 use crate::engine::state::State;
-use crate::engine::{chart, manifest};
+use crate::engine::{chart, manifest, release, storage};
 
 /// The shortest value that is masked in helm's errors. Masking shorter ones would garble the error and hide little.
 const SHORTEST_MASKED: usize = 4;
 
 impl Loader<'_> {
-    /// Renders the task's chart, if it has one. Returns the session cache with what was learnt while connecting to the
-    /// cluster, for the `run` step to reuse.
-    pub fn chart(&mut self, target: ExecutionTarget) -> Result<Option<SessionCache>> {
+    /// Loads the documents of the task's chart, if it has one. Returns the session cache with what was learnt while
+    /// connecting to the cluster, for the `run` step to reuse.
+    pub fn chart(&mut self, target: ExecutionTarget, rules: &[RuleEntry]) -> Result<Option<SessionCache>> {
         let Some(chart) = &self.options.chart else { return Ok(None) };
-        let urls = [Some(&chart.reference), chart.repo_url.as_ref()].into_iter().flatten();
-        for credentials in urls.filter_map(|url| transport::credentials_in(&Url::parse(url).ok()?)) {
-            credentials
-                .split(':')
-                .chain([&*credentials])
-                .for_each(|part| self.secrets.learn_credential(part));
+        if let Some((username, password)) = chart.login() {
+            [password, &format!("{username}:{password}")]
+                .iter()
+                .for_each(|text| self.secrets.learn_credential(text));
         }
-        let values = self.values(chart)?;
         let mut cache = self.access.cache.cloned().map_or_else(SessionCache::empty, Ok)?;
-        let rendered = self.render_chart(chart, &values, target, &mut cache);
         let name = chart.release_name()?;
-        let pieces = rendered.map_err(|error| anyhow!("chart {name}: {}", self.without(&values, &error)))?;
+        let (namespace, pieces) = if self.state == State::Rendered {
+            let (namespace, values) = (self.namespace.unwrap_or("default"), self.values(chart)?);
+            (
+                namespace.to_owned(),
+                self.with_task(chart, &values, rules, |task| chart::render_offline(task, namespace))?,
+            )
+        } else {
+            let Decision { release, pieces, warnings } = self.decide(chart, rules, target, &mut cache)?;
+            self.loaded.warnings.extend(warnings);
+            (self.loaded.release.insert(release).namespace.clone(), pieces)
+        };
         if pieces.len() > limits::DOCUMENTS {
             bail!("chart {name}: it passes the limit of {} documents.", limits::DOCUMENTS);
         }
-        let namespace = self.loaded.release.as_ref().map_or("", |release| &release.namespace);
-        self.loaded.documents = documents(pieces, &format!("charts/{namespace}/{name}"));
+        self.loaded.documents = release::documents(pieces, &namespace, name);
         Ok(Some(cache))
+    }
+
+    fn decide(
+        &mut self,
+        chart: &Chart,
+        rules: &[RuleEntry],
+        target: ExecutionTarget,
+        cache: &mut SessionCache,
+    ) -> Result<Decision> {
+        let (name, is_removal) = (chart.release_name()?, self.state == State::Absent);
+        if is_removal {
+            let mut reader = |paths| self.read_cluster(paths, target, cache);
+            let (view, stored) = View::open(&mut reader, name).with_context(|| format!("chart {name}"))?;
+            if let Some(decision) = chart::decide_removal(chart, &view.answers.namespace, &stored)? {
+                return Ok(decision);
+            }
+        }
+        let values = self.values(chart)?;
+        self.with_task(chart, &values, rules, |task| {
+            let mut reader = |paths| self.read_cluster(paths, target, cache);
+            let (mut view, stored) = View::open(&mut reader, name)?;
+            chart::decide(task, &mut view, &stored, is_removal)
+        })
+    }
+
+    /// Finds or fetches the chart, and does `work` with it.
+    fn with_task<T>(
+        &self,
+        chart: &Chart,
+        values: &Value,
+        rules: &[RuleEntry],
+        work: impl FnOnce(&Task) -> Result<T>,
+    ) -> Result<T> {
+        let (name, helm) = (chart.release_name()?, &LazyHelm::new(self.programs));
+        let done = self.locate(chart, helm).and_then(|(path, _private_folder)| {
+            work(&Task { helm, chart, path: &path, files: &Files::read(&path)?, values, rules })
+        });
+        done.map_err(|error| anyhow!("chart {name}: {}", self.without(values, &error)))
     }
 
     fn values(&mut self, chart: &Chart) -> Result<Value> {
@@ -91,75 +133,54 @@ impl Loader<'_> {
         }
     }
 
-    fn render_chart(
-        &mut self,
-        chart: &Chart,
-        values: &Value,
-        target: ExecutionTarget,
-        cache: &mut SessionCache,
-    ) -> Result<Vec<Piece>> {
-        let programs = self.programs;
-        if self.state == State::Rendered {
-            let helm = &Helm::find(programs)?;
-            let (path, _download) = &self.locate(chart, helm)?;
-            let namespace = self.namespace.unwrap_or("default");
-            return chart::render_offline(&ChartRendering { helm, chart, path, namespace, values });
-        }
-        let name = chart.release_name()?;
-        let mut reader = |paths| self.read_cluster(paths, target, cache);
-        // helm takes about as long to start as the cluster takes to answer, so do both in parallel.
-        let (helm, view) = std::thread::scope(|scope| {
-            let helm = scope.spawn(|| Helm::find(programs));
-            let view = View::open(&mut reader, &records::paths(name));
-            (helm.join().unwrap_or_else(|_| bail!("helm could not be run")), view)
-        });
-        let helm = &helm?;
-        let (path, _download) = &self.locate(chart, helm)?;
-        let mut view = view?;
-        let (release, earlier_values) =
-            records::read(name, &view, chart.take_over && self.state == State::Present)?;
-        let rendering = ChartRendering { helm, chart, path, namespace: &release.namespace, values };
-        let identifies = self.identifies_chart;
-        let (pieces, identity) = std::thread::scope(|scope| {
-            let identity = identifies.then(|| scope.spawn(|| helm.identify(path)));
-            let pieces = chart::render(&rendering, &mut view, release.is_upgrade());
-            (pieces, identity.and_then(|thread| thread.join().ok()))
-        });
-        let pieces = pieces?;
-        self.loaded.chart = identity.transpose()?;
-
-        let dropped = values::dropped(&earlier_values, values);
-        if !dropped.is_empty() {
-            self.loaded.warnings.push(format!(
-                "Helm's release '{name}' was given values that this task does not set: {}. helm get values shows them.",
-                dropped.join(", ")
-            ));
-        }
-        self.loaded.release = Some(release);
-        Ok(pieces)
-    }
-
-    /// Returns the chart's local path and, if the chart had to be downloaded, the temporary folder that holds it.
-    fn locate(&self, chart: &Chart, helm: &Helm) -> Result<(PathBuf, Option<Scratch>)> {
+    /// Returns the chart's local path and, if anything had to be fetched, the temporary folder that holds it.
+    fn locate(&self, chart: &Chart, helm: &LazyHelm) -> Result<(PathBuf, Option<Scratch>)> {
         let reference = &chart.reference;
-        let mut not_here = None;
-        if chart.repo_url.is_none() && !reference.contains("://") {
-            // A reference such as `bitnami/redis` may name a repository that was added with `helm repo add`.
-            let may_be_in_repository = reference.matches('/').count() == 1 && !reference.contains(['.', '~']);
-            match self.files().find_file_or_template(reference) {
-                Ok(entry) => return Ok((entry.path, None)),
-                Err(error) if may_be_in_repository => not_here = Some(error),
-                Err(error) => bail!("{error:#}. For a chart in a repository, set chart.repo_url."),
+        let local = (chart.repo_url.is_none() && !reference.contains("://"))
+            .then(|| self.files().find_file_or_template(reference));
+        // A reference such as `bitnami/redis` may name a repository that was added with `helm repo add`.
+        let may_be_in_repository = reference.matches('/').count() == 1
+            && !reference.starts_with(['.', '~', '/'])
+            && !reference.ends_with("gz");
+        match &local {
+            Some(Ok(entry)) if !(chart.dependency_update && entry.path.is_dir()) => {
+                return Ok((entry.path.clone(), None));
             }
+            Some(Err(error)) if !may_be_in_repository => {
+                bail!("{error:#}. For a chart in a repository, set chart.repo_url.")
+            }
+            _ => {}
         }
         let ca_cert = chart.ca_cert.as_ref().map(|path| self.files().find("files", path)).transpose()?;
-        let scratch = Scratch::temporary()?;
-        let archive = helm.pull(chart, ca_cert.as_ref().map(|entry| &*entry.path), &scratch);
-        let archive = match not_here {
-            Some(error) => archive.with_context(|| format!("{error:#}. Nor can it be fetched")),
-            None => archive,
+        let (ca_cert, scratch) = (ca_cert.as_ref().map(|entry| &*entry.path), Scratch::temporary()?);
+        let fetcher = Fetcher { helm: helm.get()?, chart, ca_cert, scratch: &scratch };
+        let path = match local {
+            Some(Ok(folder)) => fetcher.with_dependencies(&folder.path)?,
+            Some(Err(error)) => {
+                fetcher.pull().with_context(|| format!("{error:#}. Nor can it be fetched"))?
+            }
+            None if reference.starts_with("http") && chart.login().is_some() => {
+                self.download_chart(chart, ca_cert, &scratch)?
+            }
+            None => fetcher.pull()?,
         };
-        Ok((archive?, Some(scratch)))
+        Ok((path, Some(scratch)))
+    }
+
+    /// For the URL of an archive, helm takes a password only as an argument.
+    fn download_chart(&self, chart: &Chart, ca_cert: Option<&Path>, scratch: &Scratch) -> Result<PathBuf> {
+        let mut url = Url::parse(&chart.reference).context("chart.ref is not a valid URL")?;
+        let (username, password) = chart.login().unwrap_or_default();
+        let [username, password] = [username, password].map(|text| text.replace('%', "%25"));
+        url.set_username(&username)
+            .and(url.set_password(Some(&password)))
+            .ok()
+            .context("chart.ref has no host")?;
+        let mut environment = self.programs.clone();
+        ca_cert.inspect(|file| environment.set("SSL_CERT_FILE", &file.to_string_lossy()));
+        let (_, archive) =
+            download::download(url.as_str(), &environment, self.access.connection.request_timeout)?;
+        Ok(scratch.write(Path::new("chart.tgz"), &archive)?)
     }
 
     /// Reads API paths from the same place where the module's `run` step will connect to the cluster.
@@ -189,23 +210,11 @@ impl Loader<'_> {
             secret_values::learn(self.secrets, body);
             let listed = body.items("/items").iter().filter(|_| body.kind() == "SecretList");
             listed
-                .filter(|secret| secret.label("owner") != Some("helm"))
+                .filter(|secret| {
+                    secret.label("owner") != Some("helm") && secret.label(storage::LABEL).is_none()
+                })
                 .for_each(|secret| self.secrets.learn_value(&secret["data"]));
         }
         Ok(readings)
     }
-}
-
-/// Turns a chart's pieces into documents. `manager` takes the place of a template's file name, from which the field
-/// manager's name is derived.
-fn documents(pieces: Vec<Piece>, manager: &str) -> Vec<Document> {
-    let mut counts: HashMap<String, usize> = HashMap::new();
-    let document = |Piece { object, file, part, unstable }| {
-        let count = counts.entry(file.clone()).or_default();
-        *count += 1;
-        let (source, file_name) =
-            (Source { file, document: *count, position: None }, Some(manager.to_owned()));
-        Document { file_name, part, unstable, ..Document::new(object, source) }
-    };
-    pieces.into_iter().map(document).collect()
 }

@@ -33,9 +33,9 @@ pub use vault_files::{LookupHints, read_by_lookups};
 
 use crate::engine::frontend::Frontend;
 use crate::engine::manifest;
-use crate::engine::manifest::release::{ChartIdentity, Release};
 use crate::engine::manifest::trace::Trace;
-use crate::engine::manifest::{Document, Position, checks};
+use crate::engine::manifest::{Document, Part, Position, checks};
+use crate::engine::release::Release;
 use crate::engine::state::State;
 
 /// What has been loaded from the task's sources so far.
@@ -44,8 +44,6 @@ pub struct Loaded {
     pub documents: Vec<Document>,
     /// The release of the task's chart. `None` without a chart, and for `state: rendered`.
     pub release: Option<Release>,
-    /// What its `Chart.yaml` says, if the loader was asked for that.
-    pub chart: Option<ChartIdentity>,
     pub templates: Vec<Rendering>,
     pub warnings: Vec<String>,
     /// Values that came from the Vault.
@@ -67,8 +65,8 @@ impl Loaded {
     /// Registers the loaded Secret and Vault values with `secrets`, so that they are masked in all output.
     pub fn tell(&self, secrets: &Secrets) {
         self.documents.iter().for_each(|document| secret_values::learn(secrets, &document.object));
-        let of_helm = self.release.iter().flat_map(|release| &release.helm).flat_map(|helm| &helm.objects);
-        of_helm.for_each(|object| secret_values::learn(secrets, object));
+        let earlier = self.release.iter().flat_map(|release| &release.earlier_objects);
+        earlier.for_each(|object| secret_values::learn(secrets, object));
         self.vaulted.iter().for_each(|value| secrets.learn_vaulted(value));
         secret_values::learn_for_other_objects(
             secrets,
@@ -80,8 +78,6 @@ impl Loaded {
 pub struct Loader<'a> {
     pub options: &'a Options,
     pub state: State,
-    /// Whether a chart's name and version are needed, as they are for a revision.
-    pub identifies_chart: bool,
     pub namespace: Option<&'a str>,
     /// Access to the cluster, which a chart reads while it is rendered.
     pub access: Access<'a>,
@@ -113,7 +109,16 @@ impl Loader<'_> {
             }
             checks::identity(document)?;
         }
-        self.patch()
+        // The objects in a record have been patched already.
+        let is_from_record = self.state == State::Absent
+            && self.loaded.release.as_ref().is_some_and(|release| !release.has_old_state);
+        let (recorded, others): (Vec<_>, Vec<_>) = std::mem::take(&mut self.loaded.documents)
+            .into_iter()
+            .partition(|document| is_from_record && document.part != Part::Own);
+        self.loaded.documents = others;
+        self.patch(!is_from_record)?;
+        self.loaded.documents.splice(..0, recorded);
+        Ok(())
     }
 
     fn template(&mut self, option: &Value) -> Result<()> {

@@ -50,13 +50,16 @@ fn restore_annotations(original: &Value, patched: &mut Value) {
 }
 
 impl Loader<'_> {
-    pub(super) fn patch(&mut self) -> Result<()> {
+    /// Unless `must_match` is set, a patch may be about a document that is not among the loaded ones.
+    pub(super) fn patch(&mut self, must_match: bool) -> Result<()> {
         let options = self.options;
-        if options.patches.is_empty() {
+        if options.patches.is_empty() || !must_match && self.loaded.documents.is_empty() {
             return Ok(());
         }
-        let patches =
+        let mut patches =
             options.patches.iter().map(|patch| self.patch_entry(patch)).collect::<Result<Vec<_>>>()?;
+        // kustomize refuses a patch that names its own object if that is missing.
+        patches.retain(|patch| must_match || patch.get("target").is_some());
         let documents =
             checks::deduplicate(std::mem::take(&mut self.loaded.documents), &mut self.loaded.warnings)?;
         let mut resources = String::new();
@@ -86,7 +89,10 @@ impl Loader<'_> {
             // The key is also missing if a patch deleted the target. So build again with only the earlier patches.
             let up_to_here =
                 patches[..index].iter().cloned().chain([marker(index, &patches[index])]).collect();
-            if !is_met(&mut patched) && !is_met(&mut self.apply_patches(&resources, up_to_here)?) {
+            if !is_met(&mut patched)
+                && must_match
+                && !is_met(&mut self.apply_patches(&resources, up_to_here)?)
+            {
                 bail!("patches: entry {} matches no document. Its target is {target}.", index + 1);
             }
         }

@@ -211,6 +211,12 @@ pub struct Chart {
     /// Make a Helm release of that name ours
     #[arg(long, requires = "reference")]
     take_over: bool,
+    /// Fetch the dependencies of the chart's folder first, into a private copy
+    #[arg(long, requires = "reference")]
+    dependency_update: bool,
+    /// Run none of the chart's hooks
+    #[arg(long = "no-hooks", action = clap::ArgAction::SetFalse, requires = "reference")]
+    hooks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

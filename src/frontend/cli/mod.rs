@@ -26,6 +26,9 @@ use crate::modules;
 use crate::modules::template::{TemplateModule, dest};
 use crate::modules::{Context, Invocation, Module, Prepared, Task};
 
+/// How often a task begins while other runs keep changing its release.
+const ATTEMPTS: usize = 5;
+
 pub fn main() -> ExitCode {
     let flags = Flags::parse();
     match &flags.command {
@@ -137,7 +140,21 @@ fn carry_out(
     arguments.is_namespace_enforced = flags.connection.namespace.is_some();
     let mut variables = variables::load(&input.extra_vars)?;
     variables.extend(arguments.template_vars.iter().filter_map(Value::as_object).flat_map(Clone::clone));
-    Ok(run_module::<TemplateModule>(arguments, task, Standalone::new(variables), show))
+    let run = || {
+        run_module::<TemplateModule>(
+            arguments.clone(),
+            task.clone(),
+            Standalone::new(variables.clone()),
+            show,
+        )
+    };
+    let mut result = run();
+    for _ in 1..ATTEMPTS {
+        if result.output.is_overtaken {
+            result = run();
+        }
+    }
+    Ok(result)
 }
 
 fn run_module<M: Module>(

@@ -15,9 +15,9 @@ use crate::engine::failure::Failure;
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::history::lock::EXPIRY;
 use crate::engine::history::{Revision, Status};
-use crate::engine::manifest::release::ChartIdentity;
 use crate::engine::plan::set::apply_set::{self, ApplySet};
 use crate::engine::plan::set::parent;
+use crate::engine::release::ChartIdentity;
 use crate::engine::report::ModuleResult;
 use crate::engine::storage::SECRETS;
 

@@ -137,6 +137,7 @@ impl Arguments {
             prune: self.prune,
             rollback: self.rollback,
             continue_on_error: self.continue_on_error,
+            history_limit: self.history_limit,
             concurrency: self.concurrency,
             kind_timeout: self.kind_timeout,
             wait_at: self.wait_at,
@@ -168,7 +169,7 @@ impl Arguments {
     }
 
     /// Whether the task has no files, but options such as `kind` and `name`, or an inline definition.
-    fn names_its_objects(&self) -> bool {
+    pub fn names_its_objects(&self) -> bool {
         let source::Options { template, src, chart, resource_definition, kind, name, .. } = &self.source;
         let has_files = template.is_some() || src.is_some() || chart.is_some();
         name.is_some() || !has_files && (resource_definition.is_some() || kind.is_some())

@@ -111,7 +111,7 @@ fn check_combinations(options: &Arguments) -> Result<()> {
         && options.merge_type.is_none()
         && !revision.1;
     let needs = [
-        (prune, apply_set, "to name the set of resources"),
+        (prune, ("apply_set", apply_set.1 || chart.1), "to name the set of resources"),
         (revision, apply_set, "to name the set whose revision it is"),
         (revision, ("state: present", options.state == State::Present), "since it applies that revision"),
         (

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cluster::object::Object;
 use cluster::{Cluster, Writer};
 use tokio::time::Instant;
 
@@ -10,12 +11,11 @@ use crate::engine::execute::{Effect, Journal, JournalEntry, Observer, Queue, Tur
 use crate::engine::failure::{Code, Failure};
 use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::Document;
-use crate::engine::manifest::release::{self, Release};
 use crate::engine::plan::set::revision::{Need, Provenance, RevisionPlan};
 use crate::engine::plan::set::{one_declaration, revision};
 use crate::engine::plan::{Plan, TransientRetry};
+use crate::engine::release::{Head, Release};
 use crate::engine::report::{Conclusion, Reporter};
-use crate::engine::storage::SECRETS;
 use crate::engine::{execute, plan};
 
 const HOSTS_START_WITHIN: Duration = Duration::from_secs(5);
@@ -57,7 +57,7 @@ impl<'a> Deployment<'a> {
         cluster: &Cluster<'_>,
         writer: Option<&Writer<'_>>,
         mut documents: Vec<Document>,
-        mut release: Option<Release>,
+        release: Option<Release>,
         conclusion: &mut Conclusion,
     ) {
         let progress = |id: &_, detail: &str| self.reporter.waiting(id, detail, &[]);
@@ -66,7 +66,6 @@ impl<'a> Deployment<'a> {
         let mut queue = Queue::new(self.lock_timeout, self.reporter);
         // The set's Namespace may have been created by an attempt that another run then overtook.
         let mut done = Vec::new();
-        let was_installed = release.as_ref().is_some_and(|release| release.stage.is_some());
         loop {
             // Only a task with a set is ever planned again.
             let these = if self.planning.apply_set.is_some() {
@@ -82,7 +81,7 @@ impl<'a> Deployment<'a> {
             if let (Some(set), Some(planned), Some(_)) = (&plan.set, &mut revision, writer) {
                 let turn = match queue.wait(cluster, set, planned.need).await {
                     Ok(Turn::Now) if planned.need == Need::Writes => {
-                        follow_release(cluster, release.as_mut(), was_installed).await
+                        check_release(cluster, release.as_ref()).await.map(|()| Turn::Now)
                     }
                     turn => turn,
                 };
@@ -186,27 +185,20 @@ impl<'a> Deployment<'a> {
 }
 
 /// A chart was rendered before its run had the lock, so another run may have moved its release on since.
-async fn follow_release(
-    cluster: &Cluster<'_>,
-    release: Option<&mut Release>,
-    was_installed: bool,
-) -> Result<Turn, Failure> {
-    let Some(release) = release else { return Ok(Turn::Now) };
-    let record =
-        cluster.fetch(SECRETS.within(&release.namespace), &release::record_name(&release.name)).await?;
-    let stage = record.and_then(|record| release::stage_in(&record.object));
-    if std::mem::replace(&mut release.stage, stage) != stage {
-        return Ok(Turn::AfterPlanningAgain);
+async fn check_release(cluster: &Cluster<'_>, release: Option<&Release>) -> Result<(), Failure> {
+    let Some(release) = release else { return Ok(()) };
+    let latest = release.heads.last().cloned().unwrap_or_default();
+    let next = Head { version: release.next_version(), resource_version: String::new(), ..latest.clone() };
+    let is_as_read = async |head: &Head| {
+        let now = cluster.get(head.resource().within(&release.namespace), &head.name(&release.name)).await?;
+        Ok::<_, Failure>(
+            now.as_ref().map_or("", |reply| reply.body.resource_version()) == head.resource_version,
+        )
+    };
+    match tokio::try_join!(is_as_read(&latest), is_as_read(&next))? {
+        (true, true) => Ok(()),
+        _ => Err(execute::overtaken(release)),
     }
-    // Such a rendering has new passwords in place of those that `lookup` would find now.
-    if stage.is_some() && !was_installed {
-        let message = format!(
-            "Nothing was written: another run has installed the release '{}' since this one rendered it. Run the task again",
-            release.name
-        );
-        return Err(Failure::new(Code::Locked, message));
-    }
-    Ok(Turn::Now)
 }
 
 /// Forbids any write. It returns what a stopped plan has for a revision.

@@ -5,8 +5,8 @@ use cluster::Cluster;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::Arguments;
 use super::arguments::{ServerSideApply, Validate};
+use super::{Arguments, release};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::frontend::Caller;
 use crate::engine::history::content::{Content, StoredDocument};
@@ -15,6 +15,7 @@ use crate::engine::manifest::Document;
 use crate::engine::manifest::rules::RuleEntry;
 use crate::engine::plan::set::parent;
 use crate::engine::plan::{MergeType, Method};
+use crate::engine::release::Release;
 use crate::engine::state::State;
 use crate::engine::storage::ReadError;
 
@@ -96,6 +97,7 @@ pub struct Restored {
     pub revision: Revision,
     pub restores: Restores,
     pub documents: Vec<Document>,
+    pub release: Option<Release>,
     /// The values from the Vault in this revision and in all others, which a diff may show as what is there now.
     pub masks: Vec<String>,
     /// The fields that must not be shown, for the sake of those others.
@@ -149,10 +151,15 @@ pub async fn read(
         restores: Restores { number: revision.number, as_previous: wanted == Wanted::Previous },
         revision: revision.clone(),
         documents: content.documents.into_iter().map(StoredDocument::restored).collect(),
+        release: None,
         masks: Vec::from_iter(content.masks),
         hidden_fields: Vec::new(),
         warnings: Vec::new(),
     };
+    if let Some(reference) = &revision.release {
+        restored.release =
+            Some(release::going_back(cluster, reference, &namespace, &mut restored.documents).await?);
+    }
     if let Some(latest) =
         history.latest().filter(|latest| !arguments.prune && latest.members != revision.members)
     {

@@ -6,6 +6,7 @@ mod deploy;
 pub mod dest;
 mod going_back;
 mod playbook_run;
+mod release;
 mod render_only;
 #[cfg(test)]
 mod tests;
@@ -29,7 +30,8 @@ use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::{self, Document};
 use crate::engine::plan;
 use crate::engine::plan::set::revision::{self, Provenance};
-use crate::engine::report::{Conclusion, Reporter, Resource, TaskOutput, TaskResult};
+use crate::engine::release::Record;
+use crate::engine::report::{ChartResult, Conclusion, Reporter, Resource, TaskOutput, TaskResult};
 use crate::engine::source::{Loaded, Loader};
 use crate::engine::state::State;
 
@@ -84,8 +86,11 @@ impl Module for TemplateModule {
             commit: None,
             registration: None,
         };
-        if job.arguments.note.is_some() && job.arguments.apply_set.is_none() {
-            context.warn("The note is not stored, since only a task with apply_set has revisions.");
+        if job.arguments.note.is_some()
+            && job.arguments.apply_set.is_none()
+            && job.arguments.source.chart.is_none()
+        {
+            context.warn("The note is not stored, since only a task with apply_set or chart has revisions.");
         }
         let read = job.read_on_the_controller(target, context);
         // Fetch the Vault values even after a failure, because its message may quote one that must be masked.
@@ -103,36 +108,43 @@ impl Module for TemplateModule {
         {
             return Ok(job.failure(error.into(), context));
         }
-        let restored = match job.go_back(context) {
+        let restored = match job.find_release_of_set(context).and_then(|()| job.go_back(context)) {
             Ok(restored) => restored,
             Err(failure) => return Ok(job.failure(failure, context)),
         };
-        let provenance = job.provenance(restored.as_ref());
+        let mut provenance = job.provenance(restored.as_ref());
         job.arguments.hidden_fields.extend(restored.into_iter().flat_map(|restored| restored.hidden_fields));
         job.loaded.tell(&context.secrets);
         job.loaded.rejoin_traces();
         let (reporter, vaulted) = (job.reporter(context), job.vaulted());
         let Job { arguments, placement, loaded, registration, .. } = job;
-        let Loaded { mut documents, release, templates, warnings, unread, .. } = loaded;
+        let Loaded { mut documents, mut release, templates, warnings, unread, .. } = loaded;
         let mut conclusion = Conclusion { templates, warnings, ..Default::default() };
-        let ended =
-            settle_images(&arguments, &mut documents, &mut conclusion).and_then(|()| match arguments.state {
-                State::Rendered => {
-                    Ok(render_only::run(&arguments, &context.task.invocation, documents, &mut conclusion)?)
+        let ended = settle_images(&arguments, &mut documents, &mut conclusion).and_then(|()| match arguments
+            .state
+        {
+            State::Rendered => {
+                Ok(render_only::run(&arguments, &context.task.invocation, documents, &mut conclusion)?)
+            }
+            _ if documents.is_empty() && arguments.apply_set.is_none() && release.is_none() => Ok(()),
+            _ => {
+                if let Some(release) = &mut release {
+                    release::settle(release, &documents, &arguments, provenance.note.as_deref())?;
+                    let record = release.record.as_ref();
+                    (provenance.chart, provenance.release) = (record.map(Record::chart), release.reference());
+                    conclusion.chart = record.map(ChartResult::of);
                 }
-                _ if documents.is_empty() && arguments.apply_set.is_none() && release.is_none() => Ok(()),
-                _ => {
-                    let invocation = &context.task.invocation;
-                    let planning =
-                        plan::Options { unread, vaulted, ..arguments.for_planning(&placement, invocation) };
-                    let deployment =
-                        deploy::Deployment::new(&arguments, planning, provenance, registration, &reporter);
-                    context.with_cluster(async |cluster, writer| {
-                        deployment.run(cluster, writer, documents, release, &mut conclusion).await;
-                        Ok(())
-                    })
-                }
-            });
+                let invocation = &context.task.invocation;
+                let planning =
+                    plan::Options { unread, vaulted, ..arguments.for_planning(&placement, invocation) };
+                let deployment =
+                    deploy::Deployment::new(&arguments, planning, provenance, registration, &reporter);
+                context.with_cluster(async |cluster, writer| {
+                    deployment.run(cluster, writer, documents, release, &mut conclusion).await;
+                    Ok(())
+                })
+            }
+        });
         conclusion.failure = conclusion.failure.or(ended.err());
         Ok(reporter.conclude(conclusion))
     }
@@ -163,7 +175,8 @@ impl Job {
             _ => context.task.invocation.environment.clone(),
         };
         self.arguments.source.patches = self.loader(context, programs).inline_patches()?;
-        if let Some(cache) = self.loader(context, programs).chart(target)? {
+        let rules = self.arguments.rules.clone();
+        if let Some(cache) = self.loader(context, programs).chart(target, &rules)? {
             context.task.invocation.cache = Some(cache);
         }
         if !self.is_src_pending {
@@ -196,6 +209,25 @@ impl Job {
         Ok(())
     }
 
+    /// A set is removed with its release, even if the task does not name the chart.
+    fn find_release_of_set(&mut self, context: &Context) -> Result<(), Failure> {
+        let Arguments { apply_set: Some(name), namespace: Some(namespace), state: State::Absent, .. } =
+            &self.arguments
+        else {
+            return Ok(());
+        };
+        if self.loaded.release.is_some() || self.arguments.names_its_objects() {
+            return Ok(());
+        }
+        if let Some((release, documents)) =
+            context.with_cluster(async |cluster, _| release::of_set(cluster, name, namespace).await)?
+        {
+            self.loaded.release = Some(release);
+            self.loaded.documents.splice(..0, documents);
+        }
+        Ok(())
+    }
+
     /// With the option `revision`, loads that revision in place of the task's sources.
     fn go_back(&mut self, context: &Context) -> Result<Option<Restored>, Failure> {
         if self.arguments.revision.is_none() {
@@ -205,6 +237,7 @@ impl Job {
         let mut restored =
             context.with_cluster(async |cluster, _| going_back::read(cluster, arguments, caller).await)?;
         self.loaded.documents = std::mem::take(&mut restored.documents);
+        self.loaded.release = restored.release.take();
         self.loaded.vaulted.append(&mut restored.masks);
         self.loaded.warnings.append(&mut restored.warnings);
         Ok(Some(restored))
@@ -224,7 +257,8 @@ impl Job {
             caller,
             commit: self.commit.clone(),
             note: self.arguments.note.as_deref().map(|note| vaulted.scrub_vaulted(note)),
-            chart: self.loaded.chart.clone(),
+            chart: None,
+            release: None,
             restores: None,
             options: json!(StoredOptions::of(&self.arguments)),
             vaulted,
@@ -236,7 +270,6 @@ impl Job {
             origin: revision.origin.clone(),
             commit: revision.author.commit.clone(),
             note: own.note.clone().or_else(|| Some(format!("back to revision {}", revision.number))),
-            chart: revision.chart.clone(),
             restores: Some(*restores),
             ..own
         }
@@ -246,7 +279,6 @@ impl Job {
         Loader {
             options: &self.arguments.source,
             state: self.arguments.state,
-            identifies_chart: self.arguments.apply_set.is_some() && self.arguments.state == State::Present,
             namespace: self.arguments.namespace.as_deref(),
             access: context.access(),
             frontend: &context.frontend,
@@ -256,12 +288,12 @@ impl Job {
         }
     }
 
-    /// Drops the variables and chart values, which the task's host does not need. An inline definition is replaced with
+    /// Drops the variables and a chart's values and password, which the task's host does not need. An inline definition is replaced with
     /// `true`, since the host only needs to know that there was one.
     fn drop_variables(&mut self) {
         self.arguments.template_vars = None;
         let source = &mut self.arguments.source;
-        source.chart.iter_mut().for_each(|chart| chart.values = Value::Null);
+        source.chart.iter_mut().for_each(|chart| (chart.values, chart.password) = (Value::Null, None));
         source.resource_definition.iter_mut().for_each(|definition| *definition = true.into());
     }
 

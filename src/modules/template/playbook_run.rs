@@ -34,7 +34,9 @@ pub fn register(
     let documents = &mut loader.loaded.documents;
     fields::compare(options, caller, &cluster, documents)?;
     let origin = || revision::origin_of(documents, Some(caller));
-    options.prune.then(|| Registration::new(options, caller, cluster, origin(), documents)).transpose()
+    (options.prune && options.apply_set.is_some())
+        .then(|| Registration::new(options, caller, cluster, origin(), documents))
+        .transpose()
 }
 
 fn identify(

@@ -53,7 +53,10 @@ impl FieldCause {
     fn unknown_field(field: &str) -> Self {
         Self {
             is_unknown_field: true,
-            ..Self::new(field, "unknown field; check its spelling and indentation")
+            ..Self::new(
+                field,
+                "unknown field; check its spelling and indentation, or set validate: {fail_on_error: false}",
+            )
         }
     }
 }
@@ -204,8 +207,12 @@ impl ApiError {
         !self.may_be_stored() && (!self.causes.is_empty() && !self.is(409) || self.is(422) || self.is(404))
     }
 
+    pub fn unknown_fields(&self) -> impl Iterator<Item = &str> {
+        self.causes.iter().filter(|cause| cause.is_unknown_field).map(|cause| cause.field.as_str())
+    }
+
     pub fn has_unknown_field(&self) -> bool {
-        self.causes.iter().any(|cause| cause.is_unknown_field)
+        self.unknown_fields().next().is_some()
     }
 }
 

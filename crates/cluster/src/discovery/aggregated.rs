@@ -52,6 +52,21 @@ pub fn unfold(answer: Value) -> Unfolded {
     Unfolded { groups: json!(APIGroupList { groups }), resources }
 }
 
+/// Removes from an `APIGroupList` the group versions that `stays` does not pick, and the groups that are then empty.
+pub fn keep_versions(list: &mut Value, stays: impl Fn(&str) -> bool) {
+    let Some(Value::Array(groups)) = list.get_mut("groups") else { return };
+    groups.retain_mut(|group| {
+        let mut versions = group.items("/versions").to_vec();
+        versions.retain(|version| stays(version.text("/groupVersion")));
+        let Some(first) = versions.first().cloned() else { return false };
+        if !versions.contains(&group["preferredVersion"]) {
+            group["preferredVersion"] = first;
+        }
+        group["versions"] = versions.into();
+        true
+    });
+}
+
 /// Converts one resource into `APIResourceList` entries: one for itself, and one for each subresource.
 fn with_subresources(resource: APIResourceDiscovery) -> Vec<APIResource> {
     let kind_in = |response: Option<GroupVersionKind>| response.and_then(|it| it.kind).unwrap_or_default();
@@ -118,6 +133,12 @@ mod tests {
         assert_eq!(group["preferredVersion"]["groupVersion"], "shop.test/v2");
         assert_eq!(group["versions"][1]["groupVersion"], "shop.test/v1");
         assert_eq!(resources.len(), 1);
+
+        let mut seen = groups.clone();
+        keep_versions(&mut seen, |version| version != "shop.test/v2");
+        assert_eq!(seen["groups"][0]["preferredVersion"]["groupVersion"], "shop.test/v1");
+        keep_versions(&mut seen, |_| false);
+        assert_eq!(seen["groups"], json!([]));
     }
 
     #[test]

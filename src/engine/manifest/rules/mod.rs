@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail};
 use cluster::object;
 use cluster::object::conventions::helm::Hook;
 use cluster::object::conventions::labels;
+use cluster::object::input::normalize;
+use cluster::object::ownership::fields;
 use cluster::object::ownership::pattern::Pattern;
 use cluster::object::ownership::walk::Place;
 use cluster::object::{Id, Object};
@@ -60,6 +62,11 @@ impl RuleEntry {
 }
 
 impl Rules {
+    /// Only the rule `leave`, for these fields.
+    pub fn leaving(fields: &[String]) -> Self {
+        Self { leave: Some(fields.to_vec()), ..Self::default() }
+    }
+
     /// Merges two sets of rules. A rule that `top` sets overrides the one in `self`.
     fn under(self, top: Self) -> Self {
         let implies_wait = top.wait_until.is_some() || top.wait_fail_if.is_some();
@@ -209,6 +216,22 @@ pub fn keeps(entries: &[RuleEntry], object: &Value) -> bool {
         entry.rules.keep.is_some() && entry.target.matcher().is_ok_and(|matcher| matcher.matches(object, ""))
     };
     entries.iter().rfind(applies).is_some_and(|entry| entry.rules.keep == Some(true))
+}
+
+/// Those of an object's fields that its rules keep at their live value. `paths` are in the syntax of `leave`.
+pub fn left_among(paths: &[String], rules: &Rules, object: &Value) -> Vec<String> {
+    let mut stored = object.clone();
+    normalize::fold_string_data(&mut stored);
+    let places = |rules: &Rules| -> Vec<fields::Path> {
+        rules.left_fields(&stored).iter().flat_map(|pattern| pattern.find(Place::top(&stored, &[]))).collect()
+    };
+    let mut left = places(rules);
+    left.extend(rules.generated_keys().iter().map(|key| fields::path(&["data", key])));
+    let is_left = |path: &&String| {
+        let named = places(&Rules { leave: Some(vec![path.to_string()]), ..Rules::default() });
+        rules.is_create_only() || named.iter().any(|field| left.iter().any(|left| field.starts_with(left)))
+    };
+    paths.iter().filter(is_left).cloned().collect()
 }
 
 /// The paths in `leave` that match no field in any of `objects`, for example because of a typo.

@@ -15,7 +15,7 @@ pub mod valueless;
 
 use anyhow::Result;
 use autoscalers::Autoscalers;
-use cluster::object::conventions::{labels, masked_fields};
+use cluster::object::conventions::{helm, labels, masked_fields};
 use cluster::object::ownership::fields;
 use cluster::object::ownership::fields::Path;
 use cluster::object::ownership::leave::Writing;
@@ -112,7 +112,13 @@ impl Declarer<'_> {
             inherits.then(|| inherited::handed_over(live, &declaration.inherited, &family(&live.managers())));
         let live = handed_over.as_ref().unwrap_or(live);
         let current = Current::new(live, writing, &family);
-        let left = leave_by_rule(declaration, &current, &target.rules);
+        let mut left = leave_by_rule(declaration, &current, &target.rules);
+        let kept = Rules::leaving(&target.kept_fields);
+        left.extend(leave_fields(declaration, &current, &kept, "an upgrade of the chart would keep it"));
+        if !target.random_fields.is_empty() {
+            let fields = target.random_fields.join(", ");
+            declaration.reasons.push(format!("the chart makes a new random value for {fields}"));
+        }
         leave_spec_of_run(declaration, &current, target);
         exported::leave_issued_fields(declaration, &current);
         if self.scope.options.state != State::Patched {
@@ -137,16 +143,20 @@ impl Declarer<'_> {
 
 /// Applies the rule `leave`, and returns the paths of the fields that it matched.
 fn leave_by_rule(declaration: &mut Declaration, current: &Current, rules: &Rules) -> Vec<Path> {
+    for path in rules::idle_paths(rules, &[&declaration.object, current.object]) {
+        declaration.warnings.push(format!("leave: '{path}' names no field of the document or of the object"));
+    }
+    leave_fields(declaration, current, rules, "the rule leave says so")
+}
+
+fn leave_fields(declaration: &mut Declaration, current: &Current, rules: &Rules, why: &str) -> Vec<Path> {
     let (declared, mut left) = (declaration.object.clone(), Vec::new());
     for pattern in rules.left_fields(&declared) {
         // Go backwards, because removing a list item shifts the items after it.
         left.extend(pattern.find(Place::top(&declared, current.managers())).into_iter().rev());
         left.extend(pattern.find(Place::top(current.object, current.managers())));
     }
-    left.iter().for_each(|path| declaration.leave(current, path, "the rule leave says so"));
-    for path in rules::idle_paths(rules, &[&declared, current.object]) {
-        declaration.warnings.push(format!("leave: '{path}' names no field of the document or of the object"));
-    }
+    left.iter().for_each(|path| declaration.leave(current, path, why));
     left
 }
 
@@ -195,6 +205,11 @@ fn only_marks(target: &Target, live: &Live) -> Declaration {
         if let Some(value) = target.object.annotation(key).filter(is_new) {
             object::set(&mut marked, &["metadata", "annotations", key], value);
         }
+    }
+    if let Some((namespace, release)) =
+        helm::release_of(&target.object).filter(|ours| Some(*ours) != helm::release_of(&live.object))
+    {
+        helm::mark(&mut marked, namespace, release);
     }
     Declaration {
         is_only_marks: true,

@@ -1,22 +1,27 @@
-//! The option `chart.take_over`: Helm's fields become ours, and what is left of its release is deleted.
+//! Makes Helm's fields ours, after `chart.take_over` or after somebody has run `helm` on a release of ours.
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use cluster::object;
 use cluster::object::conventions::helm;
 use cluster::object::input::normalize;
 use cluster::object::ownership::fields::{Fields, Path};
-use cluster::object::ownership::managers::ManagerEntry;
+use cluster::object::ownership::managers::{ManagerEntry, PREFIX};
 use cluster::object::ownership::{fields, managers};
-use cluster::object::{Id, Live, Object};
-use cluster::{Cluster, Lookup, ResourceType, object};
+use cluster::object::{Live, Object};
 use serde_json::Value;
 
-use crate::engine::failure::Failure;
 use crate::engine::manifest::Part;
-use crate::engine::manifest::release::Release;
 use crate::engine::plan::set::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
-use crate::engine::plan::{Goal, Plan, Step, TaskScope, Write};
+use crate::engine::plan::{Step, TaskScope, Write};
+
+/// A program that embeds Helm, such as Flux, has a field manager of its own name. So has another release of ours.
+fn is_helms(entry: &ManagerEntry, live: &Live, write: &Write) -> bool {
+    let is_our_release = helm::release_of(&live.object) == helm::release_of(&write.body);
+    let is_ours = entry.name() == write.manager || is_our_release && entry.name().starts_with(PREFIX);
+    !is_ours && (entry.name() == "helm" || helm::has_release_mark(|keys| entry.owns(keys)))
+}
 
 /// Returns the object's `managedFields` as they will be after the takeover.
 ///
@@ -29,14 +34,11 @@ fn managers_after_takeover(
     write: &Write,
 ) -> Vec<ManagerEntry> {
     let all = live.managers();
-    // A program that embeds Helm, such as Flux, uses its own name as the field manager.
-    let is_helm =
-        |entry: &&ManagerEntry| entry.name() == "helm" || helm::has_release_mark(|keys| entry.owns(keys));
     let names: HashSet<&str> =
-        all.iter().filter(is_helm).map(ManagerEntry::name).filter(|name| *name != write.manager).collect();
-    let is_helms = |entry: &ManagerEntry| names.contains(entry.name()) && entry.subresource().is_empty();
+        all.iter().filter(|entry| is_helms(entry, live, write)).map(ManagerEntry::name).collect();
+    let is_of_helm = |entry: &ManagerEntry| names.contains(entry.name()) && entry.subresource().is_empty();
     let (helms, mut managers_after_takeover): (Vec<ManagerEntry>, Vec<ManagerEntry>) =
-        all.iter().cloned().partition(is_helms);
+        all.iter().cloned().partition(is_of_helm);
 
     let has = |object: &Value, path: &Path| fields::value_at(object, path).is_some();
     let marks: Fields =
@@ -59,91 +61,28 @@ fn managers_after_takeover(
     managers_after_takeover
 }
 
-/// Returns the field managers with which the apply removes what only Helm's manifests had.
+/// Returns the field managers with which the apply removes what only Helm's manifests had. `None` if Helm has not
+/// written the object.
 pub fn taking_over(
     scope: TaskScope<'_>,
     step: &Step,
     live: &Live,
-    release: &Release,
     write: &mut Write,
-) -> Vec<ManagerEntry> {
-    if scope.set.is_some() && step.target.joins_set() {
+) -> Option<Vec<ManagerEntry>> {
+    let release =
+        scope.release.filter(|_| step.target.part == Part::Chart && step.target.rules.hook.is_none())?;
+    helm::release_of(&live.object)?;
+    live.managers().iter().find(|entry| is_helms(entry, live, write))?;
+    if write.body.annotation(ADOPTED_FROM).is_some() {
         let body = Rc::make_mut(&mut write.body);
         object::set(body, &["metadata", "annotations", ADOPTED_FROM], HELM_RELEASE);
         object::remove(body, "/metadata/annotations", ADDED_TO);
     }
-    let mut manifests: Vec<Value> = release.helm_manifests(&step.target.id).into_iter().cloned().collect();
+    let mut manifests: Vec<Value> = release.earlier_manifests(&step.target.id).into_iter().cloned().collect();
     manifests.iter_mut().for_each(normalize::fold_string_data);
     manifests.iter_mut().for_each(normalize::declare_account_alias);
     manifests.push(Value::clone(&write.body));
-    managers_after_takeover(live, &manifests, &step.target.object, write)
-}
-
-/// Adds the steps that end Helm's release. They delete the objects that are no longer in the chart, and then Helm's
-/// release records.
-pub async fn end_helm_release(
-    cluster: &Cluster<'_>,
-    scope: TaskScope<'_>,
-    hooks: &HashSet<Id>,
-    plan: &mut Plan,
-) -> Result<(), Failure> {
-    let Some((release, helm)) = scope.release.and_then(|release| Some((release, release.helm.as_ref()?)))
-    else {
-        return Ok(());
-    };
-    let mut known: HashSet<Id> = plan.steps.iter().map(|step| step.target.id.clone()).collect();
-    known.extend(hooks.iter().cloned());
-    let found = |live, resource, goal, part| {
-        let mut step = Step::found(live, resource, goal, scope.options.naming.manager(None));
-        step.edit_target().part = part;
-        step
-    };
-    for manifest in &helm.objects {
-        let Some((live, resource)) = find_leftover(cluster, manifest, release, &mut known).await? else {
-            continue;
-        };
-        if scope.options.prune {
-            plan.steps.push(found(live, resource, Goal::Pruned, Part::Leftover));
-        } else {
-            plan.warnings.push(format!(
-                    "{} was in Helm's release and is not in the chart. Without prune it stays, and is yours to delete.",
-                    Id::of(&live.object)
-                ));
-        }
-    }
-    for record in &helm.records {
-        let resource =
-            ResourceType::known("v1", record.kind(), &format!("{}s", record.kind().to_lowercase()), true);
-        plan.steps.push(found(
-            Rc::new(Live::new(record.clone())),
-            resource.into(),
-            Goal::Absent,
-            Part::HelmRecord,
-        ));
-    }
-    Ok(())
-}
-
-async fn find_leftover(
-    cluster: &Cluster<'_>,
-    manifest: &Value,
-    release: &Release,
-    known: &mut HashSet<Id>,
-) -> Result<Option<(Rc<Live>, Rc<ResourceType>)>, Failure> {
-    let mut id = Id::of(manifest);
-    let Lookup::Found(resource) = cluster.lookup_in_group(&id.group, &id.kind).await? else {
-        return Ok(None);
-    };
-    if !resource.is_namespaced {
-        id.namespace.clear();
-    } else if id.namespace.is_empty() {
-        id.namespace.clone_from(&release.namespace);
-    }
-    if !known.insert(id.clone()) {
-        return Ok(None);
-    }
-    let live = cluster.fetch(resource.within(&id.namespace), &id.name).await?;
-    Ok(live.filter(|live| release.has_marked(&live.object)).map(|live| (live, resource)))
+    Some(managers_after_takeover(live, &manifests, &step.target.object, write))
 }
 
 #[cfg(test)]

@@ -1,17 +1,14 @@
 //! Plans Helm hooks: which ones run, where they go among the steps, and what happens to one that already exists.
 
-use std::rc::Rc;
-
 use cluster::object;
 use cluster::object::compare::content;
 use cluster::object::conventions::helm;
 use cluster::object::conventions::helm::{Event, Hook, Operation};
-use cluster::object::{Object, Prerequisite, readiness};
+use cluster::object::{Object, Prerequisite};
 use serde_json::Value;
 
-use super::owed_hooks;
+use super::owed_hooks::{self, HookStage};
 use crate::engine::failure::{Code, Failure};
-use crate::engine::manifest::release::ReleaseStage;
 use crate::engine::manifest::{Document, Part};
 use crate::engine::plan::dry_run::DryRunner;
 use crate::engine::plan::field_manager::manager;
@@ -19,9 +16,8 @@ use crate::engine::plan::removal::deletion_checks;
 use crate::engine::plan::removal::deletion_checks::{Objection, Reason};
 use crate::engine::plan::update::first_write::first_write;
 use crate::engine::plan::update::{Updates, recreate, runs};
-use crate::engine::plan::{
-    Change, DryRuns, Goal, OwedHooks, Plan, ReleasePlan, Skip, Step, TaskScope, order,
-};
+use crate::engine::plan::{Change, DryRuns, Goal, OwedHooks, Plan, Skip, Step, TaskScope, order};
+use crate::engine::release::{Course, Progress, Release, Status};
 use crate::engine::state::State;
 
 /// Whether any document is not a hook. Hooks run only along with another change, so a task that has nothing but hooks
@@ -53,12 +49,12 @@ pub fn recognise(step: &mut Step, has_hooks: bool) {
     }
 }
 
-/// What the choice of hooks depends on.
+/// What the choice depends on, for the hooks that are not a chart's.
 #[derive(Clone, Copy)]
 struct Situation {
     is_removal: bool,
-    stage: Option<ReleaseStage>,
-    /// The application exists in the cluster, whatever our record of the release says.
+    stage: Option<HookStage>,
+    /// The application exists in the cluster.
     exists: bool,
     has_changes: bool,
 }
@@ -75,12 +71,11 @@ impl Situation {
     fn agenda(self) -> Agenda {
         let Self { is_removal, stage, exists, has_changes } = self;
         let (operation, runs_pre, runs_post) = match stage {
-            Some(ReleaseStage::Removing) if is_removal => (Operation::Delete, false, true),
+            Some(HookStage::Removing) if is_removal => (Operation::Delete, false, true),
             Some(_) if is_removal => (Operation::Delete, true, true),
             None if is_removal => (Operation::Delete, has_changes, has_changes),
-            Some(ReleaseStage::Installing) => (Operation::Install, has_changes, true),
-            Some(ReleaseStage::Upgrading) => (Operation::Upgrade, has_changes, true),
-            Some(ReleaseStage::Installed) => (Operation::Upgrade, has_changes, has_changes),
+            Some(HookStage::Installing) => (Operation::Install, has_changes, true),
+            Some(HookStage::Upgrading) => (Operation::Upgrade, has_changes, true),
             _ if exists => (Operation::Upgrade, has_changes, has_changes),
             _ => (Operation::Install, has_changes, has_changes),
         };
@@ -88,13 +83,29 @@ impl Situation {
             operation,
             runs_pre,
             runs_post,
-            resumes_install: stage == Some(ReleaseStage::Installing) && !is_removal,
+            resumes_install: stage == Some(HookStage::Installing) && !is_removal,
         }
     }
 }
 
 impl Agenda {
-    /// Returns one step for each event at which a hook must run, in Helm's order.
+    /// A chart's hooks run once for each new revision. `has_changes` matters only for a release of version 0.2.0.
+    fn of_release(release: &Release, has_changes: bool) -> Self {
+        let progress = release.note().map(|note| note.progress).unwrap_or_default();
+        let is_removing = release.heads.last().is_some_and(|head| head.status == Status::Uninstalling);
+        let (runs_pre, runs_post) = match release.course {
+            Course::Rerun | Course::GoBack => (false, false),
+            Course::Deploy => (true, true),
+            Course::Resume => (progress < Progress::PreHooksDone, progress < Progress::PostHooksDone),
+            Course::Migrate { owes_hooks } => (has_changes, has_changes || owes_hooks),
+            Course::Remove => (!is_removing, true),
+        };
+        let operation = release.operation();
+        let has_begun = release.has_run_pre_install || matches!(release.course, Course::Migrate { .. });
+        Self { operation, runs_pre, runs_post, resumes_install: operation == Operation::Install && has_begun }
+    }
+
+    /// Returns one step for each event at which a hook must run.
     fn due(&self, hooks: &[Step]) -> Vec<Step> {
         let mut due = Vec::new();
         for step in hooks.iter().filter(|step| !matches!(step.change, Change::Skip(_))) {
@@ -109,16 +120,20 @@ impl Agenda {
                 due.push(step);
             }
         }
-        due.sort_by_cached_key(|step| {
-            let target = &step.target;
-            (
-                target.rules.hook.as_ref().map(|hook| hook.weight),
-                target.id.name.clone(),
-                target.id.kind.clone(),
-            )
-        });
         due
     }
+}
+
+/// Helm's order: by weight, then by name, and then as it has sorted them by kind.
+fn put_in_order(due: &mut [Step]) {
+    due.sort_by_cached_key(|step| {
+        let target = &step.target;
+        (
+            target.rules.hook.as_ref().map(|hook| hook.weight),
+            target.id.name.clone(),
+            helm::rank_of_kind(&target.id.kind),
+        )
+    });
 }
 
 /// Whether a step changes more than the ownership of its object. Only such a change triggers hooks.
@@ -137,21 +152,20 @@ fn is_a_change(step: &Step) -> bool {
         bare
     };
     match (&step.change, step.live().zip(step.prediction.object.as_ref())) {
-        _ if step.target.part == Part::HelmRecord => false,
         (Change::Unchanged | Change::Adopt(_) | Change::Skip(_) | Change::LeaveSet(_), _) => false,
         (Change::Update(_), Some((before, after))) => unmarked(&before.object) != unmarked(after),
         _ => true,
     }
 }
 
-/// Infers the stage of a task without a chart, which keeps no release record. A failed post hook that still exists is
-/// the only sign of an unfinished install or upgrade.
-fn stage_by_failure(hooks: &[Step]) -> Option<ReleaseStage> {
+/// Infers the stage if no note tells it. A failed post hook that still exists is the only sign of an unfinished install or
+/// upgrade.
+fn stage_by_failure(hooks: &[Step]) -> Option<HookStage> {
     let has_failed = |object: &Value| runs::has_failed(object) || object["status"]["phase"] == "Failed";
     let failed = hooks.iter().filter(|step| step.live().is_some_and(|live| has_failed(&live.object)));
     let events: Vec<&Event> =
         failed.flat_map(|step| &step.target.rules.hook).flat_map(|hook| &hook.events).collect();
-    [(Operation::Upgrade, ReleaseStage::Upgrading), (Operation::Install, ReleaseStage::Installing)]
+    [(Operation::Upgrade, HookStage::Upgrading), (Operation::Install, HookStage::Installing)]
         .into_iter()
         .find_map(|(operation, stage)| events.contains(&&Event::Post(operation)).then_some(stage))
 }
@@ -167,48 +181,56 @@ pub async fn schedule_hooks(
     if hooks.is_empty() && scope.release.is_none() {
         return Ok(());
     }
-    let mut situation = situation(scope, &plan.steps);
-    let note = match scope.release {
-        None => owed_hooks::read(updates.cluster, scope, &hooks).await?,
-        Some(_) => None,
-    };
+    hooks.retain(|_| scope.release.is_none_or(|release| release.runs_hooks));
+    let (own, of_chart): (Vec<_>, Vec<_>) = hooks.into_iter().partition(|hook| hook.target.part == Part::Own);
+    let mut due = Vec::new();
+    if let Some(planned) = &mut plan.release {
+        due = Agenda::of_release(&planned.release, plan.steps.iter().any(is_a_change)).due(&of_chart);
+        planned.owes_pre_hooks = due.iter().any(|step| !is_post(step));
+        planned.owes_post_hooks = due.iter().any(is_post);
+    }
+    if !own.is_empty() {
+        due.extend(own_hooks_due(updates, plan, own).await?);
+    }
+    put_in_order(&mut due);
+    observe(updates, due.iter_mut().collect()).await;
+    updates.decide_all(due.iter_mut().collect(), dry_runs).await;
+    order::around_hooks(&mut plan.steps, due, scope.release);
+    Ok(())
+}
+
+fn is_post(step: &Step) -> bool {
+    matches!(step.target.event, Some(Event::Post(_)))
+}
+
+/// The hooks that come from templates run along with any other change.
+async fn own_hooks_due(
+    updates: &Updates<'_>,
+    plan: &mut Plan,
+    mut hooks: Vec<Step>,
+) -> Result<Vec<Step>, Failure> {
+    let mut situation = situation(updates.scope, &plan.steps);
+    let note = owed_hooks::read(updates.cluster, updates.scope, &hooks).await?;
     if let Some(OwedHooks { stage, .. }) = &note {
         // A note does not count for an application that has since been removed, or installed again.
         let is_current = if situation.is_removal { !situation.has_changes } else { situation.exists };
         situation.stage = stage.filter(|_| is_current);
     }
-    if scope.release.is_none() && situation.stage.is_none() && !situation.has_changes && !situation.is_removal
-    {
+    if !situation.has_changes && !situation.is_removal {
         observe(updates, hooks.iter_mut().collect()).await;
-        situation.stage = stage_by_failure(&hooks);
+        situation.stage = situation.stage.or_else(|| stage_by_failure(&hooks));
+        situation.has_changes = hooks.iter().any(is_outdated_config);
     }
     let agenda = situation.agenda();
-    let mut due = agenda.due(&hooks);
-    if !situation.has_changes && !situation.is_removal {
-        plan.warnings.extend(outdated_config(updates, &mut hooks, agenda.operation).await);
-    }
-    observe(updates, due.iter_mut().collect()).await;
-    updates.decide_all(due.iter_mut().collect(), dry_runs).await;
-
-    let owes_hooks = due.iter().any(|step| matches!(step.target.event, Some(Event::Post(_))));
-    plan.release = scope.release.map(|release| {
-        let under_way = match agenda.operation {
-            Operation::Install => Some(ReleaseStage::Installing),
-            Operation::Upgrade if owes_hooks => Some(ReleaseStage::Upgrading),
-            Operation::Delete => release.stage.and(Some(ReleaseStage::Removing)),
-            _ => release.stage,
-        };
-        let at_last = (!situation.is_removal).then_some(ReleaseStage::Installed);
-        ReleasePlan { release: Rc::new(release.clone()), under_way, at_last }
+    let due = agenda.due(&hooks);
+    let stage = due.iter().any(is_post).then_some(match agenda.operation {
+        Operation::Install => HookStage::Installing,
+        Operation::Upgrade => HookStage::Upgrading,
+        Operation::Delete => HookStage::Removing,
     });
-    let stage = owes_hooks.then_some(match agenda.operation {
-        Operation::Install => ReleaseStage::Installing,
-        Operation::Upgrade => ReleaseStage::Upgrading,
-        Operation::Delete => ReleaseStage::Removing,
-    });
-    plan.owed_hooks = note.filter(|note| owes_hooks || note.is_noted).map(|note| OwedHooks { stage, ..note });
-    order::around_hooks(&mut plan.steps, due, scope.release);
-    Ok(())
+    plan.owed_hooks =
+        note.filter(|note| stage.is_some() || note.is_noted).map(|note| OwedHooks { stage, ..note });
+    Ok(due)
 }
 
 async fn observe(updates: &Updates<'_>, hooks: Vec<&mut Step>) {
@@ -216,43 +238,26 @@ async fn observe(updates: &Updates<'_>, hooks: Vec<&mut Step>) {
         .await;
 }
 
-/// Returns a warning for each hook ConfigMap or Secret whose data differs from its document. Such a difference does not
-/// trigger hooks, but a new password, say, must not be ignored silently.
-async fn outdated_config(updates: &Updates<'_>, hooks: &mut [Step], operation: Operation) -> Vec<String> {
-    let is_config = |step: &&mut Step| {
-        matches!(&*step.target.id.group_kind(), "ConfigMap" | "Secret")
-            && step
-                .target
-                .rules
-                .hook
-                .as_ref()
-                .is_some_and(|hook| hook.serves(operation) && !hook.goes_after_success)
-    };
-    observe(updates, hooks.iter_mut().filter(is_config).collect()).await;
-    let is_outdated =
-        |step: &&mut Step| step.live().is_some_and(|live| live.object["data"] != step.target.object["data"]);
-    let warning = |step: &mut Step| {
-        format!(
-            "{} differs from its document, but is a hook, and runs only with another change.",
-            step.target.id
-        )
-    };
-    hooks.iter_mut().filter(is_config).filter(is_outdated).map(warning).collect()
+/// Whether a hook is a ConfigMap or Secret that stays in the cluster, and whose document has other data by now.
+fn is_outdated_config(step: &Step) -> bool {
+    let stays = |hook: &Hook| hook.serves(Operation::Upgrade) && !hook.goes_after_success;
+    matches!(&*step.target.id.group_kind(), "ConfigMap" | "Secret")
+        && step.target.rules.hook.as_ref().is_some_and(stays)
+        && !step.target.rules.forbid_blind_writes()
+        && step
+            .live()
+            .is_some_and(|live| !content::is_within(&step.target.object["data"], &live.object["data"]))
 }
 
 fn situation(scope: TaskScope<'_>, steps: &[Step]) -> Situation {
     let (is_removal, has_changes) = (scope.options.state == State::Absent, steps.iter().any(is_a_change));
-    let mut existing = steps.iter().filter(|step| step.live().is_some()).map(|step| &step.target);
-    let Some(release) = scope.release else {
-        let exists = existing.any(|target| Prerequisite::provided_by(&target.object).is_none());
-        return Situation { is_removal, stage: None, exists, has_changes };
+    let mut existing = steps.iter().filter(|step| step.live().is_some());
+    let exists = match scope.release {
+        Some(release) => release.course != Course::Deploy || release.operation() != Operation::Install,
+        None => existing.any(|step| Prerequisite::provided_by(&step.target.object).is_none()),
     };
-    let has_workload =
-        existing.any(|target| target.part == Part::Chart && readiness::is_main_kind(&target.object));
-    let exists = release.is_installed_by_helm() || has_workload;
-    // A first install is a change, even of a chart that has only hooks.
-    let is_first = !is_removal && !exists && release.stage.is_none();
-    Situation { is_removal, stage: release.stage, exists, has_changes: has_changes || is_first }
+    let is_deployed = scope.release.is_some_and(|release| release.course == Course::Deploy);
+    Situation { is_removal, stage: None, exists, has_changes: has_changes || is_deployed }
 }
 
 /// Decides what happens to a hook whose object already exists. Returns `None` if the hook is written like any other
@@ -313,21 +318,20 @@ mod tests {
 
     #[test]
     fn hooks_are_due_only_with_a_change_or_a_debt() {
-        use ReleaseStage::*;
+        use HookStage::*;
         for (is_removal, stage, exists, has_changes, expected) in [
             (false, None, false, true, "pre-install migrate, pre-install seed, post-install tell"),
             (false, None, true, true, "pre-upgrade migrate, post-upgrade tell"),
             (false, None, true, false, ""),
-            (false, Some(Installed), true, false, ""),
-            (false, Some(Installed), false, true, "pre-upgrade migrate, post-upgrade tell"),
             (false, Some(Installing), true, false, "post-install tell"),
             (false, Some(Installing), true, true, "pre-install migrate, post-install tell"),
             (false, Some(Upgrading), true, false, "post-upgrade tell"),
-            (true, Some(Installed), true, true, "pre-delete drain, post-delete drain"),
+            (true, None, true, true, "pre-delete drain, post-delete drain"),
             (true, Some(Removing), false, false, "post-delete drain"),
             (true, None, false, false, ""),
         ] {
-            let due = Situation { is_removal, stage, exists, has_changes }.agenda().due(&hooks());
+            let mut due = Situation { is_removal, stage, exists, has_changes }.agenda().due(&hooks());
+            put_in_order(&mut due);
             let spell = |step: &Step| format!("{} {}", step.target.event.unwrap(), step.target.id.name);
             assert_eq!(Vec::from_iter(due.iter().map(spell)).join(", "), expected, "{stage:?}");
         }

@@ -2,12 +2,22 @@
 
 use cluster::Cluster;
 use cluster::object::conventions::helm::{Event, Operation};
+use serde::{Deserialize, Serialize};
 
 use crate::engine::digest::digest;
 use crate::engine::failure::Failure;
 use crate::engine::plan::{OwedHooks, Step, TaskScope};
 use crate::engine::state::State;
 use crate::engine::storage::{self, Place, Purpose, ReadError};
+
+/// The operation whose pre hooks have succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HookStage {
+    Installing,
+    Upgrading,
+    Removing,
+}
 
 /// `None` if the task has no post hooks. The `stage` is the one that an earlier run has noted.
 pub async fn read(

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{Change, Goal, Options, Step};
 use crate::engine::manifest::Part;
-use crate::engine::manifest::release::Release;
+use crate::engine::release::Release;
 use crate::engine::state::State;
 
 // The phases of execution, lowest first. With `state: absent`, members that no document names are deleted before the

@@ -5,9 +5,9 @@ use cluster::{Cluster, ResourceType, Validation, Verb, WriteRequest};
 use serde_json::json;
 
 use crate::engine::failure::{Code, Failure};
-use crate::engine::manifest::release;
 use crate::engine::plan::order::pending::PendingChanges;
 use crate::engine::plan::{Change, Plan, READS_AT_ONCE, Step, each};
+use crate::engine::release::Course;
 
 fn untried_verbs(step: &Step) -> Vec<&'static str> {
     let hook = step.target.rules.hook.as_ref();
@@ -47,13 +47,16 @@ pub(super) async fn check_rights(
         }
     })
     .await;
-    let Some(moving) = plan.release.as_ref().filter(|plan| plan.at_last != plan.release.stage) else {
+    let Some(release) = plan.release.as_ref().map(|plan| &plan.release).filter(|release| release.changes())
+    else {
         return Ok(());
     };
-    let (namespace, name) = (moving.release.namespace.clone(), release::record_name(&moving.release.name));
-    let record = Id { group: String::new(), kind: "Secret".into(), namespace, name };
-    let verbs: &[&str] = if moving.at_last.is_some() { &["create", "patch"] } else { &["delete"] };
-    require(cluster, verbs, "secrets", &record)
+    let Some(head) = release.record.as_ref().map(|record| &record.head) else { return Ok(()) };
+    let (resource, namespace) = (head.resource(), release.namespace.clone());
+    let record =
+        Id { group: String::new(), kind: resource.kind.clone(), namespace, name: head.name(&release.name) };
+    let verbs = if release.course == Course::Remove { ["patch", "delete"] } else { ["create", "patch"] };
+    require(cluster, &verbs, &resource.plural, &record)
         .await
         .map_err(|failure| failure.during(&format!("{record}, the record of the release")))
 }

@@ -13,7 +13,7 @@ use cluster::{Cluster, Validation, Verb, WriteRequest};
 use deletion_checks::{Evidence, Objection, Permit, Reason};
 use leave_set::Removes;
 
-use super::helm::chart;
+use super::helm::ownership;
 use super::set::membership;
 use super::{Change, DryRuns, Goal, Observed, READS_AT_ONCE, SetPlan, Skip, Step, TaskScope, approval, each};
 use crate::engine::failure::{Code, Failure, Stage};
@@ -97,7 +97,7 @@ impl Removals<'_> {
                 Change::Unchanged
             }
             (Observed::Present(live), _)
-                if let Some(change) = chart::leave_chart(self.scope, step, &live) =>
+                if let Some(change) = ownership::leave_chart(self.scope, step, &live) =>
             {
                 change
             }

@@ -10,9 +10,9 @@ use crate::engine::failure::Failure;
 use crate::engine::frontend::Caller;
 use crate::engine::history::content::{self, Content};
 use crate::engine::history::{Author, Call, Origin, Restores, Revision, Status};
-use crate::engine::manifest::release::ChartIdentity;
 use crate::engine::manifest::{Document, Part};
 use crate::engine::plan::{Options, Plan, SetPlan, Step};
+use crate::engine::release::{ChartIdentity, RecordReference};
 use crate::engine::state::State;
 use crate::engine::storage;
 
@@ -23,6 +23,7 @@ pub struct Provenance {
     pub commit: Option<String>,
     pub note: Option<String>,
     pub chart: Option<ChartIdentity>,
+    pub release: Option<RecordReference>,
     pub restores: Option<Restores>,
     /// The options of the module that going back must use again.
     pub options: Value,
@@ -108,7 +109,7 @@ pub fn decide(
 
     let mut content =
         Content::new(&plan.documents, &set.set.namespace, provenance.options.clone(), &provenance.vaulted);
-    let digest = content.digest();
+    let digest = content.digest(provenance.release.as_ref());
     let alike = history.revisions.iter().rfind(|revision| revision.digest == digest);
     decided.number_without_lock = alike.map(|revision| revision.number).or(latest);
     let same = history
@@ -128,6 +129,7 @@ pub fn decide(
             ..Author::default()
         },
         chart: provenance.chart.clone(),
+        release: provenance.release.clone(),
         origin: provenance.origin.clone(),
         digest,
         members,
@@ -143,7 +145,9 @@ pub fn decide(
 fn need(plan: &Plan, set: &SetPlan, options: &Options, provenance: &Provenance, members: &str) -> Need {
     let latest = set.found.history.latest();
     let declares_anew = latest.is_some_and(|latest| {
-        options.prune && latest.members != members || !is_what_it_restores(latest, provenance)
+        options.prune && latest.members != members
+            || latest.release != provenance.release && provenance.release.is_some()
+            || !is_what_it_restores(latest, provenance)
     });
     match options.state {
         State::Absent if set.parent.is_none() => Need::Nothing,

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cluster::object::input::{misplaced_keys, normalize};
+use cluster::object::input::{misplaced_keys, normalize, unknown_fields};
 use cluster::object::kinds::project;
 use cluster::object::{Live, Object};
 use cluster::{ApiError, Validation, Verb, object};
@@ -35,8 +35,9 @@ pub fn next(write: &Write, refusal: &ApiError, live: Option<&Live>, options: &Wr
         }
         Verb::Apply { .. } => {
             let is_plain = write.pre_apply_patch.is_none();
-            let simpler =
-                without_nulls(write, refusal).or_else(|| without_apply(write, refusal, live, options));
+            let simpler = without_nulls(write, refusal)
+                .or_else(|| live.and_then(|_| without_unknown_fields(write, refusal, options)))
+                .or_else(|| without_apply(write, refusal, live, options));
             simpler.filter(|_| is_plain).or_else(|| {
                 let pre_apply_patch = pre_apply_patch::for_obstacles(write, refusal, live?)?;
                 Some(Write { pre_apply_patch: Some(pre_apply_patch), ..write.clone() })
@@ -69,8 +70,16 @@ fn without_nulls(write: &Write, refusal: &ApiError) -> Option<Write> {
     had_nulls.then(|| Write { body: Rc::new(body), ..write.clone() })
 }
 
-/// Falls back to a create or a patch. Server-side apply needs the right to patch, and refuses unknown fields whatever
-/// `fieldValidation` says.
+/// Server-side apply refuses unknown fields whatever `fieldValidation` says. A patch would accept them, but could not
+/// remove what has left the manifest.
+fn without_unknown_fields(write: &Write, refusal: &ApiError, options: &WriteOptions) -> Option<Write> {
+    let mut body = Value::clone(&write.body);
+    let tolerated = refusal.unknown_fields().filter(|_| options.validation != Validation::Strict);
+    let count = tolerated.filter(|path| unknown_fields::drop(&mut body, path)).count();
+    (count > 0).then(|| Write { body: Rc::new(body), ..write.clone() })
+}
+
+/// Falls back to a create, if the user may not patch or tolerates unknown fields.
 fn without_apply(
     write: &Write,
     refusal: &ApiError,
@@ -80,7 +89,6 @@ fn without_apply(
     let is_tolerated = options.validation != Validation::Strict && refusal.has_unknown_field();
     match live {
         None if is_tolerated || refusal.lacks_right("patch") => Some(write.as_creation()),
-        Some(_) if is_tolerated => Some(Write { verb: first_patch_type(options), ..write.clone() }),
         _ => None,
     }
 }

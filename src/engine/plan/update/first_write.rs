@@ -94,13 +94,13 @@ impl Owners<'_> {
 
 fn apply_over(scope: TaskScope<'_>, step: &Step, live: &Live, mut write: Write) -> Write {
     let mut owners = Owners { found: live, changed: None };
-    if let Some(release) = scope.takes_over(live) {
-        let managers = helm_takeover::taking_over(scope, step, live, release, &mut write);
-        if managers != live.managers() {
-            owners.change(Live::with_managers(Value::clone(&live.object), &managers));
-        }
-    } else if !step.declaration.inherited.is_empty() {
+    if !step.declaration.inherited.is_empty() {
         owners.change(inherited::handed_over(live, &step.declaration.inherited, &write.manager));
+    }
+    if let Some(managers) = helm_takeover::taking_over(scope, step, owners.live(), &mut write)
+        && managers != owners.live().managers()
+    {
+        owners.change(Live::with_managers(Value::clone(&live.object), &managers));
     }
     // Such a patch overwrites the values of others, as only a forced apply may.
     if repeated::has_repeats(&write.body) && scope.options.writing.force_conflicts {

@@ -21,7 +21,7 @@ use cluster::object::compare::content;
 use cluster::object::input::misplaced_keys;
 use cluster::object::kinds::project;
 use cluster::object::{Live, Object};
-use cluster::{ApiError, Cluster, Lookup, ResourceType, Stored, Verb};
+use cluster::{ApiError, Cluster, Lookup, ResourceType, Stored, Validation, Verb};
 use first_write::first_write;
 use serde_json::Value;
 
@@ -127,7 +127,9 @@ impl Updates<'_> {
         }
         // A real write retries transient refusals itself. A dry run needs to do so only for a prediction or a
         // preflight.
-        let mut dry_run = async || dry_runner.dry_run_with_fallbacks(step, &mut write).await;
+        let mut unknown_fields = Vec::new();
+        let mut dry_run =
+            async || dry_runner.dry_run_with_fallbacks(step, &mut write, &mut unknown_fields).await;
         let tried = match dry_runs {
             DryRuns::All => self.retry.run(&step.target.id, dry_run).await,
             _ => dry_run().await,
@@ -139,6 +141,9 @@ impl Updates<'_> {
         if removes_drift && tried.as_ref().is_err_and(|failure| failure.http_status() == Some(422)) {
             attempts.may_remove_drift = false;
             return None;
+        }
+        if scope.options.writing.validation == Validation::Warn {
+            step.warnings.extend(unknown_fields.iter().map(|field| format!("unknown field \"{field}\"")));
         }
         let still_there = misplaced_keys::find(&write.body);
         let dropped = misplaced_keys::find(&step.declaration.object)

@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::object::Object;
+use crate::object::{Object, set};
 
 pub const HOOK: &str = "helm.sh/hook";
+pub const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+pub const LOG_POLICY: &str = "helm.sh/hook-output-log-policy";
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -20,6 +22,19 @@ pub const MARKS: [[&str; 2]; 3] = [
 /// The namespace and name of the Helm release that an object belongs to.
 pub fn release_of(object: &Value) -> Option<(&str, &str)> {
     Some((object.annotation(RELEASE_NAMESPACE).unwrap_or_default(), object.annotation(RELEASE_NAME)?))
+}
+
+/// Gives an object the marks of a release.
+pub fn mark(object: &mut Value, namespace: &str, release: &str) {
+    for ([place, key], value) in MARKS.into_iter().zip([release, namespace, "Helm"]) {
+        set(object, &["metadata", place, key], value);
+    }
+}
+
+/// The items of an annotation that is a list with commas.
+pub fn words_of(object: &Value, key: &str) -> Option<Vec<String>> {
+    let words = object.annotation(key)?.split(',').map(|word| word.trim().to_lowercase());
+    Some(words.filter(|word| !word.is_empty()).collect())
 }
 
 pub fn has_release_mark(owns: impl Fn(&[&str]) -> bool) -> bool {
@@ -61,11 +76,8 @@ pub struct Hook {
 
 impl Hook {
     pub fn of(object: &Value) -> Option<Self> {
-        let list = |key| {
-            let words = object.annotation(key)?.split(',').map(|word| word.trim().to_lowercase());
-            Some(words.filter(|word| !word.is_empty()).collect::<Vec<_>>())
-        };
-        let (named, policies) = (list(HOOK)?, list("helm.sh/hook-delete-policy").unwrap_or_default());
+        let (named, policies) =
+            (words_of(object, HOOK)?, words_of(object, DELETE_POLICY).unwrap_or_default());
         let has = |policy: &str| policies.iter().any(|given| given == policy);
         let all = [Operation::Install, Operation::Upgrade, Operation::Delete];
         let events = all.into_iter().flat_map(|operation| [Event::Pre(operation), Event::Post(operation)]);
@@ -84,6 +96,15 @@ impl Hook {
     pub fn serves(&self, operation: Operation) -> bool {
         self.events.contains(&Event::Pre(operation)) || self.events.contains(&Event::Post(operation))
     }
+}
+
+/// The place of a kind in the order in which Helm installs objects. Other kinds come last, by the alphabet.
+pub fn rank_of_kind(kind: &str) -> (usize, String) {
+    const ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy PodDisruptionBudget \
+        ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim CustomResourceDefinition \
+        ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod ReplicationController ReplicaSet Deployment \
+        HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService";
+    (ORDER.split_whitespace().position(|known| known == kind).unwrap_or(usize::MAX), kind.to_owned())
 }
 
 /// Whether the object is a hook only for events that we never run, such as tests and rollbacks.

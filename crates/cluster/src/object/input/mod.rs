@@ -3,3 +3,4 @@
 pub mod decode_errors;
 pub mod misplaced_keys;
 pub mod normalize;
+pub mod unknown_fields;

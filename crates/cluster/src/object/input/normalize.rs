@@ -162,3 +162,18 @@ pub fn leave_aggregated_rules(object: &mut Value) {
 pub fn is_empty(value: &Value) -> bool {
     value.as_object().is_some_and(|map| map.is_empty()) || value.as_array().is_some_and(Vec::is_empty)
 }
+
+/// Turns a number such as `8080.0` into an integer. An apply is read as YAML, in which it fits an integer field, but any
+/// other write is read as JSON, in which it does not.
+pub fn whole_numbers(value: &mut Value) {
+    const EXACT_UP_TO: f64 = 9e15;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(whole_numbers),
+        Value::Object(map) => map.values_mut().for_each(whole_numbers),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < EXACT_UP_TO);
+            whole.inspect(|float| *number = (*float as i64).into());
+        }
+        _ => {}
+    }
+}

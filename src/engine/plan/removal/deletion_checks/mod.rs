@@ -21,12 +21,12 @@ use cluster::object::{Id, Live, Object};
 use cluster::{DeleteOptions, Preconditions};
 use serde_json::Value;
 
-use crate::engine::manifest::release::Release;
 use crate::engine::manifest::rules;
 use crate::engine::plan::field_manager::manager;
 use crate::engine::plan::set::apply_set::{ApplySet, PART_OF};
 use crate::engine::plan::set::membership::{ADDED_TO, ADOPTED_FROM, HELM_RELEASE};
 use crate::engine::plan::set::{apply_set, membership};
+use crate::engine::release::Release;
 use crate::engine::storage::{self, Place};
 
 /// The options of a task that say what it may delete, and how.
@@ -55,12 +55,10 @@ pub enum Reason<'a> {
     Rollback { created: &'a Live },
     /// This task recreated the object as `created`, and a rollback is about to put the old one back.
     UndoRecreate { created: &'a Live },
-    /// The object's chart is being removed, and the task has no set.
-    LeavesChart { manager: &'a str },
+    /// The object has left its chart, or the release is being removed. It is no member of the task's set.
+    LeavesChart { release: &'a Release, manager: &'a str, declared: &'a Value },
     /// The task names the object, and removes an application of the role without a set, or only a part of a set.
     Named { declared: &'a Value },
-    /// The object was in the Helm release that is being taken over, and is not in the chart.
-    LeftOver { release: &'a Release },
     /// The object is a hook. Its delete policy asks for the deletion, or it has to run again.
     Hook { set: Option<&'a ApplySet> },
 }
@@ -194,8 +192,8 @@ pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Pe
             check_guard(object, false, policy)?;
         }
         Reason::UndoRecreate { created } => check_untouched(created, live)?,
-        Reason::LeavesChart { manager } => {
-            Evidence::new(live, manager, None).allows_uninstalling()?;
+        Reason::LeavesChart { release, manager, declared } => {
+            Evidence::new(live, manager, Some(declared)).allows_uninstalling(release)?;
             check_guard(object, false, policy)?;
             how = policy.delete_options.clone().unwrap_or_default();
         }
@@ -203,11 +201,6 @@ pub fn permit(live: &Live, reason: Reason, policy: &DeletionPolicy) -> Result<Pe
             object_to(labels::keep(object).or(labels::keep(declared)).map(Objection::Keep))?;
             check_guard(object, false, policy)?;
             how = policy.delete_options.clone().unwrap_or_default();
-        }
-        Reason::LeftOver { release } => {
-            object_to((!release.has_marked(object)).then_some(Objection::NotOfRelease))?;
-            Evidence::new(live, "", None).check_marks(None)?;
-            check_guard(object, false, policy)?;
         }
         Reason::Hook { set } => check_hook(live, set, policy)?,
     }
@@ -358,10 +351,16 @@ impl<'a> Evidence<'a> {
         object_to(self.other_content(|_| true).filter(|_| was_there_before).map(Objection::NotWhole))
     }
 
-    fn allows_uninstalling(&self) -> Result<(), Objection> {
-        // An object that has nothing but a name has no field manager at all, and counts as ours.
-        let is_anothers = self.ours.is_empty() && self.others.iter().any(|entry| !entry.is_system());
-        object_to(is_anothers.then_some(Objection::NotOfRelease))?;
+    fn allows_uninstalling(&self, release: &Release) -> Result<(), Objection> {
+        let is_ours = match helm::release_of(&self.live.object) {
+            Some(_) => release.has_marked(&self.live.object),
+            // Version 0.2.0 wrote no marks. An object that has nothing but a name has no field manager either.
+            None => {
+                !self.ours.is_empty()
+                    || release.has_old_state && self.others.iter().all(ManagerEntry::is_system)
+            }
+        };
+        object_to((!is_ours).then_some(Objection::NotOfRelease))?;
         self.check_marks(None)?;
         object_to(self.owner().map(Objection::Owner))?;
         object_to(self.applier(true).map(|entry| Objection::Applier(entry.name().into())))
@@ -409,6 +408,8 @@ impl<'a> Evidence<'a> {
     fn applier(&self, is_member: bool) -> Option<&ManagerEntry> {
         let declares_it = |entry: &&ManagerEntry| match entry.name().starts_with(PREFIX) {
             true => is_member,
+            // Somebody has run Helm 4 on the release. `owner` has seen to a release that is not ours.
+            false if entry.name() == "helm" => false,
             false => entry.fields().iter().any(is_content),
         };
         self.others.iter().filter(|entry| entry.is_apply() && !entry.is_system()).find(declares_it)
