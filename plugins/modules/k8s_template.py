@@ -588,7 +588,7 @@ revision:
   version_added: 0.3.0
 chart:
   description: The chart and its Helm release.
-  returned: with O(chart), unless O(state=rendered) or there was no release to remove
+  returned: with O(chart), unless the task fails, only renders, or finds no release to remove
   type: dict
   version_added: 0.3.0
   contains:

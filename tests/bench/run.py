@@ -255,30 +255,33 @@ class Bench:
             print(f"| {name} | {seconds:.2f} s | {theirs / seconds:.3g} | {floor / seconds:.0%} |")
 
     def chart(self):
-        print("| A rerun of a chart of 100 objects, 20 ms | Time | Times ours |\n|---|---|---|")
+        print("| A chart of 100 objects, 20 ms | k8s_template | kubernetes.core.helm | times | `helm` | times |")
+        print("|---|---|---|---|---|---|")
         kinds = itertools.cycle([manifests.config_map, manifests.deployment, manifests.service])
         templates = {f"{number}.yaml": next(kinds)(f"app{number}") for number in range(100)}
         write_files(self.folder, charts.files("shop", templates))
         chart, far = str(self.folder / "shop"), str(self.folder / "far")
-        path = {"PATH": f"{tools.helm(3).parent}{os.pathsep}{self.ansible.environment['PATH']}"}
-        ours, theirs, plain = (self.namespace() for _ in range(3))
-        peer = {"name": "shop", "chart_ref": chart, "namespace": theirs, "kubeconfig": far}
-        tasks = {
-            "k8s_template": {MODULE: {"chart": {"ref": chart}, "namespace": ours, "kubeconfig": far}},
-            "kubernetes.core.helm": {"kubernetes.core.helm": peer},
-            "`helm upgrade --install`": {
-                "command": f"helm upgrade --install shop {chart} -n {plain} --kubeconfig {far}"
-            },
-        }
-        times = {name: self.median([task] * (RUNS + 1), env=path) for name, task in tasks.items()}
-        rendering = []
-        for _ in range(RUNS):
-            start = time.perf_counter()
-            subprocess.check_output([tools.helm(3), "template", chart], env=self.ansible.environment)
-            rendering.append(time.perf_counter() - start)
-        times["Of ours, `helm template`"] = statistics.median(rendering)
-        for name, seconds in times.items():
-            print(f"| {name} | {seconds:.2f} s | {seconds / times['k8s_template']:.2g} |")
+
+        def rivals(ours, theirs, plain):
+            return [
+                {MODULE: {"chart": {"ref": chart}, "namespace": ours, "kubeconfig": far}},
+                {"kubernetes.core.helm": {"name": "shop", "chart_ref": chart, "namespace": theirs, "kubeconfig": far}},
+                {"command": f"helm upgrade --install shop {chart} -n {plain} --kubeconfig {far}"},
+            ]
+
+        for major in (3, 4):
+            path = {"PATH": f"{tools.helm(major).parent}{os.pathsep}{self.ansible.environment['PATH']}"}
+            tasks = [task for _ in range(RUNS) for task in rivals(*(self.namespace() for _ in range(3)))]
+            # kubernetes.core refuses Helm 4.
+            tasks = [{"debug": {}} if major == 4 and "kubernetes.core.helm" in task else task for task in tasks]
+            results = self.play(tasks * 2, env=path)
+            assert not any(result["failed"] for result in results), results
+            for work, part in [("First install", results[: len(tasks)]), ("Rerun", results[len(tasks) :])]:
+                ours, *peers = (statistics.median(result["seconds"] for result in part[start::3]) for start in range(3))
+                theirs, plain = (f"{seconds:.2f} s | {seconds / ours:.3g}" for seconds in peers)
+                print(
+                    f"| {work}, Helm {major} | {ours:.2f} s | {theirs if major == 3 else '|'} | {plain} |", flush=True
+                )
 
 
 def run(part, *arguments):

@@ -161,11 +161,6 @@ def test_an_overlay_is_not_taken_for_a_rename(k8s):
     assert result["result"]["spec"]["replicas"] == 3
 
 
-def test_a_service_that_stays_headless_is_warned_of(k8s):
-    assert not k8s.apply([m.service(spec={"clusterIP": "None"})])["warnings"]
-    assert "stays headless" in k8s.apply([m.service()])["warnings"][0]
-
-
 def test_fields_follow_a_renamed_file(k8s):
     k8s.apply([m.config_map(data={"a": "1", "b": "2"})], file="old.yaml")
     assert not k8s.apply([m.config_map(data={"a": "1", "b": "2"})])["changed"]

@@ -211,10 +211,10 @@ def test_a_bound_claim_is_unchanged(k8s, options):
     assert k8s.get("persistentvolumeclaims", "data")["spec"]["volumeName"] == k8s.name
 
 
-def test_an_empty_address_keeps_the_one_given_and_warns_of_a_headless_service(k8s):
+def test_an_empty_address_keeps_the_one_given_and_is_refused_for_a_headless_service(k8s):
     k8s.apply([m.service("db", {"clusterIP": "None"}), m.service("web", {"clusterIP": ""})])
-    result = k8s.apply([m.service(name, {"clusterIP": ""}) for name in ("db", "web")])
-    assert not result["changed"] and len(result["warnings"]) == 1 and "db: it stays headless" in result["warnings"][0]
+    result = k8s.fail([m.service(name, {"clusterIP": ""}) for name in ("web", "db")])
+    assert actions(result) == ["unchanged", "failed"] and "spec.clusterIP: the field is immutable" in result["msg"]
 
 
 class Mirror(Handler):

@@ -181,6 +181,9 @@ def test_a_chart_goes_back_without_its_files_or_hooks(k8s, helm):
     assert actions(json.loads(k8s.run("revert", "app", "-ojson"))) == ["configured"]
     versions = [entry["chart"]["version"] for entry in k8s.history()["history"]]
     assert versions == ["1.0.0", "2.0.0", "1.0.0"] and k8s.get("configmaps", "hook")
+    assert helm.statuses() == ["superseded", "superseded", "deployed"] and "app-1.0.0" in helm.run("list")
+    assert not k8s.apply(revision=1, **SET)["changed"]
+    assert not k8s.apply(chart={**helm.write("app", templates), "values": {"a": 1}}, **SET)["changed"]
 
 
 def test_a_user_who_may_not_write_the_parent_can_still_see_that_nothing_changes(k8s):

@@ -101,8 +101,50 @@ def test_a_member_that_becomes_a_hook_is_not_pruned(k8s):
     assert k8s.get("secrets", "seed") and not k8s.apply([seed, m.config_map()], **options)["changed"]
 
 
-def test_a_hooks_config_that_alone_has_changed_is_warned_of(k8s, helm):
+def test_a_hook_that_alone_has_changed_runs(k8s, helm):
     chart = helm.write("app", {"c.yaml": m.config_map(), "h.yaml": hook(APP, "pre-install,pre-upgrade")})
-    k8s.apply(chart=chart)
-    assert not k8s.apply(chart=chart)["warnings"]
-    assert "runs only with another change" in k8s.apply(chart={**chart, "values": {"a": 2}})["warnings"][0]
+    for value in ("old", "new"):
+        own = [m.secret(), hook(m.config_map("own", {"a": value}), "pre-install,pre-upgrade")]
+        for changes in (True, False):
+            assert k8s.apply(chart={**chart, "values": {"a": value}})["changed"] == changes
+            assert k8s.apply(own)["changed"] == changes
+        assert k8s.get("configmaps", "app")["data"] == k8s.get("configmaps", "own")["data"] == {"a": value}
+
+
+def test_hooks_of_one_name_go_by_helms_order_of_kinds(k8s, helm):
+    kinds = [m.job("init"), m.resource("v1", "ServiceAccount", "init"), m.secret("init")]
+    chart = helm.write("app", {f"{number}.yaml": hook(kind, "pre-install") for number, kind in enumerate(kinds)})
+    assert [resource["kind"] for resource in k8s.check(chart=chart)["resources"]] == ["ServiceAccount", "Secret", "Job"]
+
+
+def test_one_object_may_be_a_template_and_two_hooks(k8s, helm):
+    account = m.resource("v1", "ServiceAccount", "web")
+    hooks = {f"h{weight}.yaml": hook(account, "pre-install,pre-upgrade", weight) for weight in (1, 2)}
+    chart = helm.write("app", {"a.yaml": account, **hooks})
+    for number in (1, 2, 3):
+        result = k8s.apply(chart={**chart, "values": {"a": number}})
+        assert len(result["resources"]) == 3 and not result["warnings"]
+        assert not k8s.apply(chart={**chart, "values": {"a": number}})["changed"]
+    k8s.apply(chart=chart, state="absent")
+    assert not k8s.get("serviceaccounts", "web")
+
+
+def test_a_list_is_a_hook_as_a_whole_and_hooks_can_be_switched_off(k8s, helm):
+    lists = {
+        f"{event}.yaml": hook(m.resource("v1", "List", event, items=[m.config_map(event)]), event)
+        for event in ("test", "pre-install")
+    }
+    chart = helm.write("app", {"app.yaml": APP, **lists})
+    assert steps(k8s.check(chart=chart)) == [("pre-install", "pre-install"), ("app", None)]
+    assert (
+        steps(k8s.apply(chart={**chart, "hooks": False})) == [("app", None)] and not k8s.apply(chart=chart)["changed"]
+    )
+
+
+def test_a_set_that_is_removed_by_its_name_runs_the_delete_hooks(k8s, helm, proxy):
+    chart = helm.write("app", each_event())
+    k8s.apply(chart=chart, apply_set="app")
+    proxy.requests.clear()
+    k8s.apply(state="absent", apply_set="app")
+    assert writes(proxy) == ["+pre-delete", "-app", "+post-delete"] and not k8s.names("secrets")
+    assert steps(k8s.apply(chart=chart, apply_set="app"))[0] == ("pre-install", "pre-install")

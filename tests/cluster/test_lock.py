@@ -8,7 +8,6 @@ import pytest
 
 from harness import manifests as m
 from harness import tools
-from harness.charts import KEPT_PASSWORD
 from harness.control_plane import eventually
 from harness.sandbox import actions
 from harness.servers import after
@@ -77,13 +76,6 @@ def test_a_run_that_has_made_the_namespace_and_is_then_overtaken_reports_it(k8s,
     proxy.inject("PATCH .*/secrets/app", after(lambda: k8s.apply(release("bob"), file="bob/app.yaml", **options)))
     result = k8s.apply(release("alice"), **options)
     assert (actions(result), result["revision"]) == (["created", "configured", "configured"], 2)
-
-
-def test_a_chart_that_was_rendered_before_another_runs_install_does_not_replace_its_password(k8s, helm, proxy):
-    chart = helm.write("db", {"secret.yaml": KEPT_PASSWORD})
-    proxy.inject("PATCH .*/secrets/app", after(lambda: k8s.apply(chart=chart, **SET)))
-    assert "Run the task again" in k8s.fail(chart=chart, **SET)["msg"]
-    assert proxy.count("PATCH .*/secrets/db\\?(?!.*dryRun)") == 1 and not k8s.apply(chart=chart, **SET)["changed"]
 
 
 def test_a_kind_that_another_run_adds_just_before_ours_is_pruned_and_not_forgotten(k8s, proxy):

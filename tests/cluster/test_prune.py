@@ -197,9 +197,10 @@ def test_absent_releases_what_another_set_declares_and_its_namespace(k8s):
     documents = [m.namespace(k8s.other), m.config_map(), m.service(namespace=k8s.other)]
     k8s.apply(documents, **SET)
     k8s.apply(documents[2:], apply_set="other")
-    result = k8s.apply(documents, apply_set="app", state="absent")
+    removal = {"apply_set": "app", "state": "absent", "allow_delete": ["Namespace"]}
+    result = k8s.apply(documents, **removal)
     assert actions(result) == ["released", "deleted", "released"] and "another set" in result["warnings"][0]
-    assert actions(k8s.apply(documents, apply_set="app", state="absent")) == ["skipped", "unchanged", "skipped"]
+    assert actions(k8s.apply(documents, **removal)) == ["skipped", "unchanged", "skipped"]
     assert not k8s.apply(documents[2:], apply_set="other")["changed"]
 
 

@@ -31,7 +31,7 @@ def test_a_dangling_link_fails_with_its_name(k8s, proxy, link):
 def test_a_password_that_yaml_would_cut_fails_with_the_cure(k8s, proxy, password):
     for written in ("{{ pw }}", "{{ pw }} # rotated monthly"):
         message = k8s.fail(SECRET % written, template_vars={"pw": password})["msg"]
-        assert "line 5" in message and "'password'" in message and "to_json" in message and not proxy.writes()
+        assert "line 5" in message and "password: {{ pw }}" in message and "to_json" in message and not proxy.writes()
     k8s.apply(SECRET % "{{ pw | to_json }} # rotated monthly", template_vars={"pw": password})
     assert base64.b64decode(k8s.get("secrets", "secret")["data"]["password"]).decode() == password
 
@@ -56,17 +56,17 @@ def test_names_that_labels_select_are_not_hashed_again(k8s):
     assert actions(k8s.apply(template=None, **options)) == ["deleted"] and not k8s.names("configmaps")
 
 
-def test_a_reference_to_hashed_config_is_rewritten_or_warned_of(k8s):
+def test_a_reference_to_hashed_config_is_rewritten_or_finds_the_plain_name(k8s):
     csi = {"driver": "x.test", "volumeHandle": "h", "nodeStageSecretRef": {"name": "secret", "namespace": k8s.name}}
     spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteMany"], "csi": csi}
     volume = m.resource("v1", "PersistentVolume", k8s.name, spec=spec)
     documents = [m.secret(), volume, m.crd(k8s.group), m.widget(k8s.group, spec={"secretRef": {"name": "secret"}})]
     result = k8s.check(documents, append_hash=True)
-    stored = result["result"]["results"][1]["result"]["spec"]["csi"]["nodeStageSecretRef"]
-    assert stored["name"] == result["resources"][0]["name"] != "secret"
-    assert (
-        len(result["warnings"]) == 1 and "spec.secretRef.name seems to name the Secret secret" in result["warnings"][0]
+    plain, hashed = sorted(r["name"] for r in result["resources"] if r["kind"] == "Secret")
+    (stored,) = (
+        entry["result"] for entry in result["result"]["results"] if entry["result"]["kind"] == "PersistentVolume"
     )
+    assert stored["spec"]["csi"]["nodeStageSecretRef"]["name"] == hashed != plain == "secret"
 
 
 @pytest.mark.parametrize("option", ["client_key", "client_cert", "ca_cert", "kubeconfig", "src"])

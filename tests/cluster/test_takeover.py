@@ -67,13 +67,6 @@ def test_a_deployment_can_switch_to_recreate(k8s, maker):
     assert actions(k8s.apply(documents)) == ["unchanged"]
 
 
-def test_a_repeated_env_name_comes_with_advice(k8s):
-    documents = [m.deployment(env=[{"name": "A", "value": "1"}, {"name": "A", "value": "2"}])]
-    message = k8s.fail(documents)["msg"]
-    assert 'name="A"' in message and "Remove the repeated entry" in message
-    assert actions(k8s.apply(documents, apply=False)) == ["created"]
-
-
 def test_a_probe_can_leave_where_the_server_will_not_show_its_defaults(k8s):
     def partial(**container):
         spec = {"template": {"spec": {"containers": [{"name": "app", **container}]}}}

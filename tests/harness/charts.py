@@ -1,5 +1,6 @@
 """Charts that the tests write, the real helm, and a repository and OCI registry on loopback."""
 
+import base64
 import hashlib
 import json
 import os
@@ -87,11 +88,20 @@ class Helm:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def statuses(self, release="app"):
+        return [entry["status"] for entry in json.loads(self.run("history", release, "-ojson"))]
+
 
 class Publisher(Handler):
-    """Serves its server's `archive`, which is shop 1.0.0, as a chart repository and as an OCI registry."""
+    """Serves its server's `archive`, which is shop 1.0.0, as a chart repository and as an OCI registry.
+
+    If the server has a `login`, it asks for that.
+    """
 
     def do_GET(self):
+        login = getattr(self.server, "login", None)
+        if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+            return self.answer(401, b"", [("WWW-Authenticate", 'Basic realm="charts"')])
         chart = {"apiVersion": "v2", "name": "shop", "version": "1.0.0"}
         layers = {"config.v1+json": json.dumps(chart).encode(), "chart.content.v1.tar+gzip": self.server.archive}
         config, layer = (

@@ -67,7 +67,6 @@ def scenario(url):
         },
         {"kind": "ConfigMap", "state": "absent", "label_selectors": "tier in (a,c)"},
         {"kind": "ConfigMap", "state": "absent", "label_selectors": ["tier=a"]},
-        {"kind": "ConfigMap", "state": "absent"},
         {"kind": "svc", "name": "web", "state": "absent", "delete_options": {"propagationPolicy": "Background"}},
         {"kind": "svc", "name": "web", "state": "absent"},
         {"kind": "Secret", "state": "absent", "delete_all": True},

@@ -171,7 +171,8 @@ def test_an_async_job_outlives_the_connection(k8s, ansible, ssh, home):
 def test_a_chart_sees_the_cluster_that_only_the_host_can_reach(k8s, ansible, ssh, helm):
     k8s.create("secrets", m.secret("db", stringData={"password": f"{MARKER}-remote"}))
     patch = {"target": {"kind": "Secret"}, "patch": m.secret(labels={"patched": "yes"})}
-    options = {"chart": helm.write("db", {"s.yaml": KEPT_PASSWORD}), "namespace": k8s.name, "patches": [patch]}
+    chart = {**helm.write("db", {"s.yaml": KEPT_PASSWORD}), "take_over": True}
+    options = {"chart": chart, "namespace": k8s.name, "patches": [patch]}
     # The task's PATH is the host's, and has neither helm nor kustomize.
     task = {MODULE: options, "environment": {"PATH": "{{ lookup('env', 'HOST_PATH') }}"}}
     env = {"PATH": k8s.environment["PATH"], "HOST_PATH": tools.SYSTEM_PATH}

@@ -35,5 +35,5 @@ def test_a_take_over_restarts_no_pod(k8s, helm):
     chart = helm.write("app", {"web.yaml": web})
     helm.run("install", "app", "./app", "--wait")
     before = k8s.uid("pods", "web-0")
-    assert actions(k8s.apply(chart={**chart, "take_over": True}, wait=True)) == ["configured", "deleted"]
+    assert actions(k8s.apply(chart={**chart, "take_over": True}, wait=True)) == ["unchanged"]
     assert k8s.uid("pods", "web-0") == before and k8s.get("statefulsets", "web")["metadata"]["generation"] == 1

@@ -72,6 +72,24 @@ def tasks_of_format_3():
     return [(release(version), {**options, "note": f"release {version}"}) for version in "123"]
 
 
+def task_with_random_values(helm, **values):
+    """A chart whose every rendering differs, and whose install differs from its upgrades."""
+    web = m.deployment()
+    web["spec"]["template"]["metadata"]["annotations"] = {
+        "digest": '{{ include "app/templates/kept.yaml" . | sha256sum }}',
+        "rollme": "{{ randAlpha 9 }}",
+    }
+    once = "{{ if .Release.IsInstall }}\n" + json.dumps(m.secret("once")) + "\n{{ end }}"
+    templates = {"kept.yaml": charts.KEPT_PASSWORD, "web.yaml": web, "once.yaml": once, "account.yaml": account("bare")}
+    templates["random.yaml"] = m.secret("random", stringData={"password": "{{ randAlpha 20 }}"})
+    templates["hook.yaml"] = charts.hook(m.config_map("hook"), "pre-install,post-install,pre-upgrade")
+    return {"chart": {**helm.write("app", templates), "values": values}, "apply_set": "shop", "prune": True}
+
+
+def leave_chart(k8s):
+    k8s.apply(**task_with_random_values(charts.Helm(k8s, 4)))
+
+
 def play_of_hosts(k8s, apply_set, *flags):
     """Two hosts, each with an object of its own and one in common. In 0.2.0 they could share a set."""
     template = k8s.folder / k8s.write([m.config_map("common"), m.config_map("{{ inventory_hostname }}")])
@@ -110,7 +128,8 @@ def leave_format_3(k8s):
 
 def record(binary, number):
     tools.BINARY = Path(binary).resolve()
-    leave = {"1": leave_format_1, "2": leave_format_2, "2-shared": leave_shared_set, "3": leave_format_3}[number]
+    ways = {"1": leave_format_1, "2": leave_format_2, "2-shared": leave_shared_set, "3": leave_format_3}
+    leave = leave_chart if number.endswith("-chart") else ways[number]
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
         k8s = Sandbox(plane, Path(folder), NAMESPACE if number == "1" else f"{NAMESPACE}{number}")
         leave(k8s)

@@ -75,12 +75,14 @@ def restored(plane, folder, number):
     return k8s
 
 
-def test_what_0_2_0_stored_needs_no_change(plane, tmp_path):
+def test_of_what_0_2_0_stored_only_a_chart_changes(plane, tmp_path):
     k8s = restored(plane, tmp_path, "2")
     assert (k8s.history("one")["revision"], len(k8s.history("one")["members"])) == (None, 3)
     for documents, options in scenario.tasks_of_format_2(Helm(k8s, 4)):
         result = k8s.apply(documents, **options)
-        assert set(actions(result)) == {"unchanged"} and not result["changed"] and not result["warnings"]
+        is_chart = "chart" in options
+        assert set(actions(result)) == {"configured" if is_chart else "unchanged"} and not result["warnings"]
+        assert result["changed"] == is_chart and not k8s.apply(documents, **options)["changed"]
     sets = json.loads(k8s.run("list", "-ojson"))["sets"]
     assert [(found["name"], found["revision"]) for found in sets] == [("db", 1), ("one", 1), ("two", 1)]
 
@@ -118,3 +120,24 @@ def test_what_0_3_0_stored_gives_its_history_its_backup_and_its_way_back(plane, 
         {"a": "1"},
         saved,
     )
+
+
+@pytest.mark.parametrize("number", ["2-chart", "3-chart"])
+def test_a_release_continues_with_its_pods_its_random_values_and_no_hook(plane, tmp_path, number):
+    k8s = restored(plane, tmp_path, number)
+    helm = Helm(k8s, 4)
+
+    def essence():
+        secrets = [k8s.get("secrets", name).get("data") for name in ("app", "once", "random")]
+        return secrets, k8s.get("deployments", "web")["spec"], k8s.uid("configmaps", "hook")
+
+    before = essence()
+    for changes in (number == "2-chart", False):
+        result = k8s.apply(**scenario.task_with_random_values(helm))
+        assert result["changed"] == changes and not result["warnings"] and essence() == before
+    assert helm.statuses() == ["deployed"] and not k8s.get("secrets", "k8s-template.chart.app")
+
+    pasted = [{"target": {"kind": "Secret", "name": "random"}, "leave": ["stringData.password"]}]
+    assert by_name(k8s.apply(**scenario.task_with_random_values(helm, a=1), rules=pasted))["random"] == "unchanged"
+    helm.run("uninstall", "app")
+    assert not k8s.get("deployments", "web") and not k8s.get("serviceaccounts", "bare")

@@ -16,7 +16,7 @@ pub trait Templar: Send + Sync {
     fn variable_names(&self) -> Result<Vec<String>>;
     /// Returns the values of variables that appear in an error message, so that they can be masked.
     fn values_in(&self, message: &str) -> Result<Vec<String>>;
-    /// Whether the value of any variable contains this text.
+    /// Whether a string in any variable contains this text.
     fn any_value_holds(&self, text: &str) -> Result<bool>;
     /// Evaluates a value that was sent only as a handle because it is itself a template.
     fn resolve(&self, handle: u64) -> Result<Wire>;

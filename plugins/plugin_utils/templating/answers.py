@@ -94,7 +94,7 @@ class TemplateAnswers(Answers):
         return [text for text in found if f"'{text}'" in message or not re.fullmatch("[a-z]{,11}", text)]
 
     def any_value_holds(self, text: str) -> bool:
-        return any(text in value for value in self._texts())
+        return any(text in value for value in self._texts(with_numbers=False))
 
     def vaulted_values(self) -> list[str]:
         return self._vaulted.all()
@@ -143,8 +143,9 @@ class TemplateAnswers(Answers):
         """Runs work while the templar evaluates a dummy expression, because lazy values can be read only then."""
         return compat.evaluate(self._templar, "0", [], lambda _zero: work())
 
-    def _texts(self) -> Iterator[str]:
-        return values.strings_in([value for name, value in self._variables.items() if not MAGIC.fullmatch(str(name))])
+    def _texts(self, with_numbers: bool = True) -> Iterator[str]:
+        own = [value for name, value in self._variables.items() if not MAGIC.fullmatch(str(name))]
+        return values.strings_in(own, with_numbers)
 
     def _value_of(self, expression: str, arguments: list[Any]) -> Any:
         return compat.evaluate(self._templar, expression, arguments, lambda value: value)

@@ -43,13 +43,13 @@ def is_as_written(value: Any) -> bool:
     return tables.is_container(value) and not compat.is_lazy(value)
 
 
-def strings_in(value: Any) -> Iterator[str]:
+def strings_in(value: Any, with_numbers: bool = True) -> Iterator[str]:
     """Yields the strings and numbers in a value, which an error message about it might quote."""
     if isinstance(value, (dict, list, tuple)):
         written = compat.unevaluated(value)
         for item in written.values() if isinstance(written, dict) else written:
-            yield from strings_in(item)
-    elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
+            yield from strings_in(item, with_numbers)
+    elif isinstance(value, str) or (with_numbers and isinstance(value, (int, float)) and not isinstance(value, bool)):
         yield str(value)
     elif compat.is_encrypted(value):
         # A Vault value that cannot be decrypted cannot appear in a message either.

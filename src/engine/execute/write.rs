@@ -61,7 +61,10 @@ pub async fn write(
         entry.replace_step(Step { target: Rc::new(target), ..step.clone() });
     }
     if let Some(before) = before.filter(|_| write.verb.is_apply()) {
-        entry.warn(takeover::taken_back(before, &after, &write.manager, "took"));
+        // What a pre-apply patch has handed to us, such as Helm's fields, is not taken from anybody.
+        let met =
+            base.as_ref().filter(|_| write.pre_apply_patch.is_some() && !is_half_done).unwrap_or(before);
+        entry.warn(takeover::taken_back(met, &after, &write.manager, "took"));
         if options.takes_over_fields {
             take_over(sender, options, entry, write, before, after).await;
         }

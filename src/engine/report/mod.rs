@@ -277,6 +277,7 @@ impl<'a> Reporter<'a> {
             revision: conclusion.revision,
             chart: conclusion
                 .chart
+                .filter(|_| msg.is_none())
                 .map(|chart| ChartResult { notes: self.secrets.scrub(&chart.notes), ..chart }),
             is_overtaken: first_failure.is_some_and(|failure| failure.code == Code::Overtaken)
                 && !has_written_objects,

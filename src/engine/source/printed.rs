@@ -163,6 +163,7 @@ impl<'a> Rendered<'a> {
         self.templar
             .values_in(&format!("'{word}'"))
             .is_ok_and(|values| values.iter().any(|value| value == word))
+            && self.templar.any_value_holds(word).unwrap_or(false)
     }
 }
 

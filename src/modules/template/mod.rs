@@ -222,7 +222,7 @@ impl Job {
         if let Some((release, documents)) =
             context.with_cluster(async |cluster, _| release::of_set(cluster, name, namespace).await)?
         {
-            self.loaded.release = Some(release);
+            (self.loaded.release, self.arguments.apply) = (Some(release), Some(true));
             self.loaded.documents.splice(..0, documents);
         }
         Ok(())

@@ -7,7 +7,16 @@ use crate::engine::plan::{Change, Step};
 
 /// Fails the step if such a key has a value in the live Secret.
 pub fn refuse_emptying(step: &mut Step) {
-    let Some(live) = step.live().filter(|_| step.is_open()) else { return };
+    if !step.is_open() || step.target.valueless_keys.is_empty() {
+        return;
+    }
+    let Some(live) = step.live() else {
+        let keys = step.target.valueless_keys.join("', '");
+        return step
+            .edit_target()
+            .warnings
+            .push(format!("the key '{keys}' has no value, and is stored empty"));
+    };
     let has_value = |key: &&String| !live.object["data"][key.as_str()].text("").is_empty();
     if let Some(key) = step.target.valueless_keys.iter().find(has_value) {
         let message = format!(
