@@ -6,7 +6,7 @@ WORKERS ?= 3
 PYTEST = $(call PYTHON,test) -m pytest --numprocesses $(WORKERS) --dist loadgroup
 
 build:
-	cargo build --locked --bins --examples
+	cargo build --locked
 
 # Pass pytest's own arguments as ARGS, such as ARGS='-k prune'.
 test: build

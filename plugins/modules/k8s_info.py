@@ -61,6 +61,11 @@ options:
     description: Fields to leave out of RV(resources), such as V(metadata.managedFields).
     type: list
     elements: str
+  metadata_only:
+    description: Return only the metadata of each object, as a C(PartialObjectMetadata).
+    type: bool
+    default: false
+    version_added: 0.3.0
   wait:
     description:
       - Wait until something matches. If nothing does, the task succeeds with no resources and a warning.

@@ -11,21 +11,25 @@ use serde_json::{Map, Value, json};
 
 const CONNECTION: &str = include_str!("../../plugins/doc_fragments/connection.py");
 
-/// Returns the `options` from the `DOCUMENTATION` in a plugin's Python source, plus the connection options that every
-/// plugin has.
+/// Returns the `options` from the `DOCUMENTATION` in a plugin's Python source, with those of the fragment for connecting
+/// if it has that. Every plugin has `request_timeout`.
 pub fn declared_in(plugin: &str) -> Result<Value> {
-    let mut options = Map::new();
-    for source in [plugin, CONNECTION] {
-        let after_start =
-            source.split("DOCUMENTATION = r\"\"\"").nth(1).context("a plugin has no DOCUMENTATION")?;
-        let text = after_start.split("\"\"\"").next().unwrap_or_default();
-        if let Some(Value::Object(own)) =
-            yaml::read(text)?.documents.pop().map(|mut all| all["options"].take())
-        {
-            options.extend(own);
-        }
+    let mut options = documented_in(CONNECTION)?;
+    if !plugin.contains("- k8s_template.core.connection") {
+        options.retain(|name, _| name == "request_timeout");
     }
+    options.extend(documented_in(plugin)?);
     Ok(options.into())
+}
+
+fn documented_in(source: &str) -> Result<Map<String, Value>> {
+    let after_start =
+        source.split("DOCUMENTATION = r\"\"\"").nth(1).context("a plugin has no DOCUMENTATION")?;
+    let text = after_start.split("\"\"\"").next().unwrap_or_default();
+    Ok(match yaml::read(text)?.documents.pop().map(|mut all| all["options"].take()) {
+        Some(Value::Object(options)) => options,
+        _ => Map::new(),
+    })
 }
 
 /// Removes the options that are empty strings, which count as not set, as in kubernetes.core. The options in `except`

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use base::environment::Environment;
 use base::masking::Secrets;
 use cluster::transport::Network;
-use cluster::{Access, Cluster, Connection, SessionCache, Writer, transport};
+use cluster::{Access, ApiError, Cluster, Connection, SessionCache, Writer, transport};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::failure::Failure;
-use crate::engine::frontend::{ExecutionTarget, Frontend};
+use crate::engine::frontend::{ExecutionTarget, Frontend, Standalone};
 use crate::engine::report::{ModuleResult, Notice, Progress};
 use crate::engine::source::Files;
 
@@ -65,6 +65,31 @@ impl<'a> Context<'a> {
         self.task
     }
 
+    /// A context in which both steps of another module can run here, without Ansible.
+    pub fn without_ansible(&self) -> Self {
+        let task = Task { warnings: Vec::new(), ..self.task.clone() };
+        Self { network: self.network.clone(), ..Self::new(task, Arc::new(Standalone::default()), self.sink) }
+    }
+
+    /// The result of a task that has failed after it had done a part of its work.
+    pub fn failed<Output: Default>(
+        &self,
+        failure: &Failure,
+        changed: bool,
+        output: Output,
+    ) -> ModuleResult<Output> {
+        ModuleResult { changed, output, ..ModuleResult::failure(failure, &self.secrets) }
+    }
+
+    /// On a local connection, searches a relative path as Ansible does in `files`. Any other path stays as it is.
+    pub fn search(&self, path: &str, target: ExecutionTarget) -> anyhow::Result<String> {
+        if target == ExecutionTarget::AnotherMachine || path.starts_with(['/', '~', '$']) {
+            return Ok(path.to_owned());
+        }
+        let files = Files { frontend: &*self.frontend, environment: &self.task.invocation.environment };
+        Ok(files.find("files", path)?.path.to_string_lossy().into_owned())
+    }
+
     pub fn progress(&self) -> Progress<'_> {
         Progress { secrets: &self.secrets, sink: self.sink }
     }
@@ -116,7 +141,9 @@ impl<'a> Context<'a> {
         &self,
         ended: Result<ModuleResult<Output>, Failure>,
     ) -> ModuleResult<Output> {
-        let mut result = ended.unwrap_or_else(|failure| ModuleResult::failure(&failure, &self.secrets));
+        let mut result = ended.unwrap_or_else(|failure| {
+            self.failed(&failure, failure.is_api(ApiError::may_be_stored), Output::default())
+        });
         let gathered = self.warnings.take();
         let earlier = self.task.warnings.iter().chain(&gathered).map(|warning| self.secrets.scrub(warning));
         result.warnings.splice(..0, earlier);

@@ -1,8 +1,16 @@
 //! The Ansible modules, and the trait that they implement. docs/architecture.md has the steps to add one.
 
 pub mod arguments;
+mod cluster_info;
 mod context;
+mod copy;
+mod drain;
+mod edit;
+mod exec;
+pub mod helm;
 mod info;
+mod kinds;
+mod log;
 mod lookup;
 pub mod set_info;
 pub mod template;
@@ -87,6 +95,17 @@ pub fn by_name(name: &str, work: impl WithModule) -> anyhow::Result<()> {
         info::InfoModule::NAME => work.with::<info::InfoModule>(),
         set_info::SetInfoModule::NAME => work.with::<set_info::SetInfoModule>(),
         lookup::LookupModule::NAME => work.with::<lookup::LookupModule>(),
+        exec::ExecModule::NAME => work.with::<exec::ExecModule>(),
+        copy::CopyModule::NAME => work.with::<copy::CopyModule>(),
+        log::LogModule::NAME => work.with::<log::LogModule>(),
+        edit::ScaleModule::NAME => work.with::<edit::ScaleModule>(),
+        edit::JsonPatchModule::NAME => work.with::<edit::JsonPatchModule>(),
+        edit::StatusModule::NAME => work.with::<edit::StatusModule>(),
+        drain::DrainModule::NAME => work.with::<drain::DrainModule>(),
+        cluster_info::ClusterInfoModule::NAME => work.with::<cluster_info::ClusterInfoModule>(),
+        helm::HelmModule::NAME => work.with::<helm::HelmModule>(),
+        helm::HelmTemplateModule::NAME => work.with::<helm::HelmTemplateModule>(),
+        helm::RepositoryModule::NAME => work.with::<helm::RepositoryModule>(),
         _ => bail!("This binary has no module '{name}'. Install matching versions."),
     }
     Ok(())
@@ -119,9 +138,13 @@ pub fn parse<M: Module>(
     }
     warnings.extend(arguments::settle_aliases(&mut given, &options));
     let mut conformed = arguments::conform(given, &options, "")?;
-    // An unset variable must not lead to the cluster that happens to be the current one.
-    if conformed.get("context").is_some_and(|context| context == "") {
-        return Err(arguments::is_empty("context"));
+    // An unset variable must not lead to the cluster that happens to be the current one, or to other objects.
+    let needs_a_value = |name: &str| {
+        let selects = ["name", "namespace"].contains(&name) || options[name]["required"] == true;
+        name == "context" || selects && M::MAY_CHANGE && !M::MAY_BE_EMPTY.contains(&name)
+    };
+    if let Some((name, _)) = conformed.iter().find(|(name, value)| *value == "" && needs_a_value(name)) {
+        return Err(arguments::is_empty(name));
     }
     arguments::drop_empty(&mut conformed, M::MAY_BE_EMPTY);
     let conformed = Value::Object(conformed);

@@ -1,6 +1,6 @@
 """Compares task times with kubernetes.core.k8s and kubectl. docs/performance.md has the method and the figures.
 
-Usage: run.py [compare] [scale] [growth] [variables] [hosts] [waits] [tasks] [role] [chart]
+Usage: run.py [compare] [scale] [growth] [variables] [hosts] [waits] [tasks] [role] [chart] [pods]
 """
 
 import itertools
@@ -16,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pods
 import yaml
 
 from harness import charts, kubelet, manifests, operator, tools
@@ -297,12 +298,25 @@ def run(part, *arguments):
             relay.terminate()
 
 
-for part in sys.argv[1:] or ("compare", "tasks", "role", "chart", "variables", "growth", "scale", "hosts", "waits"):
+for part in sys.argv[1:] or (
+    "compare",
+    "tasks",
+    "role",
+    "chart",
+    "pods",
+    "variables",
+    "growth",
+    "scale",
+    "hosts",
+    "waits",
+):
     if part == "compare":
         print("| Work | Floor | k8s_template | kubernetes.core | times | kubectl | times |")
         print("|---|---|---|---|---|---|---|")
         for row in ROWS:
             run(part, *row)
+    elif part == "pods":
+        pods.run(BINARY, RUNS)
     else:
         run(part)
     print()

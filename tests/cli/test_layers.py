@@ -58,7 +58,7 @@ def test_what_is_known_of_objects_needs_no_client():
 def test_in_the_engine_only_execution_holds_the_writer_and_it_deletes_in_one_place():
     holders = [module for module in ORDER if re.search(r"\bWriter\b", code_of(SOURCE / module))]
     assert holders == ["engine/execute", "modules"]
-    assert len(re.findall(r"writer\s*\.delete\(", code_of(SOURCE))) == 1
+    assert len(re.findall(r"writer\s*\.delete\(", code_of(SOURCE / "engine"))) == 1
 
 
 def test_the_shared_python_imports_no_templating_and_patches_nothing():

@@ -7,7 +7,7 @@ import pytest
 from harness import tools
 from harness.playbooks import INFO, LOOKUP, MODULE, write_files
 
-TASKS = "# k8s: a comment\r\n- name: Apply\r\n  k8s:   # here\r\n    template: a.j2\r\n- k8s_exec: {pod: a}\r\n- k8s_info: kind=Pod"
+TASKS = "# k8s: a comment\r\n- name: Apply\r\n  k8s:   # here\r\n    template: a.j2\r\n- k8s_taint: {name: a}\r\n- k8s_info: kind=Pod"
 UNTOUCHED = {
     "broken.yml": "- k8s:\n  a: [",
     "latin.yml": "- k8s: {name: \xe9}".encode("latin-1"),
@@ -42,7 +42,7 @@ def test_it_shows_and_then_changes_only_the_names(tmp_path, migrate):
     for line in [
         f"+  {MODULE}:   # here",
         f"project/{tasks}:3: differs: it is applied",
-        f"project/{tasks}:5: stays: k8s_exec",
+        f"project/{tasks}:5: stays: k8s_taint",
         "project/broken.yml: left alone: line ",
         "project/latin.yml: left alone: it is not UTF-8",
         "project/group_vars/all: left alone: it is a Vault file",
@@ -74,3 +74,47 @@ def test_a_module_of_ones_own_and_a_missing_path(tmp_path, migrate):
     assert "one of your own" in migrate(".").stdout
     missing = migrate(".", "missing", "--write")
     assert missing.returncode == 1 and "missing cannot be read" in missing.stderr
+
+
+def test_the_verdict_names_what_is_in_the_way(tmp_path, migrate):
+    def verdict(files):
+        write_files(tmp_path, files)
+        return migrate(".", "--write").stdout.splitlines()[-1]
+
+    write_files(tmp_path, {"site.yml": "- k8s_exec: {pod: a}\n- k8s_exec: {pod: b}\n- helm: {name: a, force: yes}"})
+    assert [line.split() for line in migrate(".").stdout.splitlines()[-5:-3]] == [
+        ["helm", "0", "1"],
+        ["k8s_exec", "2", "0"],
+    ]
+    assert verdict({}).endswith("are still needed for: helm (1).")
+    assert verdict({"site.yml": "- operator_sdk.util.k8s_status: {}"}).endswith("client can be uninstalled.")
+    assert "1 of the roles" in verdict({"site.yml": "- include_role: {name: other}"})
+    plugin = {
+        "site.yml": "",
+        "filter_plugins/a.py": "try:\n    from kubernetes import client",
+        "tools/b.py": "import kubernetes",
+    }
+    assert verdict(plugin).endswith(
+        "can be uninstalled, but Python's Kubernetes client is still needed for: own plugins (1)."
+    )
+    assert "connection kubectl (1)" in verdict({"inventory/hosts": "a ansible_connection=kubectl"})
+
+
+def test_a_flag_settles_what_a_bare_name_means(tmp_path, migrate):
+    write_files(tmp_path, {"site.yml": "- {hosts: all, collections: [community.okd], tasks: [k8s: {}]}"})
+    assert "--k8s-is-kubernetes-core" in migrate(".").stdout
+    assert "would change 1 name" in migrate(".", "--k8s-is-kubernetes-core").stdout
+
+
+def test_a_projects_own_roles_are_read_and_a_large_tree_shows_progress(tmp_path, migrate):
+    own = "collections/ansible_collections/me/infra"
+    roles = ["me.infra.web", "{{ playbook_dir }}/roles/r1", "{{ item }}", "settings", "k8s_template.core.manifests"]
+    files = {f"roles/r{number}/tasks/main.yml": "- k8s_info: {}" for number in range(1000)}
+    files |= {
+        f"{own}/galaxy.yml": "",
+        f"{own}/roles/web/tasks/main.yml": "- k8s_info: {}",
+        "roles/settings/defaults/main.yml": "",
+    }
+    write_files(tmp_path, {**files, "site.yml": f"- {{hosts: all, roles: {roles}}}"})
+    done = migrate(".")
+    assert "not read" not in done.stdout and "1001 names" in done.stdout and "Read 1000 of 1004 files" in done.stderr

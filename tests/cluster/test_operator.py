@@ -96,7 +96,8 @@ def test_a_refused_confirmation_does_not_make_the_cache_true(k8s, operator):
 
 def test_a_lost_answer_to_the_creation_leaves_the_fields_ours(k8s, operator):
     operator.inject(
-        "^POST", steps(lambda _relay: k8s.create("configmaps", first, "k8s_template/app.yaml"), Relay.reset)
+        "^POST .*/configmaps",
+        steps(lambda _relay: k8s.create("configmaps", first, "k8s_template/app.yaml"), Relay.reset),
     )
     first = m.config_map(data={"a": "1", "b": "1"})
     assert actions(k8s.apply([first])) == ["created"]
@@ -112,3 +113,12 @@ def test_one_object_of_each_kind_is_read_by_name_so_that_a_restarted_proxy_watch
     assert not k8s.apply(documents)["changed"]
     (name,) = [line.rpartition("/")[2] for line in operator.requests if re.match("GET .*/configmaps/", line)]
     assert owners(k8s, "configmaps", name) == ["parent"]
+
+
+def test_no_forbidden_read_is_tried_since_the_proxy_would_hold_it_back(k8s, operator, kubelet):
+    k8s.limit(["get", "list", "watch", "create", "patch"], ["deployments", "pods", "replicasets", "secrets"])
+    operator.account = "limited"
+    k8s.apply([m.deployment(spec={"replicas": 1})])
+    k8s.edit("deployments", "web", {"spec": {"replicas": 3}})
+    failed = k8s.fail([m.deployment(spec={"replicas": 2}, image="missing")], wait=True, wait_timeout=3)
+    assert "events" in failed["msg"] + str(failed["warnings"]) and operator.forbidden_reads == []

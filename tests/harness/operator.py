@@ -19,14 +19,24 @@ class Operator(Relay):
 
     def forward(self):
         user = base64.b64decode(self.headers["Authorization"].split()[1]).split(b":")[0]
-        self.headers.replace_header("Authorization", f"Bearer {TOKENS['admin']}")
+        self.headers.replace_header("Authorization", f"Bearer {TOKENS[self.server.account]}")
         url = urllib.parse.urlsplit(self.path)
         about = OBJECTS.fullmatch(url.path)
-        if about and self.command == "POST":
+        if about and self.command == "POST" and not url.path.endswith("reviews"):
             self.add_owner(json.loads(base64.urlsafe_b64decode(user)), about["namespace"])
-        if about and self.command == "GET" and (cached := self.cached(url, about["name"])):
+        if (
+            about
+            and self.command == "GET"
+            and self.server.account == "admin"
+            and (cached := self.cached(url, about["name"]))
+        ):
             return self.answer(200, cached, [("X-Cache", "HIT")])
         return super().forward()
+
+    def answer(self, code, body, headers=()):
+        if code == 403 and self.command == "GET":
+            self.server.forbidden_reads.append(self.path)
+        super().answer(code, body, headers)
 
     def add_owner(self, owner, namespace):
         created, home = json.loads(self.sent), owner.pop("Namespace")
@@ -56,7 +66,9 @@ class Operator(Relay):
 class OperatorProxy(FaultyProxy):
     def __init__(self, plane):
         super().__init__(plane, Operator)
-        self.cache = {}
+        self.cache, self.account = {}, "admin"
+        # The real proxy holds each of these back for six seconds.
+        self.forbidden_reads = []
 
     def kubeconfig(self, owner):
         metadata = owner["metadata"]

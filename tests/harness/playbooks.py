@@ -15,6 +15,22 @@ SETS = "k8s_template.core.apply_set_info"
 LOOKUP = "k8s_template.core.k8s"
 
 
+def ours(module, **options):
+    return {f"k8s_template.core.{module}": options}
+
+
+def theirs(module, **options):
+    return {f"kubernetes.core.{module}": options}
+
+
+def both(module, **options):
+    return [ours(module, **options), theirs(module, **options)]
+
+
+def picked(result, keys):
+    return {key: result.get(key) for key in keys.split()}
+
+
 @dataclasses.dataclass
 class Run:
     results: list

@@ -121,7 +121,21 @@ class Relay(Handler):
             connection.request(self.command, self.path, self.sent, dict(self.headers))
             yield connection.getresponse()
 
+    def upgrade(self, limit=None):
+        """Passes a WebSocket on. With a limit, it is cut once that many bytes have gone either way."""
+        with contextlib.closing(self.server.plane.connect()) as connection:
+            connection.request(self.command, self.path, headers=dict(self.headers))
+            upstream, passed, self.close_connection = connection.sock, 0, True
+            while limit is None or passed < limit:
+                ready = [upstream] if upstream.pending() else select.select([self.connection, upstream], [], [], 60)[0]
+                if not ready or not (data := ready[0].recv(1 << 16)):
+                    return
+                (upstream if ready[0] is self.connection else self.connection).sendall(data)
+                passed += len(data)
+
     def forward(self):
+        if self.headers["Upgrade"]:
+            return self.upgrade()
         with self.upstream() as response:
             if "watch=true" not in self.path:
                 headers = [header for header in response.getheaders() if header[0] in ("Content-Type", "Warning")]

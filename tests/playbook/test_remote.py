@@ -16,7 +16,7 @@ from harness import manifests as m
 from harness import tools
 from harness.charts import KEPT_PASSWORD
 from harness.control_plane import MARKER, eventually, free_port
-from harness.playbooks import INFO, MODULE, write_files
+from harness.playbooks import INFO, MODULE, ours, write_files
 from harness.sandbox import actions, assert_no_leak
 
 SECRET = [m.secret("{{ inventory_hostname }}", stringData={"a": f"{MARKER}-remote"})]
@@ -200,3 +200,25 @@ class BecomeModule(BecomeBase):
         [task], env={"ANSIBLE_BECOME_ALLOW_SAME_USER": "1", "ANSIBLE_SSH_TRANSFER_METHOD": "piped"}, **ssh
     )
     assert actions(run.results[0]) == ["created"], run.output
+
+
+def test_the_other_modules_run_there_too_with_its_files_and_in_the_background(k8s, ansible, helm, ssh, home):
+    helm.write("app", {"web.yaml": m.deployment(), "secret.yaml": m.secret(stringData={"a": "{{ .Values.a }}"})})
+    shutil.move(k8s.folder / "app", home)
+    write_files(home, {"values.yaml": "a: remote"})
+    chart = {"chart_ref": "~/app", "values_files": ["~/values.yaml"], "binary_path": str(helm.program)}
+    web = {"kind": "Deployment", "namespace": k8s.name, "name": "web"}
+    tasks = [
+        ours("helm", **chart, name="app", namespace=k8s.name),
+        ours("helm_template", **chart, output_dir="~/out"),
+        ours("k8s_scale", **web, replicas=2, wait=False),
+        ours("k8s_json_patch", **web, patch=[{"op": "add", "path": "/spec/paused", "value": True}]),
+        ours("k8s_status", **web, conditions=[{"type": "Mine", "status": "True"}]),
+        ours("k8s_cluster_info"),
+    ]
+    results = ansible.play(tasks, **ssh).results
+    assert [(result["failed"], result["changed"]) for result in results] == [(False, True)] * 5 + [(False, False)]
+    assert (home / "out/app/templates/web.yaml").exists() and k8s.get("deployments", "web")["spec"]["replicas"] == 2
+    later = {**ours("helm", **chart, name="app", namespace=k8s.name, state="absent"), "async": 60, "poll": 0}
+    ansible.play([later], **ssh)
+    eventually(lambda: not k8s.names("secrets"))

@@ -7,6 +7,7 @@ use k8s_openapi::{NamespaceResourceScope, Resource};
 use kube::core::params::{GetParams, ListParams};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::client::Cluster;
 use crate::client::attempt::Reply;
@@ -45,17 +46,38 @@ impl Cluster<'_> {
         Ok(self.get(collection, name).await?.map(|reply| self.received(reply.body)))
     }
 
+    /// [`Self::fetch`] for an object that the user may well have no right to read.
+    pub async fn fetch_if_allowed(
+        &self,
+        collection: Collection<'_>,
+        name: &str,
+    ) -> Result<Option<Rc<Live>>, ApiError> {
+        self.check_read(collection, name).await?;
+        self.fetch(collection, name).await
+    }
+
+    /// [`Self::list`] for a kind that the user may well have no right to list.
+    pub async fn list_if_allowed(
+        &self,
+        collection: Collection<'_>,
+        selectors: Selectors<'_>,
+    ) -> Result<Vec<Value>, ApiError> {
+        self.check_read(collection, "").await?;
+        self.list(collection, selectors).await
+    }
+
     /// Like [`Self::fetch`], but gives up after at most five seconds, as when checking on a write whose answer was
     /// lost. Returns `None` if the read failed, and `Some(None)` if the object does not exist.
     pub async fn fetch_quickly(&self, collection: Collection<'_>, name: &str) -> Option<Option<Rc<Live>>> {
-        tokio::time::timeout(self.patience(), self.fetch(collection, name)).await.ok()?.ok()
+        timeout(self.patience(), self.fetch(collection, name)).await.ok()?.ok()
     }
 
     /// Identifies the cluster, however it is reached, by the uid of the `kube-system` Namespace. If that cannot be
     /// read, it returns the server's address.
     pub async fn identity(&self) -> String {
         let namespaces = ResourceType::known("v1", "Namespace", "namespaces", false);
-        let system = self.fetch_quickly(namespaces.within(""), "kube-system").await.flatten();
+        let read = timeout(self.patience(), self.fetch_if_allowed(namespaces.within(""), "kube-system"));
+        let system = read.await.ok().and_then(Result::ok).flatten();
         system.map_or_else(|| self.server(), |live| live.object.uid().to_owned())
     }
 
@@ -67,7 +89,7 @@ impl Cluster<'_> {
         let (collection, validation) = (reviews.within(""), Validation::Ignore);
         let request =
             WriteRequest { collection, name: "", verb: Verb::Create, body, manager: "", validation };
-        let review = tokio::time::timeout(self.patience(), self.dry_run(request)).await.ok()?.ok()?;
+        let review = timeout(self.patience(), self.dry_run(request)).await.ok()?.ok()?;
         review.live.object["status"]["userInfo"]["username"].as_str().map(str::to_owned)
     }
 
@@ -129,7 +151,7 @@ impl Cluster<'_> {
     where
         K: Resource<Scope = NamespaceResourceScope> + DeserializeOwned,
     {
-        let objects = self.list(ResourceType::of::<K>().within(namespace), selectors).await?;
+        let objects = self.list_if_allowed(ResourceType::of::<K>().within(namespace), selectors).await?;
         let typed: Result<Vec<K>, _> = objects.iter().map(K::deserialize).collect();
         typed.map_err(|_| {
             ApiError::new(ErrorKind::BadGateway(None), format!("a listed {} is malformed", K::KIND))

@@ -210,7 +210,7 @@ impl Validation {
 }
 
 /// Appends a query parameter. kube's URIs for writes always have a `?`, even when the query is empty.
-fn add_parameter(request: &mut Request<Vec<u8>>, parameter: &str) -> Result<(), ApiError> {
+pub(crate) fn add_parameter(request: &mut Request<Vec<u8>>, parameter: &str) -> Result<(), ApiError> {
     *request.uri_mut() = format!("{}&{parameter}", request.uri()).parse().map_err(ApiError::malformed)?;
     Ok(())
 }

@@ -86,7 +86,7 @@ impl Task<'_, '_> {
 /// Refuses a release that is not the task's to change.
 fn check_access(chart: &Chart, namespace: &str, records: &Records) -> Result<()> {
     let which = format!("'{}' in {namespace}", chart.release_name()?);
-    let is_ours = records.is_ours() || chart.take_over;
+    let is_ours = records.is_ours() || chart.take_over || chart.like_helm.continues_any_release;
     let Some(latest) = records.heads.last().filter(|head| head.status != Status::Uninstalled) else {
         return Ok(());
     };
@@ -119,8 +119,9 @@ pub fn decide(task: &Task, view: &mut View, stored: &Stored, is_removal: bool) -
     let Stored { records, old_stage } = stored;
     let namespace = view.answers.namespace.clone();
     check_access(task.chart, &namespace, records)?;
-    let is_taken_over = task.chart.take_over && !records.is_ours() && old_stage.is_none();
-    let warnings = check_values(task, records, is_taken_over)?;
+    let is_continued = task.chart.like_helm.continues_any_release;
+    let is_taken_over = task.chart.take_over && !is_continued && !records.is_ours() && old_stage.is_none();
+    let warnings = if is_continued { Vec::new() } else { check_values(task, records, is_taken_over)? };
     let migrated = match old_stage.as_deref().filter(|_| records.heads.is_empty()) {
         Some(stage) => from_0_2::decide(task, view, stage, is_removal)?,
         None => None,

@@ -95,6 +95,7 @@ impl Fetcher<'_> {
         variables: &Variables,
     ) -> Result<()> {
         arguments.extend(self.ca_cert.iter().flat_map(|file| ["--ca-file".into(), file.into()]));
+        arguments.extend(self.chart.like_helm.skips_tls_verify.then(|| "--insecure-skip-tls-verify".into()));
         let attempt = |is_plain: bool| {
             let end =
                 is_plain.then_some("--plain-http").into_iter().chain(["--", subject]).map(OsString::from);
@@ -115,16 +116,14 @@ impl Fetcher<'_> {
     /// `helm pull --repo` would use neither for the index.
     fn repository(&self, url: &str) -> Result<Option<Value>> {
         if let Some((username, password)) = self.chart.login() {
+            let is_unverified = self.chart.like_helm.skips_tls_verify;
             return Ok(Some(
-                json!({"url": url, "username": username, "password": password, "caFile": self.ca_cert}),
+                json!({"url": url, "username": username, "password": password, "caFile": self.ca_cert,
+                "insecure_skip_tls_verify": is_unverified}),
             ));
         }
-        let path = self.helm.run(&["env".into(), "HELM_REPOSITORY_CONFIG".into()], &[])?;
-        let stored = text::read_text(Path::new(path.trim()))
-            .ok()
-            .and_then(|text| yaml::read(&text).ok()?.documents.pop());
         let is_it = |entry: &&Value| entry.text("/url").trim_end_matches('/') == url.trim_end_matches('/');
-        Ok(stored.unwrap_or_default().items("/repositories").iter().find(is_it).cloned())
+        Ok(self.helm.repositories()?.iter().find(is_it).cloned())
     }
 
     fn add_repositories(&self, mut entries: Vec<Value>) -> Result<Variables> {

@@ -25,8 +25,8 @@ use cluster::object::conventions::helm;
 pub use course::{Decision, Task, decide, decide_removal};
 pub use fetch::Fetcher;
 pub use files::Files;
-pub use options::Chart;
-pub use program::LazyHelm;
+pub use options::{Chart, LikeHelm};
+pub use program::{Helm, LazyHelm};
 pub use view::View;
 
 use crate::engine::release::{Piece, Rendering};

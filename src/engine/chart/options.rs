@@ -1,5 +1,7 @@
 //! The option `chart`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use cluster::transport;
 use serde::{Deserialize, Serialize};
@@ -28,6 +30,21 @@ pub struct Chart {
     pub plain_http: bool,
     pub kube_version: Option<String>,
     pub api_versions: Vec<String>,
+    /// Only the module `helm` sets this.
+    #[serde(default)]
+    pub like_helm: LikeHelm,
+}
+
+/// Where the module `helm` follows the program, and the option `chart` does not.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct LikeHelm {
+    pub continues_any_release: bool,
+    /// The values of the latest record lie beneath the task's.
+    pub reuses_values: bool,
+    pub skips_crds: bool,
+    pub program: Option<PathBuf>,
+    pub skips_tls_verify: bool,
+    pub flags_for_rendering: Vec<String>,
 }
 
 impl Chart {

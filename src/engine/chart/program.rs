@@ -16,7 +16,7 @@ use super::{Chart, post_renderer};
 
 /// The oldest supported version of Helm. It is the first that has `--take-ownership`.
 const OLDEST: Version = (3, 17);
-const HOW_TO_INSTALL: &str = "Install Helm 3 or 4 on the controller, on the PATH: see https://helm.sh/docs/intro/install/, \
+const HOW_TO_INSTALL: &str = "Put Helm 3 or 4 on the PATH: see https://helm.sh/docs/intro/install/, \
     or conda-forge's package kubernetes-helm.";
 
 /// Environment variables that helm must not inherit. Each would point it at a cluster or make it print values.
@@ -29,33 +29,40 @@ type Version = (u32, u32);
 
 pub struct Helm<'a> {
     environment: &'a Environment,
+    program: &'a Path,
     version: Version,
 }
 
 /// Starts helm to ask for its version only once it is needed, which it is not for most reruns.
 pub struct LazyHelm<'a> {
     environment: &'a Environment,
+    program: Option<&'a Path>,
     found: OnceCell<Helm<'a>>,
 }
 
 impl<'a> LazyHelm<'a> {
-    pub fn new(environment: &'a Environment) -> Self {
-        Self { environment, found: OnceCell::new() }
+    pub fn new(environment: &'a Environment, program: Option<&'a Path>) -> Self {
+        Self { environment, program, found: OnceCell::new() }
     }
 
     pub fn get(&self) -> Result<&Helm<'a>> {
         if let Some(helm) = self.found.get() {
             return Ok(helm);
         }
-        let helm = Helm::find(self.environment)?;
+        let helm = Helm::find(self.environment, self.program)?;
         Ok(self.found.get_or_init(|| helm))
     }
 }
 
 impl<'a> Helm<'a> {
-    fn find(environment: &'a Environment) -> Result<Self> {
-        let version = Self { environment, version: OLDEST }.ask_version()?;
-        Ok(Self { environment, version })
+    /// Without a `program`, it is the `helm` on the PATH.
+    pub fn find(environment: &'a Environment, program: Option<&'a Path>) -> Result<Self> {
+        if let Some(missing) = program.filter(|program| program.components().count() > 1 && !program.exists())
+        {
+            bail!("binary_path {} does not exist", missing.display());
+        }
+        let unknown = Self { environment, program: program.unwrap_or(Path::new("helm")), version: OLDEST };
+        Ok(Self { version: unknown.ask_version()?, ..unknown })
     }
 
     fn ask_version(&self) -> Result<Version> {
@@ -69,7 +76,7 @@ impl<'a> Helm<'a> {
     }
 
     fn command(&self) -> Command {
-        let mut command = self.environment.command("helm");
+        let mut command = self.environment.command(&self.program.to_string_lossy());
         for name in UNWANTED_VARIABLES.split_whitespace() {
             command.env_remove(name);
         }
@@ -88,6 +95,27 @@ impl<'a> Helm<'a> {
     /// Runs helm with these arguments and variables, and returns its standard output.
     pub(super) fn run(&self, arguments: &[OsString], variables: &[(&str, PathBuf)]) -> Result<String> {
         run(self.command().args(arguments).envs(variables.iter().cloned()), &[])
+    }
+
+    /// Runs helm with this input, and returns its standard output and standard error.
+    pub fn converse(&self, arguments: &[String], input: &str) -> Result<[String; 2]> {
+        run_for_both(self.command().args(arguments), input.as_bytes())
+    }
+
+    /// The entries that `helm repo add` has stored, with their passwords.
+    pub fn repositories(&self) -> Result<Vec<Value>> {
+        let path = self.run(&["env".into(), "HELM_REPOSITORY_CONFIG".into()], &[])?;
+        let stored = text::read_text(Path::new(path.trim()))
+            .ok()
+            .and_then(|text| yaml::read(&text).ok()?.documents.pop());
+        Ok(stored.unwrap_or_default().items("/repositories").to_vec())
+    }
+
+    pub fn update_repositories(&self) -> Result<()> {
+        if !self.repositories()?.is_empty() {
+            self.run(&["repo".into(), "update".into()], &[])?;
+        }
+        Ok(())
     }
 }
 
@@ -150,7 +178,7 @@ impl Invocation<'_> {
     }
 
     fn finish(&self, command: &mut Command) -> Result<String> {
-        command.args([
+        command.args(&self.chart.like_helm.flags_for_rendering).args([
             "--values=-",
             &format!("--namespace={}", self.namespace),
             "--",
@@ -162,6 +190,10 @@ impl Invocation<'_> {
 
 /// Runs helm and returns its standard output. The error may quote the chart's values, so it must be masked.
 fn run(command: &mut Command, input: &[u8]) -> Result<String> {
+    run_for_both(command, input).map(|[stdout, _]| stdout)
+}
+
+fn run_for_both(command: &mut Command, input: &[u8]) -> Result<[String; 2]> {
     let output = match shutdown::run_with_input(command, input) {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!("a chart needs helm. {HOW_TO_INSTALL}"),
         output => output.context("helm cannot be run")?,
@@ -177,5 +209,6 @@ fn run(command: &mut Command, input: &[u8]) -> Result<String> {
             ),
         }
     }
-    text::decode(output.stdout).context("what helm has rendered")
+    let stdout = text::decode(output.stdout).context("what helm has rendered")?;
+    Ok([stdout, String::from_utf8_lossy(&output.stderr).into_owned()])
 }

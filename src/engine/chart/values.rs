@@ -1,5 +1,7 @@
 //! A chart's values, merged as helm merges several files.
 
+use base::masking::Secrets;
+use cluster::object;
 use cluster::object::input::normalize;
 use serde_json::Value;
 
@@ -28,6 +30,24 @@ pub fn secret_texts(values: &Value) -> Vec<String> {
         Value::Array(items) => items.iter().flat_map(secret_texts).collect(),
         Value::Object(map) => map.values().flat_map(secret_texts).collect(),
         _ => Vec::new(),
+    }
+}
+
+/// The error's message, with the chart's values masked in the part that helm wrote. There is no way to tell which values
+/// are passwords, and helm may quote any of them.
+pub fn masked_in(error: &anyhow::Error, values: &Value, shows_secrets: bool) -> String {
+    // Masking shorter values would garble the error, and hide little.
+    const SHORTEST_MASKED: usize = 4;
+    let known = Secrets::new(shows_secrets);
+    object::each_text(&mut values.clone(), &mut |value| {
+        if value.len() >= SHORTEST_MASKED {
+            known.learn_value(&value.as_str().into());
+        }
+    });
+    let message = format!("{error:#}");
+    match message.split_once("helm failed: ") {
+        Some((ours, helms)) => format!("{ours}helm failed: {}", known.scrub(helms)),
+        None => message,
     }
 }
 

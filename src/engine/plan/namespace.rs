@@ -24,7 +24,7 @@ pub async fn to_create(
     let namespaces = ResourceType::known("v1", "Namespace", "namespaces", false);
     let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
     let collection = namespaces.within("");
-    let is_missing = match cluster.fetch(collection, name).await {
+    let is_missing = match cluster.fetch_if_allowed(collection, name).await {
         Ok(live) => live.is_none_or(|live| live.object.is_terminating()),
         // A user who is confined to a namespace may not read it. If it is missing after all, the first write says so.
         Err(error) if error.is(403) => {

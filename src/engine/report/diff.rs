@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use cluster::object::compare::content;
-use cluster::object::conventions::masked_fields;
+use cluster::object::conventions::masked_fields::{self, MaskedField};
 use cluster::object::{Id, Object};
 use serde::Serialize;
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    fn new(header: String, [before, after]: [String; 2]) -> Self {
+    pub fn new(header: String, [before, after]: [String; 2]) -> Self {
         Self { before_header: header.clone(), after_header: header, before, after, prepared: String::new() }
     }
 
@@ -129,12 +129,29 @@ impl Reporter<'_> {
         hides_secrets: bool,
     ) -> [Value; 2] {
         let noted = before.map(masked_fields::of).unwrap_or_default();
-        let [mut before, mut after] =
+        let sides =
             [before, after].map(|side| side.map(|object| content::bare(object, false)).unwrap_or_default());
+        self.mask(sides, &noted, hides_secrets)
+    }
+
+    /// The diff of one edit. An object that goes has no `after`.
+    pub fn diff_of(&self, before: &Value, after: Option<&Value>, keeps_status: bool) -> Diff {
+        let sides = [Some(before), after]
+            .map(|side| side.map(|object| content::bare(object, keeps_status)).unwrap_or_default());
+        let masked = self.mask(sides, &masked_fields::of(before), !self.secrets.are_shown);
+        Diff::new(Id::of(before).to_string(), masked.map(text))
+    }
+
+    fn mask(
+        &self,
+        [mut before, mut after]: [Value; 2],
+        noted: &[MaskedField],
+        hides_secrets: bool,
+    ) -> [Value; 2] {
         masking::hide_our_own([&mut before, &mut after]);
         if hides_secrets {
             masking::mask_pair(&mut before, &mut after);
-            values::mask_pair(self.secrets, &noted, &mut before, &mut after);
+            values::mask_pair(self.secrets, noted, &mut before, &mut after);
         }
         [before, after].map(|mut side| {
             hidden_fields::hide(&mut side, &self.options.hidden_fields);

@@ -140,6 +140,14 @@ impl<'a> Reporter<'a> {
         Self { options, secrets: progress.secrets, progress, announced: RefCell::default() }
     }
 
+    /// For a module that needs only [`Self::shown`] and [`Self::diff_of`].
+    pub fn for_edits(hidden_fields: &[String], progress: Progress<'a>) -> Self {
+        let hidden_fields = hidden_fields.to_vec();
+        let options =
+            Options { hidden_fields, check_mode: false, diff: true, is_verbose: true, method: Method::Patch };
+        Self::new(options, progress)
+    }
+
     /// The values that the task's Secrets have now may be in its other objects too, and are masked there.
     pub fn learn_live_secrets(&self, plan: &Plan) {
         let live = plan.steps.iter().filter_map(|step| step.live()).map(|live| &*live.object);
@@ -240,7 +248,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Masks an object for the result, and removes its `hidden_fields`.
-    fn shown(&self, mut object: Value) -> Value {
+    pub fn shown(&self, mut object: Value) -> Value {
         let noted = masked_fields::of(&object);
         masking::hide_our_own([&mut object]);
         if !self.secrets.are_shown {
@@ -275,10 +283,7 @@ impl<'a> Reporter<'a> {
             images: conclusion.images.iter().map(|image| self.secrets.scrub_vaulted(image)).collect(),
             templates: conclusion.templates,
             revision: conclusion.revision,
-            chart: conclusion
-                .chart
-                .filter(|_| msg.is_none())
-                .map(|chart| ChartResult { notes: self.secrets.scrub(&chart.notes), ..chart }),
+            chart: conclusion.chart.filter(|_| msg.is_none()).map(|chart| chart.masked(self.secrets)),
             is_overtaken: first_failure.is_some_and(|failure| failure.code == Code::Overtaken)
                 && !has_written_objects,
             plan,

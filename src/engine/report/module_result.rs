@@ -22,6 +22,15 @@ pub struct ModuleResult<Output> {
 }
 
 impl<Output: Default> ModuleResult<Output> {
+    pub fn success(changed: bool, output: Output) -> Self {
+        Self { changed, output, ..Self::default() }
+    }
+
+    pub fn map<Other>(self, convert: impl FnOnce(Output) -> Other) -> ModuleResult<Other> {
+        let Self { changed, failed, msg, refusal, warnings, output } = self;
+        ModuleResult { changed, failed, msg, refusal, warnings, output: convert(output) }
+    }
+
     pub fn failure(failure: &Failure, secrets: &Secrets) -> Self {
         let msg = Some(sentence(&secrets.scrub(&failure.message)));
         Self { failed: true, msg, refusal: Refusal::of(failure), ..Self::default() }

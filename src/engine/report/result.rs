@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use base::masking::Secrets;
 use cluster::object::ownership::drift::Drift;
+use cluster::object::{self, Object};
 use jinja::Rendering;
 use serde::Serialize;
 use serde_json::Value;
@@ -74,12 +76,24 @@ pub struct ChartResult {
     pub chart: ChartIdentity,
     pub revision: u64,
     pub notes: String,
+    /// The values and the time are for the result of the module `helm`.
+    #[serde(skip)]
+    pub values: Value,
+    #[serde(skip)]
+    pub updated: String,
 }
 
 impl ChartResult {
     pub fn of(record: &Record) -> Self {
         let notes = record.body["info"]["notes"].as_str().unwrap_or_default().to_owned();
-        Self { chart: record.chart(), revision: record.head.version, notes }
+        let (values, updated) =
+            (record.body["config"].clone(), record.body.text("/info/last_deployed").to_owned());
+        Self { chart: record.chart(), revision: record.head.version, notes, values, updated }
+    }
+
+    pub(super) fn masked(mut self, secrets: &Secrets) -> Self {
+        object::each_text(&mut self.values, &mut |text| *text = secrets.scrub(text));
+        Self { notes: secrets.scrub(&self.notes), ..self }
     }
 }
 

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use base::masking::Secrets;
 use base::shutdown::Scratch;
 use base::yaml::Dialect;
 use base::{limits, text, yaml};
+use cluster::SessionCache;
 use cluster::batch::{Batch, Readings, RemoteReads};
 use cluster::object::Object;
 use cluster::object::kinds::secret_values;
-use cluster::{SessionCache, object};
 use jinja::Settings;
 use serde_json::{Value, json};
 use url::Url;
@@ -18,12 +17,10 @@ use url::Url;
 use super::{Loader, download};
 use crate::engine::chart::{Chart, Decision, Fetcher, Files, LazyHelm, Task, View, values};
 use crate::engine::frontend::ExecutionTarget;
+use crate::engine::manifest::Part;
 use crate::engine::manifest::rules::RuleEntry;
 use crate::engine::state::State;
 use crate::engine::{chart, manifest, release, storage};
-
-/// The shortest value that is masked in helm's errors. Masking shorter ones would garble the error and hide little.
-const SHORTEST_MASKED: usize = 4;
 
 impl Loader<'_> {
     /// Loads the documents of the task's chart, if it has one. Returns the session cache with what was learnt while
@@ -37,7 +34,7 @@ impl Loader<'_> {
         }
         let mut cache = self.access.cache.cloned().map_or_else(SessionCache::empty, Ok)?;
         let name = chart.release_name()?;
-        let (namespace, pieces) = if self.state == State::Rendered {
+        let (namespace, mut pieces) = if self.state == State::Rendered {
             let (namespace, values) = (self.namespace.unwrap_or("default"), self.values(chart)?);
             (
                 namespace.to_owned(),
@@ -48,6 +45,7 @@ impl Loader<'_> {
             self.loaded.warnings.extend(warnings);
             (self.loaded.release.insert(release).namespace.clone(), pieces)
         };
+        pieces.retain(|piece| !chart.like_helm.skips_crds || piece.part != Part::ChartCrds);
         if pieces.len() > limits::DOCUMENTS {
             bail!("chart {name}: it passes the limit of {} documents.", limits::DOCUMENTS);
         }
@@ -70,7 +68,13 @@ impl Loader<'_> {
                 return Ok(decision);
             }
         }
-        let values = self.values(chart)?;
+        let mut values = json!({});
+        if chart.like_helm.reuses_values {
+            let (_, stored) = View::open(&mut |paths| self.read_cluster(paths, target, cache), name)?;
+            let earlier = stored.records.current().next().map(|record| &record.body["config"]);
+            values = earlier.filter(|values| values.is_object()).cloned().unwrap_or(values);
+        }
+        values::merge(&mut values, self.values(chart)?);
         self.with_task(chart, &values, rules, |task| {
             let mut reader = |paths| self.read_cluster(paths, target, cache);
             let (mut view, stored) = View::open(&mut reader, name)?;
@@ -86,11 +90,14 @@ impl Loader<'_> {
         rules: &[RuleEntry],
         work: impl FnOnce(&Task) -> Result<T>,
     ) -> Result<T> {
-        let (name, helm) = (chart.release_name()?, &LazyHelm::new(self.programs));
+        let (name, helm) =
+            (chart.release_name()?, &LazyHelm::new(self.programs, chart.like_helm.program.as_deref()));
         let done = self.locate(chart, helm).and_then(|(path, _private_folder)| {
             work(&Task { helm, chart, path: &path, files: &Files::read(&path)?, values, rules })
         });
-        done.map_err(|error| anyhow!("chart {name}: {}", self.without(values, &error)))
+        done.map_err(|error| {
+            anyhow!("chart {name}: {}", values::masked_in(&error, values, self.secrets.are_shown))
+        })
     }
 
     fn values(&mut self, chart: &Chart) -> Result<Value> {
@@ -115,22 +122,6 @@ impl Loader<'_> {
         manifest::omit::drop_omitted(&mut inline);
         values::merge(&mut merged, inline);
         Ok(merged)
-    }
-
-    /// The error's message, with the chart's values masked in the part that helm wrote. There is no way to tell which
-    /// values are passwords, and helm may quote any of them.
-    fn without(&self, values: &Value, error: &anyhow::Error) -> String {
-        let known = Secrets::new(self.secrets.are_shown);
-        object::each_text(&mut values.clone(), &mut |value| {
-            if value.len() >= SHORTEST_MASKED {
-                known.learn_value(&value.as_str().into());
-            }
-        });
-        let message = format!("{error:#}");
-        match message.split_once("helm failed: ") {
-            Some((ours, helms)) => format!("{ours}helm failed: {}", known.scrub(helms)),
-            None => message,
-        }
     }
 
     /// Returns the chart's local path and, if anything had to be fetched, the temporary folder that holds it.

@@ -31,7 +31,7 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
-    pub(super) fn find(&self, folder: &str, path: &str) -> Result<FoundFile> {
+    pub fn find(&self, folder: &str, path: &str) -> Result<FoundFile> {
         let expanded = self.environment.path(path);
         let found = self.frontend.find(folder, &expanded.to_string_lossy());
         if text::is_content(path) && !found.as_ref().is_ok_and(|found| found.exists()) {

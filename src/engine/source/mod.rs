@@ -2,7 +2,7 @@
 
 mod chart;
 mod directory;
-mod download;
+pub mod download;
 mod files;
 mod kubeconfig;
 mod kustomize;

@@ -74,8 +74,8 @@ impl Waiter<'_> {
             false,
         );
         let mut support = match collection.resource.has_status {
-            true => match self.cluster.get(crds.within(""), &name).await {
-                Ok(Some(crd)) => declared_in(&crd.body, &collection.resource.api_version),
+            true => match self.cluster.fetch_if_allowed(crds.within(""), &name).await {
+                Ok(Some(crd)) => declared_in(&crd.object, &collection.resource.api_version),
                 _ => StatusSupport::Unknown,
             },
             false => StatusSupport::None,

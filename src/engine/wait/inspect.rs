@@ -140,7 +140,8 @@ impl<'a> Inspection<'a> {
         labels: &str,
     ) -> Rc<Vec<Value>> {
         let resource = ResourceType::of::<K>();
-        let read = self.waiter.cluster.list(resource.within(self.namespace), Selectors::labels(labels));
+        let read =
+            self.waiter.cluster.list_if_allowed(resource.within(self.namespace), Selectors::labels(labels));
         self.list(shared, what, labels, read).await
     }
 
@@ -191,7 +192,7 @@ impl<'a> Inspection<'a> {
         object::remove(&mut pod, "/spec", "imagePullSecrets");
         let secrets = ResourceType::known("v1", "Secret", "secrets", true);
         for Id { name, .. } in references::of(&pod).iter().filter(|id| id.kind == "Secret") {
-            let secret = self.waiter.cluster.fetch(secrets.within(self.namespace), name).await;
+            let secret = self.waiter.cluster.fetch_if_allowed(secrets.within(self.namespace), name).await;
             let secret = secret.map_err(|_| "logs, as the Pod's Secrets cannot be read to mask them")?;
             if !output::is_as_it_was(name, secret.as_deref(), &pod, problem.started) {
                 return Err("logs, as a Secret has changed since the container started");
@@ -203,8 +204,13 @@ impl<'a> Inspection<'a> {
     async fn log(&mut self, problem: &Problem) -> Option<String> {
         let (name, container) = (problem.pod.as_ref()?, problem.container.as_ref()?);
         self.pods.iter().find(|pod| pod.name() == name && !pod.text("/spec/nodeName").is_empty())?;
-        let log =
-            self.waiter.cluster.log(self.namespace, name, container, problem.is_running_again, LOG_LINES);
+        let log = self.waiter.cluster.log_excerpt(
+            self.namespace,
+            name,
+            container,
+            problem.is_running_again,
+            LOG_LINES,
+        );
         let log = timeout(PATIENCE, log).await.ok()?;
         self.unseen.extend(log.as_ref().is_err_and(|error| error.is(403)).then_some("logs"));
         // The kubelet returns this text instead of the log of a container that it has just replaced.
@@ -243,8 +249,10 @@ impl Waiter<'_> {
             return false;
         }
         let classes = ResourceType::known("storage.k8s.io/v1", "StorageClass", "storageclasses", false);
-        match self.cluster.get(classes.within(""), class).await {
-            Ok(class) => class.is_some_and(|class| class.body["volumeBindingMode"] == "WaitForFirstConsumer"),
+        match self.cluster.fetch_if_allowed(classes.within(""), class).await {
+            Ok(class) => {
+                class.is_some_and(|class| class.object["volumeBindingMode"] == "WaitForFirstConsumer")
+            }
             // A user who only has permissions in a namespace cannot read the StorageClass.
             Err(_) => self.gets_event(claim, "WaitForFirstConsumer").await,
         }

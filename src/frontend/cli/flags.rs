@@ -57,6 +57,9 @@ pub enum Command {
         /// Change the names in the files
         #[arg(long)]
         write: bool,
+        /// Rename every bare `k8s`, even where it could be OpenShift's module or one of your own
+        #[arg(long)]
+        k8s_is_kubernetes_core: bool,
     },
     /// Print the completion script for a shell
     #[command(alias = "completions")]

@@ -9,10 +9,17 @@ use base::atomic_file;
 
 use super::terminal::{Terminal, print, print_aside};
 use crate::frontend::migrate;
-use crate::frontend::migrate::{Migration, Note, Survey, Verdict};
+use crate::frontend::migrate::{Migration, Note, Survey, Totals, Verdict};
 
-pub fn run(paths: &[PathBuf], writes: bool) -> ExitCode {
-    match migrate::survey(paths).and_then(|survey| carry_out(&survey, writes)) {
+const PROGRESS_EVERY: usize = 1000;
+
+pub fn run(paths: &[PathBuf], writes: bool, trusts_bare_name: bool) -> ExitCode {
+    let progress = |done: usize, all: usize| {
+        if all > PROGRESS_EVERY && done.is_multiple_of(PROGRESS_EVERY) {
+            print_aside(&format!("Read {done} of {all} files."));
+        }
+    };
+    match migrate::survey(paths, trusts_bare_name, &progress).and_then(|survey| carry_out(&survey, writes)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             print_aside(&format!("error: {error:#}"));
@@ -50,6 +57,7 @@ fn carry_out(survey: &Survey, writes: bool) -> Result<()> {
     if writes {
         write(&changes)?;
     }
+    print_totals(&survey.totals);
     let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     let names = count(changes.iter().map(|change| change.renames).sum(), "name");
     print(&match (changes.is_empty(), writes) {
@@ -57,7 +65,18 @@ fn carry_out(survey: &Survey, writes: bool) -> Result<()> {
         (false, true) => format!("Changed {names} in {}.\n", count(changes.len(), "file")),
         (false, false) => format!("--write would change {names} in {}.\n", count(changes.len(), "file")),
     });
+    let once = if writes || changes.is_empty() { "" } else { "after that, " };
+    print(&format!("Verdict: {once}{}\n", survey.totals.verdict()));
     Ok(())
+}
+
+fn print_totals(totals: &Totals) {
+    let Some(width) = totals.by_name.keys().map(String::len).max() else { return };
+    print(&format!("\n{:width$}  renamed  stays\n", ""));
+    for (name, count) in &totals.by_name {
+        print(&format!("{name:width$}  {:7}  {:5}\n", count.renamed, count.staying));
+    }
+    print("\n");
 }
 
 /// Writes all files or none. Tasks that were renamed without their `module_defaults` might run against another cluster.

@@ -45,7 +45,9 @@ pub fn main() -> ExitCode {
             let task = |invocation, show: &dyn Fn(Notice)| revert.run(&flags.connection, invocation, show);
             return present(&flags.command, revert.format.output(), invocation, task);
         }
-        Command::Migrate { paths, write } => return migration::run(paths, *write),
+        Command::Migrate { paths, write, k8s_is_kubernetes_core } => {
+            return migration::run(paths, *write, *k8s_is_kubernetes_core);
+        }
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Flags::command(), "k8s-template", &mut script);

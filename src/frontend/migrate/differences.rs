@@ -1,14 +1,18 @@
-//! Finds how a `kubernetes.core.k8s` task would behave differently with our module. docs/migrating.md has the reasons.
+//! Finds how a task would behave differently with our module. docs/migrating.md has the reasons.
 
 use base::coerce::boolean;
 use base::yaml::outline::Node;
 use serde_json::json;
 
-use super::Remark;
 use super::Verdict::{Differs, Stays};
+use super::counterparts::{self, MAIN};
+use super::{Registered, Remark, Verdict};
 use crate::engine::plan::resolve::looks_cluster_scoped;
+use crate::modules::helm::UNSUPPORTED;
 
 pub struct Task<'a> {
+    /// The name of our module.
+    pub module: &'static str,
     /// The value of the module's key, and that of `args`. Each is a mapping, `key=value` words, or an expression.
     pub options: [Option<&'a Node>; 2],
     pub register: Option<&'a str>,
@@ -52,9 +56,22 @@ impl<'a> Task<'a> {
         self.kind().map(|kind| matches!(kind.to_lowercase().as_str(), "secret" | "secrets"))
     }
 
-    /// The variable in which the task registers its result, if that result may be a Secret.
-    pub fn registered_secret(&self) -> Option<String> {
-        self.register.filter(|_| self.is_secret() != Some(false)).map(str::to_owned)
+    fn says_how(&self) -> bool {
+        self.has("apply") || self.has("merge_type") || self.may_be_on("force")
+    }
+
+    /// Whether the task writes whole manifests from files.
+    fn is_whole(&self) -> bool {
+        (self.has("template") || self.has("src"))
+            && !matches!(self.option("state"), Some("absent" | "patched"))
+    }
+
+    pub fn registered(&self) -> Option<Registered> {
+        Some(Registered {
+            variable: self.register?.into(),
+            may_be_secret: [MAIN, "k8s_json_patch"].contains(&self.module) && self.is_secret() != Some(false),
+            changes_method: self.module == MAIN && self.is_whole() && !self.says_how(),
+        })
     }
 
     /// Whether the options `kind` and `name`, rather than a document, name a namespaced object.
@@ -64,21 +81,83 @@ impl<'a> Task<'a> {
     }
 }
 
+/// Whether it applies, what follows from it, and what to say.
+type Rule = (bool, Verdict, &'static str);
+
 pub fn of(task: &Task) -> Vec<Remark> {
-    let is_absent = task.option("state") == Some("absent");
-    let says_how = task.has("apply") || task.has("merge_type") || task.may_be_on("force");
-    let is_whole =
-        (task.has("template") || task.has("src")) && !is_absent && task.option("state") != Some("patched");
-    let selects = task.has("label_selectors") || task.may_be_on("delete_all") || task.may_be_on("all");
-    let has_same_wait = task.kind().is_some_and(|kind| {
-        matches!(kind, "Deployment" | "DaemonSet" | "StatefulSet" | "ConfigMap" | "Secret")
-    });
     let is_expression = task
         .options
         .iter()
         .flatten()
         .any(|options| options.text().is_some_and(|text| text.starts_with("{{")));
-    let rules = [
+    let mut rules = if task.module == MAIN { of_main_module(task) } else { of_other_module(task) };
+    rules.push((is_expression, Differs, "its options come from a variable, so they were not checked"));
+    let applying = rules.into_iter().filter(|(applies, ..)| *applies);
+    applying.map(|(_, verdict, text)| (verdict, text.to_owned())).chain(unsupported(task)).collect()
+}
+
+fn unsupported(task: &Task) -> Vec<Remark> {
+    let given = task.options.into_iter().flatten().flat_map(Node::entries).map(|(name, ..)| name);
+    // `action` and `local_action` have the module's name among its options.
+    let unknown = given.filter(|name| {
+        !["module", "args"].contains(name)
+            && !name.contains("{{")
+            && !counterparts::has_option(task.module, name)
+    });
+    let mut remarks: Vec<Remark> =
+        unknown.map(|name| (Stays, format!("our module has no option '{name}'"))).collect();
+    for (name, harmless, advice) in UNSUPPORTED.into_iter().filter(|_| task.module == "helm") {
+        if task.option(name).is_some_and(|value| harmless.is_none() || boolean(&value.into()) != harmless) {
+            remarks.push((Stays, format!("{name} is not supported with this value. {advice}")));
+        }
+    }
+    remarks
+}
+
+fn of_other_module(task: &Task) -> Vec<Rule> {
+    let has_no_place =
+        !["name", "namespace", "src"].iter().any(|name| task.has(name)) && task.definition().is_none();
+    let waits =
+        task.options.into_iter().flatten().any(|options| {
+            options.get("delete_options").is_some_and(|own| own.get("wait_timeout").is_some())
+        });
+    match task.module {
+        "k8s_scale" => vec![
+            (
+                task.may_be_on("continue_on_error"),
+                Differs,
+                "continue_on_error tries the rest, and then fails the task",
+            ),
+            (task.has("kind") && has_no_place, Differs, "without a name, it needs a namespace"),
+        ],
+        "k8s_drain" => vec![(
+            waits,
+            Differs,
+            "it fails, and does not only warn, if a Pod is still there after wait_timeout",
+        )],
+        "k8s_json_patch" => {
+            vec![(task.may_be_on("wait"), Differs, "wait knows more kinds, and fails on a failed Job or Pod")]
+        }
+        "helm" => vec![
+            (
+                task.may_be_on("wait") || task.may_be_on("atomic"),
+                Differs,
+                "it waits for Jobs and custom resources too",
+            ),
+            (task.may_be_on("reuse_values"), Differs, "reuse_values does not keep the old chart's defaults"),
+        ],
+        _ => Vec::new(),
+    }
+}
+
+fn of_main_module(task: &Task) -> Vec<Rule> {
+    let (is_absent, says_how, is_whole) =
+        (task.option("state") == Some("absent"), task.says_how(), task.is_whole());
+    let selects = task.has("label_selectors") || task.may_be_on("delete_all") || task.may_be_on("all");
+    let has_same_wait = task.kind().is_some_and(|kind| {
+        matches!(kind, "Deployment" | "DaemonSet" | "StatefulSet" | "ConfigMap" | "Secret")
+    });
+    vec![
         (
             task.may_be_on("append_hash"),
             Stays,
@@ -145,11 +224,5 @@ pub fn of(task: &Task) -> Vec<Remark> {
             Differs,
             "the Job's Pods go with it",
         ),
-        (is_expression, Differs, "its options come from a variable, so they were not checked"),
-    ];
-    rules
-        .into_iter()
-        .filter(|(applies, ..)| *applies)
-        .map(|(_, verdict, text)| (verdict, text.to_owned()))
-        .collect()
+    ]
 }

@@ -1,18 +1,30 @@
 //! The files that may hold tasks or lookups.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use base::text;
 
 /// Folders of installed third-party code. They are skipped, because the user does not maintain them.
-const INSTALLED: [&str; 3] = ["ansible_collections", "node_modules", "site-packages"];
+const INSTALLED: [&str; 2] = ["node_modules", "site-packages"];
+const ROLE_FOLDERS: [&str; 7] = ["templates", "files", "tasks", "handlers", "meta", "defaults", "vars"];
 
 pub struct File {
     pub path: PathBuf,
-    /// Whether the file is treated as text with Jinja in it, which need not be YAML.
-    pub is_template: bool,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Yaml,
+    /// Text with Jinja in it, which need not be YAML.
+    Template,
+    /// The Python of a module or plugin.
+    Plugin,
+    /// An inventory in the INI format, or ansible.cfg.
+    Settings,
 }
 
 #[derive(Default)]
@@ -20,7 +32,8 @@ pub struct Found {
     pub files: Vec<File>,
     /// The paths that were skipped, each with the reason.
     pub passed_over: Vec<(PathBuf, String)>,
-    pub has_own_k8s_module: bool,
+    /// The names of the modules in folders called `library`.
+    pub own_modules: Vec<String>,
     seen: HashSet<PathBuf>,
     roots: Vec<PathBuf>,
 }
@@ -50,12 +63,13 @@ impl Found {
         let above = real.strip_prefix(root.parent().unwrap_or(root))?.parent().unwrap_or(Path::new(""));
         let lies_in = |folder: &str| above.iter().any(|part| part == folder);
         // A role may itself be called `files` or `templates`, so the innermost of these folder names decides.
-        let place = above.iter().rfind(|part| {
-            ["templates", "files", "tasks", "handlers", "meta"].iter().any(|known| part == known)
-        });
+        let place = above.iter().rfind(|part| ROLE_FOLDERS.iter().any(|known| part == known));
         let is_content = place.is_some_and(|place| place == "templates" || place == "files");
         let is_variables = lies_in("group_vars") || lies_in("host_vars");
-        if !self.seen.insert(real.clone()) {
+        // A collection that is being worked on has a galaxy.yml, and one that was installed has not.
+        let is_collection = above.parent().is_some_and(|folder| folder.ends_with("ansible_collections"));
+        let is_installed = is_collection && (!real.join("galaxy.yml").exists() || is_ours_or_theirs(&real));
+        if is_installed && !is_given || !self.seen.insert(real.clone()) {
             return Ok(());
         }
         if real.is_dir() {
@@ -67,19 +81,42 @@ impl Found {
             names.iter().for_each(|name| self.visit(&path.join(name), false));
             return Ok(());
         }
-        self.has_own_k8s_module |= real.ends_with("library/k8s.py");
-        let is_template = match real.extension().and_then(|extension| extension.to_str()) {
+        let stem = real.file_stem().unwrap_or_default().to_string_lossy();
+        let holds_plugins = |part: &OsStr| {
+            part == "library" || part == "module_utils" || part.to_string_lossy().ends_with("plugins")
+        };
+        let is_inventory = ["hosts", "inventory"].contains(&&*stem)
+            || above.iter().any(|part| part.to_string_lossy().starts_with("inventor"));
+        let format = match real.extension().and_then(|extension| extension.to_str()) {
             _ if !real.is_file() => return Ok(()),
-            Some("j2" | "jinja" | "jinja2") => true,
-            Some("yml" | "yaml") => is_content,
-            _ if place.is_some_and(|place| place == "templates") => true,
-            None if is_variables => false,
-            _ if is_given => false,
+            Some("j2" | "jinja" | "jinja2") => Format::Template,
+            Some("yml" | "yaml") if !is_content => Format::Yaml,
+            Some("yml" | "yaml") => Format::Template,
+            _ if place.is_some_and(|place| place == "templates") => Format::Template,
+            Some("py") if above.iter().any(holds_plugins) => Format::Plugin,
+            None if is_variables => Format::Yaml,
+            Some("ini" | "cfg") if !is_content => Format::Settings,
+            None if is_inventory && !is_content => Format::Settings,
+            _ if is_given => Format::Yaml,
             _ => return Ok(()),
         };
-        self.files.push(File { path: path.to_owned(), is_template });
+        self.own_modules
+            .extend((format == Format::Plugin && above.ends_with("library")).then(|| stem.into_owned()));
+        self.files.push(File { path: path.to_owned(), format });
         Ok(())
     }
+}
+
+fn is_ours_or_theirs(collection: &Path) -> bool {
+    ["k8s_template/core", "kubernetes/core", "community/okd", "operator_sdk/util"]
+        .iter()
+        .any(|name| collection.ends_with(name))
+}
+
+/// The name of the role that a file belongs to, if it does.
+pub fn role_of(file: &Path) -> Option<&str> {
+    let folder = file.ancestors().find(|above| ROLE_FOLDERS.iter().any(|known| above.ends_with(known)))?;
+    folder.parent()?.file_name()?.to_str()
 }
 
 /// Reads a file without any normalization, so that it can be written back byte for byte.

@@ -1,20 +1,27 @@
 //! Finds where playbooks use kubernetes.core: which names can be changed, which must stay, and what would differ.
 
+mod counterparts;
 mod differences;
 mod files;
 mod lookups;
+mod mentions;
 mod reconcile;
 mod registered;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod totals;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use base::yaml::outline;
+use files::Format;
 use reconcile::{Surroundings, reconcile};
+use totals::Need;
+pub use totals::Totals;
 
 /// The result of migrating one file.
 pub struct Migration {
@@ -33,6 +40,7 @@ pub struct Survey {
     /// Whether no play was read, or a file that may hold one could not be. If so, `module_defaults` may
     /// have been missed.
     pub may_lack_plays: bool,
+    pub totals: Totals,
 }
 
 #[derive(Clone, Debug, PartialEq, PartialOrd, Eq, Ord)]
@@ -59,18 +67,28 @@ struct Finding {
     span: Range<usize>,
     subject: Subject,
     /// The name to replace it with. `None` if this collection has no equivalent.
-    new_name: Option<&'static str>,
+    new_name: Option<String>,
     remarks: Vec<Remark>,
-    /// The variable that holds a task's result, if that may be a Secret.
-    registered_secret: Option<String>,
+    /// The row of the totals in which it counts, and what it needs if it stays.
+    usage: Option<(String, Need)>,
+    registered: Option<Registered>,
+}
+
+/// The result of a task.
+struct Registered {
+    variable: String,
+    may_be_secret: bool,
+    /// Whether the task was patched, and is applied from now on.
+    changes_method: bool,
 }
 
 #[derive(Clone, PartialEq)]
 enum Subject {
-    Task(Module),
+    /// A task that our module of this name stands in for.
+    Task(&'static str),
     /// `k8s` without a collection, which may be another module of that name.
     BareTask,
-    Defaults(Module),
+    Defaults(&'static str),
     /// `group/k8s`, which also covers OpenShift's modules.
     BareGroup,
     OpenShiftTask,
@@ -81,18 +99,39 @@ enum Subject {
     Role(String),
     /// An include or import of a file of tasks or plays, with the path as it is written.
     Include(String),
+    /// A call of the lookup that a variable names.
+    LookupThrough {
+        variable: String,
+        looks_like_ours: bool,
+    },
+    /// The value of a variable that may be the name of a lookup.
+    NameInVariable {
+        variable: String,
+        is_full: bool,
+    },
+    /// A full name inside a value, which counts only if no other finding explains it.
+    Mention,
     Other,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Module {
-    K8s,
-    Info,
-}
-
 impl Finding {
-    fn new(span: &Range<usize>, subject: Subject, new_name: Option<&'static str>) -> Self {
-        Self { span: span.clone(), subject, new_name, remarks: Vec::new(), registered_secret: None }
+    fn new(span: &Range<usize>, subject: Subject) -> Self {
+        Self {
+            span: span.clone(),
+            subject,
+            new_name: None,
+            remarks: Vec::new(),
+            usage: None,
+            registered: None,
+        }
+    }
+
+    fn renamed_to(self, name: impl Into<String>) -> Self {
+        Self { new_name: Some(name.into()), ..self }
+    }
+
+    fn counted_as(self, name: impl Into<String>, need: Need) -> Self {
+        Self { usage: Some((name.into(), need)), ..self }
     }
 
     fn with(mut self, verdict: Verdict, text: impl Into<String>) -> Self {
@@ -104,20 +143,23 @@ impl Finding {
         self.remarks.iter().any(|(verdict, _)| *verdict == Verdict::Stays)
     }
 
-    fn module(&self) -> Option<Module> {
+    fn module(&self) -> Option<&'static str> {
         match self.subject {
             Subject::Task(module) | Subject::Defaults(module) => Some(module),
-            Subject::BareTask => Some(Module::K8s),
+            Subject::BareTask => Some(counterparts::MAIN),
             _ => None,
         }
     }
 }
 
-pub fn survey(paths: &[PathBuf]) -> Result<Survey> {
+/// `trusts_bare_name` says that `k8s` always means kubernetes.core's module. `progress` gets the number of files that
+/// are read, and of all.
+pub fn survey(paths: &[PathBuf], trusts_bare_name: bool, progress: &dyn Fn(usize, usize)) -> Result<Survey> {
     let (found, mut survey) = (files::below(paths)?, Survey::default());
     let mut scanned = Vec::new();
-    for file in &found.files {
-        match files::read(&file.path).and_then(|text| Ok((scan(&text, file.is_template)?, text))) {
+    for (done, file) in found.files.iter().enumerate() {
+        progress(done, found.files.len());
+        match files::read(&file.path).and_then(|text| Ok((scan(&text, file.format)?, text))) {
             Ok((findings, text)) => scanned.push((&file.path, text, findings)),
             Err(error) => survey.unread.push((file.path.clone(), format!("{error:#}"))),
         }
@@ -133,40 +175,57 @@ pub fn survey(paths: &[PathBuf]) -> Result<Survey> {
         texts: &texts,
         unread: &Vec::from_iter(survey.unread.iter().map(unread_text)),
         has_folder: paths.iter().any(|path| path.is_dir()),
-        has_own_k8s_module: found.has_own_k8s_module,
+        own_modules: &found.own_modules,
+        trusts_bare_name,
     };
     let mut all: Vec<&mut Finding> = findings.into_iter().flatten().collect();
     survey.may_lack_plays =
         !survey.unread.is_empty() || !all.iter().any(|finding| finding.subject == Subject::Play);
     reconcile(&mut all, &surroundings);
+    let may_hold_tasks =
+        |text: &&String| ["k8s", "helm", "kubernetes.core"].iter().any(|word| text.contains(word));
+    survey.totals.unread =
+        surroundings.unread.iter().filter(may_hold_tasks).count() + found.passed_over.len();
     survey.unread.extend(found.passed_over);
-    survey.migrations =
-        scanned.into_iter().map(|(path, text, findings)| migrate(path, text, findings)).collect();
+    let migrations =
+        scanned.into_iter().map(|(path, text, findings)| migrate(path, text, findings, &mut survey.totals));
+    survey.migrations = migrations.collect();
     Ok(survey)
 }
 
-fn scan(text: &str, is_template: bool) -> Result<Vec<Finding>> {
-    if is_template {
-        return Ok(lookups::find(text, 0..text.len(), ""));
-    }
-    let outline = outline::read(text)?;
+fn scan(text: &str, format: Format) -> Result<Vec<Finding>> {
+    let outline = match format {
+        Format::Template => return Ok(lookups::find(text, 0..text.len(), "")),
+        Format::Plugin => return Ok(mentions::in_plugin(text)),
+        Format::Settings => return Ok(mentions::in_settings(text)),
+        Format::Yaml => outline::read(text)?,
+    };
     let mut findings = tasks::find(text, &outline.documents);
     findings.extend(outline.texts.iter().flat_map(|(key, span)| lookups::find(text, span.clone(), key)));
+    let explained: HashSet<usize> = findings.iter().map(|finding| finding.span.start).collect();
+    let mentioned = outline.texts.iter().flat_map(|(key, span)| mentions::in_value(text, span, key));
+    findings.extend(mentioned.filter(|finding| !explained.contains(&finding.span.start)));
     Ok(findings)
 }
 
-fn migrate(path: &Path, before: String, mut findings: Vec<Finding>) -> Migration {
+fn migrate(path: &Path, before: String, mut findings: Vec<Finding>, totals: &mut Totals) -> Migration {
     // YAML aliases can produce several findings for one name. If any of them says that it stays, it stays.
     findings.sort_by_key(|finding| (finding.span.start, !finding.stays()));
+    let line_starts = Vec::from_iter(before.match_indices('\n').map(|(at, _)| at + 1));
     let (mut after, mut notes, mut renames) = (String::new(), Vec::new(), 0);
     let mut copied_until = 0;
     for same in findings.chunk_by(|a, b| a.span == b.span) {
         let Some(first) = same.first() else { continue };
-        let line = before[..first.span.start].matches('\n').count() + 1;
+        let line = line_starts.partition_point(|start| *start <= first.span.start) + 1;
         let remarks = same.iter().flat_map(|finding| &finding.remarks);
         let remarks = remarks.filter(|(verdict, _)| !first.stays() || *verdict == Verdict::Stays);
         notes.extend(remarks.map(|(verdict, text)| Note { line, verdict: *verdict, text: text.clone() }));
-        if let Some(name) = first.new_name.filter(|_| !first.stays() && copied_until <= first.span.start) {
+        if let Some((name, need)) = &first.usage {
+            totals.add(name, *need, first.stays());
+        }
+        if let Some(name) =
+            first.new_name.as_ref().filter(|_| !first.stays() && copied_until <= first.span.start)
+        {
             after.extend([&before[copied_until..first.span.start], name]);
             (copied_until, renames) = (first.span.end, renames + 1);
         }
@@ -174,5 +233,6 @@ fn migrate(path: &Path, before: String, mut findings: Vec<Finding>) -> Migration
     after += &before[copied_until..];
     notes.sort();
     notes.dedup();
+    totals.unread += notes.iter().filter(|note| note.verdict == Verdict::NotRead).count();
     Migration { path: path.to_owned(), before, after, renames, notes }
 }

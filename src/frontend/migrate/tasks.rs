@@ -6,46 +6,21 @@ use std::rc::Rc;
 
 use base::yaml::outline::Node;
 
+use super::counterparts::{self, STATUS, in_kubernetes_core};
 use super::differences::Task;
-use super::{Finding, Module, Subject, Verdict, differences, lookups};
+use super::{Finding, Need, Subject, Verdict, differences, lookups};
 
-/// The action group, defined in meta/runtime.yml, that has both our modules and kubernetes.core's. With it, tasks that
-/// are not renamed keep their `module_defaults`.
-const GROUP: &str = "group/k8s_template.core.k8s_and_kubernetes_core";
 const NESTED: [&str; 7] = ["tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always"];
 const INCLUDES: &str = "include include_tasks import_tasks import_playbook";
-/// The options that mark a mapping as a task's arguments. A task has one of them, unless it gets it from elsewhere.
-const SUBJECTS: &str = "kind definition resource_definition inline src template state namespace name";
 const OPENSHIFT: [&str; 2] = ["community.okd", "redhat.openshift"];
-const WITHOUT_COUNTERPART: &str = "k8s_exec k8s_cp k8s_drain k8s_log k8s_scale k8s_service k8s_taint k8s_rollback \
-    k8s_json_patch k8s_cluster_info helm helm_info helm_plugin helm_plugin_info helm_pull helm_registry_auth \
-    helm_repository helm_template";
 
-/// Returns the name without its collection, or `None` if it belongs to a collection that cannot mean kubernetes.core.
-pub fn in_kubernetes_core(name: &str) -> Option<&str> {
-    match name.rsplit_once('.') {
-        None => Some(name),
-        Some(("kubernetes.core" | "community.kubernetes" | "ansible.builtin" | "ansible.legacy", short)) => {
-            Some(short)
-        }
-        Some(_) => None,
-    }
-}
-
-fn counterpart(name: &str) -> Option<(Module, &'static str)> {
-    match in_kubernetes_core(name)? {
-        "k8s" => Some((Module::K8s, "k8s_template.core.k8s_template")),
-        "k8s_info" | "k8s_facts" => Some((Module::Info, "k8s_template.core.k8s_info")),
-        _ => None,
-    }
-}
-
-fn looks_like_options(node: &Node) -> bool {
+/// Whether a value may be the options of our module `ours`. A bare name may also be a key in some data.
+fn looks_like_options(ours: &str, node: &Node) -> bool {
     let mut keys = node.entries().map(|(name, ..)| name).peekable();
     match node.text() {
         Some(text) => text.is_empty() || text.contains(['=', '{']),
         None if keys.peek().is_none() => node.items().is_empty(),
-        None => keys.any(|key| SUBJECTS.split(' ').any(|known| known == key)),
+        None => keys.any(|key| key != "version" && counterparts::has_option(ours, key)),
     }
 }
 
@@ -85,7 +60,7 @@ impl Walk<'_> {
     fn statement(&mut self, statement: &Node) {
         self.collections(statement);
         for (name, key, value) in statement.entries() {
-            let mark = |subject| Some(Finding::new(&key.span, subject, None));
+            let mark = |subject| Some(Finding::new(&key.span, subject));
             let target = |option| value.get(option).unwrap_or(value).text().unwrap_or_default().to_owned();
             let finding = match in_kubernetes_core(name).unwrap_or(name) {
                 "hosts" => mark(Subject::Play),
@@ -111,7 +86,7 @@ impl Walk<'_> {
     fn roles(&mut self, list: Option<&Node>) {
         for role in list.into_iter().flat_map(Node::items) {
             let name = role.get("role").or(role.get("name")).unwrap_or(role).text().unwrap_or_default();
-            self.findings.push(Finding::new(&role.span, Subject::Role(name.into()), None));
+            self.findings.push(Finding::new(&role.span, Subject::Role(name.into())));
             self.all_defaults(role);
         }
     }
@@ -130,7 +105,7 @@ impl Walk<'_> {
         let mut before_ours =
             names.take_while(|name| !matches!(*name, "kubernetes.core" | "community.kubernetes"));
         if before_ours.any(|name| OPENSHIFT.contains(&name)) {
-            self.findings.push(Finding::new(&node.span, Subject::OpenShiftFirst, None));
+            self.findings.push(Finding::new(&node.span, Subject::OpenShiftFirst));
         }
     }
 
@@ -142,45 +117,73 @@ impl Walk<'_> {
 
     fn module(&self, name: &str, named: &Node, statement: &Node, options: &Node) -> Option<Finding> {
         let span = self.span_of(name, named)?;
-        if let Some((module, new_name)) = counterpart(name) {
-            let subject = if name == "k8s" { Subject::BareTask } else { Subject::Task(module) };
+        let (collection, short) = name.rsplit_once('.').unwrap_or(("", name));
+        if let Some(ours) = counterparts::of_module(name) {
+            let subject = if name == "k8s" { Subject::BareTask } else { Subject::Task(ours) };
             let register = statement.get("register").and_then(Node::text);
-            let task = Task { options: [Some(options), statement.get("args")], register };
-            let remarks = if module == Module::K8s { differences::of(&task) } else { Vec::new() };
-            let registered_secret = task.registered_secret().filter(|_| module == Module::K8s);
-            let finding =
-                Finding { remarks, registered_secret, ..Finding::new(&span, subject, Some(new_name)) };
-            let is_doubtful =
-                !name.contains('.') && statement.get("args").is_none() && !looks_like_options(options);
+            let task = Task { module: ours, options: [Some(options), statement.get("args")], register };
+            let finding = Finding {
+                remarks: differences::of(&task),
+                registered: task.registered(),
+                ..Finding::new(&span, subject)
+            };
+            let need = if ours == STATUS { Need::Client } else { Need::Collection };
+            let finding = finding.renamed_to(counterparts::full_name(ours)).counted_as(short, need);
+            let is_doubtful = collection.is_empty()
+                && statement.get("args").is_none()
+                && !looks_like_options(ours, options);
+            let doubt = vec![(Verdict::Stays, "this may be data, and no task".into())];
             return Some(if is_doubtful {
-                finding.with(Verdict::Stays, "this may be data, and no task")
+                Finding { remarks: doubt, usage: None, ..finding }
             } else {
                 finding
             });
         }
-        let (collection, short) = name.rsplit_once('.').unwrap_or(("", name));
-        let is_known =
-            in_kubernetes_core(name).is_some() && WITHOUT_COUNTERPART.split(' ').any(|known| known == short);
-        let (subject, why) = match short {
-            _ if OPENSHIFT.contains(&collection) => {
-                (Subject::OpenShiftTask, "is OpenShift's own, and needs kubernetes.core")
+        let (subject, need, why) = match (counterparts::advice_for_left_out(name), collection, short) {
+            (Some(advice), ..) => {
+                (Subject::Other, Need::Collection, format!("needs kubernetes.core. {advice}"))
             }
-            _ if is_known || collection == "kubernetes.core" => (Subject::Other, "needs kubernetes.core"),
-            "k8s_status" | "k8s_event" => (Subject::Other, "needs Python's Kubernetes client"),
+            _ if OPENSHIFT.contains(&collection) => (
+                Subject::OpenShiftTask,
+                Need::Collection,
+                "is OpenShift's own, and needs kubernetes.core".into(),
+            ),
+            (_, "kubernetes.core" | "community.kubernetes", _) | (_, "kubevirt.core", _) => {
+                (Subject::Other, Need::Collection, "needs kubernetes.core".into())
+            }
+            (_, "", "openshift_auth" | "openshift_route" | "openshift_process") => (
+                Subject::OpenShiftTask,
+                Need::Collection,
+                "is OpenShift's own, and needs kubernetes.core".into(),
+            ),
+            (.., "k8s_event") => (
+                Subject::Other,
+                Need::Client,
+                "needs Python's Kubernetes client. Write the Event as a manifest".into(),
+            ),
             _ => return None,
         };
-        Some(Finding::new(&span, subject, None).with(Verdict::Stays, format!("{name} {why}")))
+        let row = if subject == Subject::OpenShiftTask { name } else { short };
+        Some(Finding::new(&span, subject).counted_as(row, need).with(Verdict::Stays, format!("{name} {why}")))
     }
 
     fn defaults(&self, name: &str, key: &Node, options: &Node) -> Option<Finding> {
         let span = self.span_of(name, key)?;
-        if let Some(group) = name.strip_prefix("group/") {
+        let finding = if let Some(group) = name.strip_prefix("group/") {
             let subject = if group == "k8s" { Subject::BareGroup } else { Subject::Other };
-            return (in_kubernetes_core(group)? == "k8s").then(|| Finding::new(&span, subject, Some(GROUP)));
-        }
-        let (module, new_name) = counterpart(name)?;
-        let task = Task { options: [Some(options), None], register: None };
-        let remarks = if module == Module::K8s { differences::of(&task) } else { Vec::new() };
-        Some(Finding { remarks, ..Finding::new(&span, Subject::Defaults(module), Some(new_name)) })
+            let group = in_kubernetes_core(group).filter(|group| ["k8s", "helm"].contains(group))?;
+            // meta/runtime.yml has these groups. They also serve the tasks that are not renamed.
+            Finding::new(&span, subject)
+                .renamed_to(format!("group/k8s_template.core.{group}_and_kubernetes_core"))
+        } else if let Some(ours) = counterparts::of_module(name) {
+            let remarks =
+                differences::of(&Task { module: ours, options: [Some(options), None], register: None });
+            Finding { remarks, ..Finding::new(&span, Subject::Defaults(ours)) }
+                .renamed_to(counterparts::full_name(ours))
+        } else {
+            name.strip_prefix("kubernetes.core.")?;
+            Finding::new(&span, Subject::Other).with(Verdict::Stays, format!("{name} needs kubernetes.core"))
+        };
+        Some(finding.counted_as("module_defaults", Need::Collection))
     }
 }

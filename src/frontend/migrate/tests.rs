@@ -5,12 +5,12 @@ use super::*;
 const OURS: &str = "k8s_template.core.k8s_template";
 
 fn migrated(text: &str, is_template: bool) -> Migration {
-    let mut findings = scan(text, is_template).unwrap();
+    let mut findings = scan(text, if is_template { Format::Template } else { Format::Yaml }).unwrap();
     reconcile(
         &mut Vec::from_iter(&mut findings),
         &Surroundings { texts: &[text], ..Surroundings::default() },
     );
-    migrate(Path::new(""), text.into(), findings)
+    migrate(Path::new(""), text.into(), findings, &mut Totals::default())
 }
 
 /// In `text`, `<old|NEW>` is a name that changes.
@@ -19,7 +19,11 @@ fn assert_renames(text: &str, is_template: bool) {
     let after = marks.replace_all(text, |mark: &regex::Captures| match &mark[2] {
         "K8S" => OURS,
         "INFO" => "k8s_template.core.k8s_info",
-        "LOOKUP" => lookups::LOOKUP,
+        "LOOKUP" => "k8s_template.core.k8s",
+        "EXEC" => "k8s_template.core.k8s_exec",
+        "STATUS" => "k8s_template.core.k8s_status",
+        "KUSTOMIZE" => "k8s_template.core.kustomize",
+        "HELMS" => "group/k8s_template.core.helm_and_kubernetes_core",
         _ => "group/k8s_template.core.k8s_and_kubernetes_core",
     });
     assert_eq!(migrated(&marks.replace_all(text, "$1"), is_template).after, after);
@@ -28,12 +32,15 @@ fn assert_renames(text: &str, is_template: bool) {
 #[test]
 fn every_way_to_name_a_module_is_renamed_and_nothing_else() {
     for text in [
-        "- <kubernetes.core.k8s|K8S>: {kind: é}  # k8s: stays\n- '<k8s_info|INFO>':\n    k8s: 1\n    kind: Pod",
+        "- <kubernetes.core.k8s|K8S>: {kind: é}  # k8s: stays\n- '<k8s_info|INFO>':\n    name: k8s\n    kind: Pod",
         "\u{feff}- name: é k8s\r\n  <community.kubernetes.k8s|K8S>: kind=Pod\r\n",
         "- hosts: all\n  vars: {k8s: {a: 1}}\n  roles: [{name: r, k8s: {kind: 1}}]\n  handlers:\n  - block: [<k8s|K8S>: {}]",
         "- action: <k8s|K8S> kind=k8s\n- local_action: {module: <k8s_facts|INFO>, kind: Pod}",
         "- &first {<k8s|K8S>: {}}\n- *first\n- <<: *first\n  name: again",
-        "- module_defaults: {<group/kubernetes.core.k8s|GROUP>: {}, <k8s|K8S>: {}, group/aws: {}}\n  block: [k8s_exec: {}]",
+        "- module_defaults: {<group/kubernetes.core.k8s|GROUP>: {}, <k8s|K8S>: {}, group/aws: {}}\n  block: [<k8s_exec|EXEC>: {}]",
+        "- module_defaults: {<group/kubernetes.core.helm|HELMS>: {}}\n  <operator_sdk.util.k8s_status|STATUS>: {force: yes}",
+        "a: <kubernetes.core.k8s|LOOKUP>\nb: \"{{ q(a, kind=lookup('<kustomize|KUSTOMIZE>')) }}\"\nplatform: k8s",
+        "plugin: '<k8s|LOOKUP>'\nb: '{{ lookup(plugin, kind=1) }}'",
         "- set_fact: {tasks: [k8s: {}]}\n- other.collection.k8s: {}\n- community.okd.k8s: {}",
         "k8s: {tasks: [k8s: {}]}",
         "- debug: {}\n  with_<k8s|LOOKUP>: []\n  when: [q('<k8s|LOOKUP>')]\n  name: Use lookup('k8s')",
@@ -48,7 +55,14 @@ fn every_way_to_name_a_module_is_renamed_and_nothing_else() {
 #[test]
 fn what_is_not_safe_keeps_its_name_and_says_why() {
     for (text, line, why) in [
-        ("- debug: {}\n- kubernetes.core.k8s_drain: {}", 2, "k8s_drain needs kubernetes.core"),
+        ("- debug: {}\n- kubernetes.core.k8s_taint: {}", 2, "k8s_taint needs kubernetes.core. Patch"),
+        ("- kubernetes.core.k8s_log: {follow: true}", 1, "no option 'follow'"),
+        ("- helm: {name: a, force: '{{ b }}'}", 1, "force is not supported"),
+        ("- helm: {name: a, purge: no}", 1, "purge is not supported"),
+        ("- {hosts: pods, connection: kubernetes.core.kubectl}", 1, "kubectl connection"),
+        ("plugin: kubernetes.core.k8s\nb: '{{ q(plugin) }} {{ plugin }}'", 1, "more than a lookup"),
+        ("b: '{{ q(plugin, kind=1) }}'", 1, "value was not found"),
+        ("a: \"{{ 'kubernetes.core.k8s' if b }}\"", 1, "cannot be followed"),
         ("- {name: production, k8s: {version: 1}}", 1, "may be data"),
         ("- k8s: {append_hash: '{{ x }}'}", 1, "append_hash"),
         ("- k8s: {}\n  args: {src: 'ftp://a/b'}", 1, "ftp://"),
@@ -94,6 +108,22 @@ fn a_difference_is_noted_only_where_it_can_show() {
     }
 }
 
+#[test]
+fn a_result_that_will_differ_is_noted_where_it_is_read() {
+    for (task, read, expected) in [
+        ("k8s: {src: a}", "item.method == 'update'", Some("made.method will be 'apply'")),
+        ("k8s: {src: a, apply: no}", "made.method", None),
+        ("k8s: {src: a}", "made.changed", None),
+        ("k8s_cp: {pod: a}", "made is changed", Some("made.changed is true only")),
+        ("helm: {name: a}", "made['command']", Some("made.command is empty")),
+    ] {
+        let notes = migrated(&format!("- {task}\n  register: made\n- when: {read}"), false).notes;
+        let note = notes.iter().find(|note| note.text.starts_with("made."));
+        assert_eq!(note.is_some(), expected.is_some(), "{task}: {notes:?}");
+        assert!(note.zip(expected).is_none_or(|(note, start)| note.text.starts_with(start)), "{notes:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded())]
 
@@ -101,7 +131,7 @@ proptest! {
     fn a_second_run_has_nothing_left_to_rename(
         text in r#"(- |k8s|: |\n|  |é|\r\n|\||&a |\*a|<<|action|block|\{\{ q\('k8s'\) \}\}|"|\[|\]){0,14}"#
     ) {
-        if scan(&text, false).is_ok() {
+        if scan(&text, Format::Yaml).is_ok() {
             prop_assert_eq!(migrated(&migrated(&text, false).after, false).renames, 0);
         }
     }

@@ -6,7 +6,7 @@ mod waits;
 pub use query::Query;
 use query::{Findings, Reading};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Context, Module, Prepared};
 use crate::engine::failure::Failure;
@@ -57,6 +57,10 @@ impl Module for InfoModule {
             Reading { query: &query, cluster, context }.read_objects(&mut findings).await
         });
         let Findings { mut objects, is_served, remark, causes } = findings;
+        for object in objects.iter_mut().filter(|_| query.metadata_only) {
+            let metadata = object["metadata"].take();
+            *object = json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": metadata});
+        }
         objects.iter_mut().for_each(|object| hidden_fields::hide(object, &query.hidden_fields));
         let (failure, progress) = (ended.err(), context.progress());
         let message =

@@ -23,6 +23,7 @@ pub struct Query {
     pub label_selectors: Vec<String>,
     pub field_selectors: Vec<String>,
     pub hidden_fields: Vec<String>,
+    pub metadata_only: bool,
     #[serde(flatten)]
     pub waiting: wait::Options,
     /// Whether an unknown kind or a bad selector is an error instead of an empty result. The lookup sets this.

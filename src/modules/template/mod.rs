@@ -163,6 +163,11 @@ impl Module for TemplateModule {
 }
 
 impl Job {
+    /// Adds values from the Vault that the frontend does not know of.
+    pub fn mask(&mut self, vaulted: Vec<String>) {
+        self.loaded.vaulted.extend(vaulted);
+    }
+
     fn read_on_the_controller(
         &mut self,
         target: ExecutionTarget,

@@ -56,7 +56,7 @@ impl AttemptError {
         Self { error, is_transient: true, retry_after: None }
     }
 
-    fn unreadable(server: &str, cause: BodyError) -> Self {
+    pub fn unreadable(server: &str, cause: BodyError) -> Self {
         match cause {
             BodyError::Broken(cause) => {
                 Self::no_response(server, &SendError { may_have_arrived: true, cause })

@@ -88,7 +88,7 @@ impl ApiError {
     pub fn from_status(code: u16, status: &Status) -> Self {
         let message = &status.message;
         let mut causes = schema_causes(message);
-        if causes.is_empty() && matches!(code, 409 | 422) {
+        if causes.is_empty() && matches!(code, 409 | 422 | 429) {
             let listed = status.details.iter().flat_map(|details| &details.causes);
             for cause in listed.filter(|cause| !cause.message.is_empty()) {
                 causes.push(FieldCause::new(cause.field.trim_start_matches('.'), shortened(&cause.message)));

@@ -62,6 +62,15 @@ pub struct Destination {
     pub default_namespace: String,
 }
 
+/// The settings of a connection that are no credentials.
+pub struct PublicSettings {
+    pub server: String,
+    pub proxy: Option<String>,
+    pub ca_file: Option<String>,
+    pub certificate_file: Option<String>,
+    pub is_verified: bool,
+}
+
 impl Access<'_> {
     pub fn destination(self, secrets: &Secrets) -> anyhow::Result<Destination> {
         let settings = ConnectionSettings::new(self.connection, self.environment, secrets)?;
@@ -145,6 +154,17 @@ impl<'a> Cluster<'a> {
 
     pub fn server(&self) -> String {
         self.client.server()
+    }
+
+    pub fn public_settings(&self) -> PublicSettings {
+        let ConnectionSettings { selection, proxy, tls, .. } = &self.login().settings;
+        PublicSettings {
+            server: self.server(),
+            proxy: proxy.as_ref().map(|proxy| proxy.uri.to_string()),
+            ca_file: selection.cluster.certificate_authority.clone(),
+            certificate_file: selection.user.client_certificate.clone(),
+            is_verified: !tls.is_unverified,
+        }
     }
 
     pub(crate) async fn call(&self, request: Request<Vec<u8>>, retry: Retry) -> Result<Reply, ApiError> {

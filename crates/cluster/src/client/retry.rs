@@ -27,6 +27,8 @@ pub enum Retry {
     Idempotent,
     /// A write that must not happen twice.
     OnlyIfNotDone,
+    /// A write whose caller decides about every retry, such as an eviction, for which 429 is a useful answer.
+    Never,
     /// A read for which 503 is a useful answer, such as the discovery of an aggregated API. A 503 without `Retry-After`
     /// is retried only briefly.
     Briefly,
@@ -34,7 +36,7 @@ pub enum Retry {
 
 impl Retry {
     fn is_write(self) -> bool {
-        matches!(self, Self::Idempotent | Self::OnlyIfNotDone)
+        matches!(self, Self::Idempotent | Self::OnlyIfNotDone | Self::Never)
     }
 }
 
@@ -64,10 +66,16 @@ impl<'a> RetryingClient<'a> {
     pub async fn stream(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
         let session = self.sessions.unexpired().await?;
         let response = self.send(&session, request.map(Bytes::from)).await.map_err(|failed| failed.error)?;
-        if !response.status().is_success() {
-            return Err(ApiError::from_code(response.status().as_u16(), ""));
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
-        Ok(response)
+        let refusal = attempt::read(&self.server(), response).await.err();
+        Err(refusal.map_or_else(|| ApiError::from_code(status.as_u16(), ""), |failed| failed.error))
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.get()
     }
 
     fn with_headers(&self, mut request: Request<Vec<u8>>) -> Request<Bytes> {
@@ -112,7 +120,11 @@ impl<'a> RetryingClient<'a> {
                 self.sessions.renew(&session).await?;
                 continue;
             }
-            let may_repeat = retry != Retry::OnlyIfNotDone || *write == WriteState::NotStored;
+            let may_repeat = match retry {
+                Retry::Never => false,
+                Retry::OnlyIfNotDone => *write == WriteState::NotStored,
+                _ => true,
+            };
             let give_up_at = if self.gives_up_soon(&failed, retry) {
                 deadline.min(start + FIRST_CONTACT)
             } else {

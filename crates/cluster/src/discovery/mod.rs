@@ -6,6 +6,7 @@
 pub mod aggregated;
 mod everywhere;
 pub mod resource_type;
+pub mod survey;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};

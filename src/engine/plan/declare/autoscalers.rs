@@ -124,14 +124,15 @@ async fn list_once(
     namespace: &str,
     listed: &mut HashMap<String, Listed>,
 ) -> Result<Listed, ApiError> {
-    let list =
-        async |resource: &ResourceType| match cluster.list(resource.within(namespace), Selectors::NONE).await
-        {
-            Ok(items) => Ok(Some(Rc::new(items))),
-            Err(error) if error.is(404) => Ok(Some(Rc::default())),
-            Err(error) if error.is(403) => Ok(None),
-            Err(error) => Err(error),
-        };
+    let list = async |resource: &ResourceType| match cluster
+        .list_if_allowed(resource.within(namespace), Selectors::NONE)
+        .await
+    {
+        Ok(items) => Ok(Some(Rc::new(items))),
+        Err(error) if error.is(404) => Ok(Some(Rc::default())),
+        Err(error) if error.is(403) => Ok(None),
+        Err(error) => Err(error),
+    };
     if let Some(known) = listed.get(namespace) {
         return Ok(known.clone());
     }

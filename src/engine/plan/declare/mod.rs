@@ -88,7 +88,9 @@ impl Declarer<'_> {
         if let Some(account) = exported::account_of_token(&target.object) {
             let accounts = ResourceType::known("v1", "ServiceAccount", "serviceaccounts", true);
             // If the ServiceAccount cannot be read, assume that the token is still valid.
-            if let Ok(account) = self.cluster.fetch(accounts.within(&target.id.namespace), account).await {
+            if let Ok(account) =
+                self.cluster.fetch_if_allowed(accounts.within(&target.id.namespace), account).await
+            {
                 exported::drop_stale_token(declaration, account.as_ref().map(|live| live.object.uid()));
             }
         }

@@ -1,8 +1,7 @@
 //! Checks the RBAC rights for the writes and deletions that no dry run has tried.
 
+use cluster::Cluster;
 use cluster::object::{Id, Object, Prerequisite};
-use cluster::{Cluster, ResourceType, Validation, Verb, WriteRequest};
-use serde_json::json;
 
 use crate::engine::failure::{Code, Failure};
 use crate::engine::plan::order::pending::PendingChanges;
@@ -61,22 +60,9 @@ pub(super) async fn check_rights(
         .map_err(|failure| failure.during(&format!("{record}, the record of the release")))
 }
 
-/// Fails if a SelfSubjectAccessReview denies one of the verbs. Any other outcome, even an error, counts as allowed.
 async fn require(cluster: &Cluster<'_>, verbs: &[&str], plural: &str, id: &Id) -> Result<(), Failure> {
-    let reviews = ResourceType::known(
-        "authorization.k8s.io/v1",
-        "SelfSubjectAccessReview",
-        "selfsubjectaccessreviews",
-        false,
-    );
     for verb in verbs {
-        let attributes = json!({"verb": verb, "group": id.group, "resource": plural, "namespace": id.namespace, "name": id.name});
-        let body = &json!({"apiVersion": reviews.api_version, "kind": reviews.kind, "spec": {"resourceAttributes": attributes}});
-        let (collection, validation) = (reviews.within(""), Validation::Ignore);
-        let request =
-            WriteRequest { collection, name: "", verb: Verb::Create, body, manager: "", validation };
-        if cluster.dry_run(request).await.is_ok_and(|review| review.live.object["status"]["allowed"] == false)
-        {
+        if cluster.denies(verb, &id.group, plural, &id.namespace, &id.name).await {
             return Err(Failure::new(
                 Code::Forbidden,
                 format!("forbidden: the user cannot {verb} resource \"{plural}\""),

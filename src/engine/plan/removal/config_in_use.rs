@@ -32,7 +32,7 @@ pub async fn find(cluster: &Cluster<'_>, options: &Options, steps: &[Step]) -> R
             (ResourceType::known("v1", "Pod", "pods", true), true),
             (ResourceType::known("batch/v1", "Job", "jobs", true), false),
         ] {
-            let users = match cluster.list(resource.within(namespace), Selectors::NONE).await {
+            let users = match cluster.list_if_allowed(resource.within(namespace), Selectors::NONE).await {
                 Err(error) if error.is(403) && !is_required => Vec::new(),
                 Err(error) => {
                     return Err(Failure::from(error)

@@ -122,7 +122,7 @@ pub async fn find_all(
 /// `None` if the user may not list Secrets.
 async fn list(cluster: &Cluster<'_>, namespace: &str) -> Result<Option<Vec<Place>>, Failure> {
     let without_a_set = format!("{}=", storage::LABEL);
-    match cluster.list(SECRETS.within(namespace), Selectors::labels(&without_a_set)).await {
+    match cluster.list_if_allowed(SECRETS.within(namespace), Selectors::labels(&without_a_set)).await {
         Ok(secrets) => Ok(Some(secrets.iter().filter_map(Place::of).collect())),
         Err(error) if error.is(403) => Ok(None),
         Err(error) => {
