@@ -75,7 +75,7 @@ options:
     default: []
     suboptions:
       value:
-        description: Assignments such as C(image.tag=2,replicas=3).
+        description: Assignments such as C(image.tag=2,replicas=3). Quotes in a V(raw) one are read as by a shell.
         type: str
         required: true
       value_type:

@@ -176,6 +176,7 @@ def test_cluster_info_is_that_of_the_namesake_without_credentials(k8s, ansible):
     login = {"username": "me", "password": f"{MARKER}-password", "api_key": TOKENS["admin"]}
     play = {"module_defaults": {"group/k8s_template.core.k8s": login}}
     mine, peers = ansible.play(both("k8s_cluster_info"), play=play, env={"TMPDIR": str(k8s.folder)}).results
+    del peers["apis"]["v1"]["List"]  # The Python client makes this one up.
     assert all(mine["apis"][version] == peers["apis"][version] for version in ("v1", "apps/v1", "autoscaling/v1"))
     assert mine["version"]["server"] == peers["version"]["server"] and mine["connection"]["username"] == "me"
     assert picked(mine["connection"], "host verify_ssl password proxy") == picked(

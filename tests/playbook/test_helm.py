@@ -14,7 +14,7 @@ from harness.servers import Server
 with_helm_3 = pytest.mark.parametrize("helm", [3], indirect=True)
 VALUES = m.config_map("{{ .Release.Name }}", {"all": "{{ toJson .Values | b64enc }}", "size": "{{ .Values.size }}"})
 SET = [
-    {"value": r"size=2000000,list[1].b=true,a\.b={x,007},none=null"},
+    {"value": r"size=2000000,list[1].b=true,a\\.b={x,007},none=null,q='x y'"},
     {"value": "text=1", "value_type": "string"},
     {"value": 'json={"a":[1]}', "value_type": "json"},
     {"value": "file=text.txt", "value_type": "file"},

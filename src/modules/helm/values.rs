@@ -157,7 +157,8 @@ impl Step {
 
 /// Reads assignments such as `a.b[0]=1,c={x,y}`. Errors do not quote them.
 fn parse(entry: &SetValue, read: &dyn Fn(&str) -> Result<String>) -> Result<Vec<(Key, Value)>> {
-    let (mut rest, mut assignments) = (entry.value.chars().peekable(), Vec::new());
+    let text = if entry.value_type == ValueType::Raw { unquoted(&entry.value)? } else { entry.value.clone() };
+    let (mut rest, mut assignments) = (text.chars().peekable(), Vec::new());
     let scalar = |text: String| match entry.value_type {
         ValueType::File => read(&text).map(Value::from),
         ValueType::Raw => Ok(typed(text)),
@@ -184,6 +185,24 @@ fn parse(entry: &SetValue, read: &dyn Fn(&str) -> Result<String>) -> Result<Vec<
         assignments.push((key, value));
     }
     Ok(assignments)
+}
+
+/// kubernetes.core reads a raw entry as a shell would, so playbooks put quotes around a space and double a backslash.
+fn unquoted(text: &str) -> Result<String> {
+    let (mut plain, mut quote, mut rest) = (String::new(), None, text.chars().peekable());
+    while let Some(c) = rest.next() {
+        match (quote, c) {
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            (None | Some('"'), '\\') => {
+                plain.push(rest.next_if(|next| "\\\"' ".contains(*next)).unwrap_or(c))
+            }
+            _ => plain.push(c),
+        }
+    }
+    quote.map_or(Ok(plain), |_| {
+        bail!("a quote is not closed. Put a backslash before it, or use value_type: string")
+    })
 }
 
 fn parse_key(rest: &mut Peekable<Chars>) -> Result<Key> {
@@ -267,12 +286,14 @@ mod tests {
             ),
             (ValueType::Json, r#"json={"a": [1]}, more=2"#),
             (ValueType::File, "file=a.txt"),
+            (ValueType::Raw, r#""c\.d"='x y',e\\.f=\'"#),
         ])
         .unwrap();
         let expected = "{list: [{a: 1, b: true}, null, '007'], a.b: {c: 1000000}, over: x, set: [1, x], comma: 'a,b=c', none: null,
-            text: '1', json: {a: [1]}, more: 2, file: from a.txt}";
+            text: '1', json: {a: [1]}, more: 2, file: from a.txt, c.d: x y, e.f: \"'\"}";
         assert_eq!((values, flags), (yaml(expected), vec![r"--set=a\.b.c=1000000".into()]));
-        for bad in ["secret", "a=1,secret", "a[x]=1", "a[99999]=1", "a={secret", "a[0]secret=1"] {
+        for bad in ["secret", "a=1,secret", "a[x]=1", "a[99999]=1", "a={secret", "a='secret", "a[0]secret=1"]
+        {
             assert!(!format!("{:#}", assigned(&[(ValueType::Raw, bad)]).unwrap_err()).contains("secret"));
         }
     }
