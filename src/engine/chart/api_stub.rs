@@ -106,6 +106,6 @@ mod tests {
             let request = Request::builder().method(method).uri(path).body(()).unwrap();
             assert_eq!(stub.respond(&request).status(), code, "{method} {path}");
         }
-        assert_eq!(stub.requested.take(), ["/api/v1"]);
+        assert_eq!(stub.requested.take(), ["/api", "/api/v1"]);
     }
 }

@@ -70,3 +70,10 @@ pub fn in_plugin(text: &str) -> Vec<Finding> {
     findings.dedup_by_key(|finding| finding.usage.clone());
     findings
 }
+
+/// Whether a file that cannot be parsed may use any of it. An API group such as `k8s.io` does not count.
+pub fn may_be_in(text: &str) -> bool {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\b(?:k8s|helm|kustomize)\w*['":]|kubernetes\.core"#));
+    NAME.is_match(text)
+}

@@ -182,10 +182,8 @@ pub fn survey(paths: &[PathBuf], trusts_bare_name: bool, progress: &dyn Fn(usize
     survey.may_lack_plays =
         !survey.unread.is_empty() || !all.iter().any(|finding| finding.subject == Subject::Play);
     reconcile(&mut all, &surroundings);
-    let may_hold_tasks =
-        |text: &&String| ["k8s", "helm", "kubernetes.core"].iter().any(|word| text.contains(word));
     survey.totals.unread =
-        surroundings.unread.iter().filter(may_hold_tasks).count() + found.passed_over.len();
+        surroundings.unread.iter().filter(|text| mentions::may_be_in(text)).count() + found.passed_over.len();
     survey.unread.extend(found.passed_over);
     let migrations =
         scanned.into_iter().map(|(path, text, findings)| migrate(path, text, findings, &mut survey.totals));
@@ -217,8 +215,8 @@ fn migrate(path: &Path, before: String, mut findings: Vec<Finding>, totals: &mut
     for same in findings.chunk_by(|a, b| a.span == b.span) {
         let Some(first) = same.first() else { continue };
         let line = line_starts.partition_point(|start| *start <= first.span.start) + 1;
+        // What would differ is said of a name that stays too, since somebody may go on to rename it by hand.
         let remarks = same.iter().flat_map(|finding| &finding.remarks);
-        let remarks = remarks.filter(|(verdict, _)| !first.stays() || *verdict == Verdict::Stays);
         notes.extend(remarks.map(|(verdict, text)| Note { line, verdict: *verdict, text: text.clone() }));
         if let Some((name, need)) = &first.usage {
             totals.add(name, *need, first.stays());

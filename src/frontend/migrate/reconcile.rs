@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use super::registered::Reads;
-use super::{Finding, Need, Subject, Verdict, files};
+use super::{Finding, Need, Subject, Verdict, files, mentions};
 
 #[derive(Default)]
 pub struct Surroundings<'a> {
@@ -129,7 +129,8 @@ fn hold(findings: &mut [&mut Finding], is_meant: impl Fn(&Finding) -> bool, why:
 }
 
 pub fn reconcile(findings: &mut [&mut Finding], surroundings: &Surroundings) {
-    let lacks_tasks = note_what_is_not_read(findings, surroundings) || surroundings.has_unread("k8s");
+    let lacks_tasks = note_what_is_not_read(findings, surroundings)
+        || surroundings.unread.iter().any(|text| mentions::may_be_in(text));
     follow_lookups_through_variables(findings, surroundings.texts);
     note_results_that_differ(findings, surroundings.texts);
     if surroundings.has_unread("module_defaults") {

@@ -112,6 +112,7 @@ fn a_difference_is_noted_only_where_it_can_show() {
 fn a_result_that_will_differ_is_noted_where_it_is_read() {
     for (task, read, expected) in [
         ("k8s: {src: a}", "item.method == 'update'", Some("made.method will be 'apply'")),
+        ("k8s: {src: a, append_hash: yes}", "made.method", Some("made.method will be 'apply'")),
         ("k8s: {src: a, apply: no}", "made.method", None),
         ("k8s: {src: a}", "made.changed", None),
         ("k8s_cp: {pod: a}", "made is changed", Some("made.changed is true only")),

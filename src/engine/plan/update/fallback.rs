@@ -147,7 +147,7 @@ mod tests {
             (APPLY, "{}", true, 403, "cannot patch resource", None),
             (APPLY, "{}", false, 400, UNKNOWN, None),
             (APPLY, lenient, false, 400, UNKNOWN, Some(Verb::Create)),
-            (APPLY, lenient, true, 400, UNKNOWN, Some(Verb::StrategicPatch)),
+            (APPLY, lenient, true, 400, UNKNOWN, None),
             (Verb::StrategicPatch, "{}", true, 415, "", Some(Verb::MergePatch)),
             (Verb::StrategicPatch, "{}", true, 403, "", None),
             (Verb::StrategicPatch, "{merge_type: [strategic-merge]}", true, 415, "", None),
