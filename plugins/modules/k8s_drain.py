@@ -72,7 +72,7 @@ options:
         type: bool
         default: false
       terminate_grace_period:
-        description: The seconds that a Pod gets to end. If not set, its own.
+        description: The seconds that a Pod gets to end. If not set or 0, its own.
         type: int
       wait_timeout:
         description:

@@ -1,5 +1,6 @@
 """Compares the modules that work on Pods with their namesakes, on a real kubelet."""
 
+import contextlib
 import os
 import statistics
 import tempfile
@@ -7,6 +8,7 @@ import threading
 from pathlib import Path
 
 from harness import manifests
+from harness.control_plane import ControlPlane
 from harness.node import IMAGE, Cluster
 from harness.playbooks import Ansible, both, ours, theirs
 from harness.sandbox import Sandbox
@@ -26,16 +28,7 @@ def medians(ansible, rivals, rounds, before=()):
     ]
 
 
-def small_tasks(ansible, pod, runs):
-    print("| Task | k8s_template | kubernetes.core | times faster |\n|---|---|---|---|")
-    web = {"api_version": "apps/v1", "kind": "Deployment", "namespace": pod["namespace"], "name": "web"}
-    patch = [{"op": "add", "path": "/metadata/labels", "value": {"a": "a{{ 1000000 | random }}"}}]
-    rows = {
-        "k8s_exec": {**pod, "command": "true"},
-        "k8s_log": {"namespace": pod["namespace"], "name": pod["pod"]},
-        "k8s_scale": {**web, "replicas": "{{ 1000 | random }}", "wait": False},
-        "k8s_json_patch": {**web, "patch": patch},
-    }
+def small_tasks(ansible, rows, runs):
     for module, options in rows.items():
         mine, peers = medians(ansible, both(module, **options), 3 * runs)
         print(f"| `{module}` | {mine:.3f} s | {peers:.2f} s | {peers / mine:.3g} |", flush=True)
@@ -80,15 +73,34 @@ def copies(ansible, pod, runs, binary):
         print(f"| {work} | {mine:.1f} s | {peers:.1f} s | {plain:.1f} s | {max(peaks):.0f} MB |", flush=True)
 
 
-def run(binary, runs):
-    with tempfile.TemporaryDirectory() as name, Cluster() as cluster:
+@contextlib.contextmanager
+def quiet(start, binary):
+    """A cluster without controllers, which would take time from what is measured."""
+    with tempfile.TemporaryDirectory() as name, start(Path(name)) as cluster:
         k8s, ansible = Sandbox(cluster, Path(name)), Ansible(Path(name), cluster.kubeconfig, binary)
         ansible.environment["TMPDIR"] = name
+        cluster.stop("kube-controller-manager")
+        yield k8s, ansible
+
+
+def edits(binary, runs):
+    """These need no kubelet, and so not the relay that leads into the node's network."""
+    with quiet(ControlPlane, binary) as (k8s, ansible):
+        k8s.create("deployments", manifests.deployment())
+        web = {"api_version": "apps/v1", "kind": "Deployment", "namespace": k8s.name, "name": "web"}
+        patch = [{"op": "add", "path": "/metadata/labels", "value": {"a": "a{{ 1000000 | random }}"}}]
+        scale = {**web, "replicas": "{{ 1000 | random }}", "wait": False}
+        small_tasks(ansible, {"k8s_scale": scale, "k8s_json_patch": {**web, "patch": patch}}, runs)
+
+
+def run(binary, runs):
+    print("| Task | k8s_template | kubernetes.core | times faster |\n|---|---|---|---|")
+    edits(binary, runs)
+    with quiet(lambda _folder: Cluster(), binary) as (k8s, ansible):
         k8s.create("pods", manifests.pod(image=f"{IMAGE}:1"))
         k8s.kubectl("wait", "pod/pod", "--for=condition=Ready")
-        # Without controllers, scaling starts no Pods that would take time from what is measured.
-        cluster.stop("kube-controller-manager")
-        k8s.create("deployments", manifests.deployment())
         pod = {"namespace": k8s.name, "pod": "pod"}
-        small_tasks(ansible, pod, runs)
+        small_tasks(
+            ansible, {"k8s_exec": {**pod, "command": "true"}, "k8s_log": {"namespace": k8s.name, "name": "pod"}}, runs
+        )
         copies(ansible, pod, runs, binary)

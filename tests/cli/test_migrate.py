@@ -88,6 +88,8 @@ def test_the_verdict_names_what_is_in_the_way(tmp_path, migrate):
     ]
     assert verdict({}).endswith("are still needed for: helm (1).")
     assert verdict({"site.yml": "- operator_sdk.util.k8s_status: {}"}).endswith("client can be uninstalled.")
+    assert "k8s_taint (1)" in verdict({"tasks/templates/a.yml": "- k8s_taint: {}"})
+    (tmp_path / "tasks/templates/a.yml").unlink()
     assert "1 of the roles" in verdict({"site.yml": "- include_role: {name: other}"})
     plugin = {
         "site.yml": "",

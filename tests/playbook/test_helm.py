@@ -157,3 +157,31 @@ def test_the_lookup_kustomize(k8s, ansible):
     ).results
     assert mine["msg"] == peers["msg"] == by_term["msg"] and "{{ 1 + 1 }}" in mine["msg"]
     assert missing["failed"] and "kustomize failed" in missing["msg"]
+
+
+def test_helms_own_variables_and_the_namespace_of_the_context_count(k8s, ansible, helm):
+    helm.write("app", {"config.yaml": m.config_map(data={"a": "{{ .Release.Namespace }}"})})
+    config = k8s.plane.config()
+    config["contexts"][0]["context"]["namespace"] = "of-the-context"
+    chart = {"chart_ref": "./app", "binary_path": str(helm.program)}
+    install = ours("helm", **chart, name="app", namespace=k8s.name)
+    elsewhere, other_server, rendered = ansible.play(
+        [
+            {**install, "environment": {"HELM_KUBECONTEXT": "staging"}},
+            {**install, "environment": {"HELM_KUBEAPISERVER": "https://staging.example.test"}},
+            {**ours("helm_template", **chart), "environment": {"KUBECONFIG": k8s.write([config], "kubeconfig")}},
+        ]
+    ).results
+    assert "staging" in elsewhere["msg"] and "'host'" in other_server["msg"] and not k8s.names("configmaps")
+    assert "of-the-context" in rendered["stdout"]
+
+
+def test_check_mode_fetches_no_dependencies(k8s, ansible, helm):
+    helm.write("db", {"config.yaml": m.config_map()})
+    needs = {"name": "db", "version": "1.0.0", "repository": "file://../db"}
+    helm.write(
+        "app", {}, **{"Chart.yaml": {"apiVersion": "v2", "name": "app", "version": "1.0.0", "dependencies": [needs]}}
+    )
+    task = ours("helm_template", chart_ref="./app", binary_path=str(helm.program), dependency_update=True)
+    assert not ansible.play([task], "--check").results[0]["failed"] and not (k8s.folder / "app/charts").exists()
+    assert "kind: ConfigMap" in ansible.play([task]).results[0]["stdout"]

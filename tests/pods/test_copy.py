@@ -118,7 +118,7 @@ def test_a_program_that_is_missing_or_loses_data_is_named(k8s, ansible, pod):
     assert "lacks the program tar" in fails(content="a", remote_path="/tmp/f")
     assert "is not what the container has" in fails(local_path="good", remote_path="/tmp/f", state="from_pod")
     assert "does not exist" in fails(local_path="good", remote_path="/tmp/none", state="from_pod")
-    shell(k8s, "cd /bin; echo '#!/bin/sh\nbusybox tar \"$@\" && echo >> $4/f' > tar; chmod +x tar")
+    shell(k8s, "cd /bin; echo '#!/bin/sh\nbusybox tar \"$@\" && echo >> $(echo $4.k8s*)/f' > tar; chmod +x tar")
     assert "is not what was sent" in fails(content="a", remote_path="/tmp/f")
     assert shell(k8s, "ls -A /tmp; wc -l < /tmp/f") == "f\n1000\n" and (k8s.folder / "good").read_text() == "good"
 
@@ -132,3 +132,20 @@ def test_a_server_that_cannot_close_the_input_of_a_command(k8s, ansible, pod, pr
     write_files(k8s.folder, {"large": LARGE})
     task = ours("k8s_cp", **pod, host=proxy.url, local_path="large", remote_path="/tmp/$(id)/large")
     assert changes(ansible.play([task, task])) == [True, False] and proxy.count("command=sh") == 1
+
+
+@with_both_tars
+def test_a_log_that_grows_is_copied_and_a_new_file_obeys_the_umask(k8s, ansible, pod):
+    grow = "while :; do echo line >> /tmp/logs/app; done"
+    shell(k8s, f"mkdir /tmp/logs; seq 500000 > /tmp/logs/app; timeout 15 sh -c '{grow}' > /dev/null 2>&1 &")
+    copies = [("/tmp/logs/app", "file"), ("/tmp/logs/", "folder")]
+    assert (
+        changes(
+            ansible.play(
+                [ours("k8s_cp", **pod, remote_path=a, local_path=b, state="from_pod") for a, b in copies], umask=0o077
+            )
+        )
+        == [True] * 2
+    )
+    for copy in (k8s.folder / "file", k8s.folder / "folder/app"):
+        assert "\n500000\n" in copy.read_text() and copy.stat().st_mode & 0o777 == 0o600

@@ -29,6 +29,8 @@ const FRAME_BYTES: u64 = 256 << 10;
 /// Pings keep a load balancer from dropping a silent command, and their answers show that the server is still there.
 const PING_EVERY: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// While input is sent, pings wait behind it. A slow volume can hold it up for longer than a silence may last.
+const LONGEST_STALL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Container<'a> {
@@ -144,14 +146,16 @@ async fn send_input(
     sink: &mut (impl Sink<Message> + Unpin),
     input: &mut dyn Read,
     can_close: bool,
-) -> io::Result<()> {
+) -> Result<(), ExecError> {
     loop {
         let mut frame = Vec::with_capacity(FRAME_BYTES as usize + 1);
         frame.push(STDIN);
         if input.take(FRAME_BYTES).read_to_end(&mut frame)? == 0 {
             break;
         }
-        if sink.send(Message::binary(frame)).await.is_err() {
+        let stalled =
+            |_| ExecError::ConnectionLost(format!("no input was taken for {} s", LONGEST_STALL.as_secs()));
+        if timeout(LONGEST_STALL, sink.send(Message::binary(frame))).await.map_err(stalled)?.is_err() {
             return Ok(());
         }
     }

@@ -69,7 +69,8 @@ impl<'a> Task<'a> {
     pub fn registered(&self) -> Option<Registered> {
         Some(Registered {
             variable: self.register?.into(),
-            may_be_secret: [MAIN, "k8s_json_patch"].contains(&self.module) && self.is_secret() != Some(false),
+            may_be_secret: [MAIN, "k8s_json_patch", "helm"].contains(&self.module)
+                && self.is_secret() != Some(false),
             changes_method: self.module == MAIN && self.is_whole() && !self.says_how(),
         })
     }
@@ -139,6 +140,12 @@ fn of_other_module(task: &Task) -> Vec<Rule> {
             vec![(task.may_be_on("wait"), Differs, "wait knows more kinds, and fails on a failed Job or Pod")]
         }
         "helm" => vec![
+            (
+                task.option("history_max")
+                    .is_some_and(|most| most.parse().is_ok_and(|most: u64| !(1..=100).contains(&most))),
+                Stays,
+                "history_max must be from 1 to 100",
+            ),
             (
                 task.may_be_on("wait") || task.may_be_on("atomic"),
                 Differs,

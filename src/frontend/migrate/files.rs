@@ -64,7 +64,10 @@ impl Found {
         let lies_in = |folder: &str| above.iter().any(|part| part == folder);
         // A role may itself be called `files` or `templates`, so the innermost of these folder names decides.
         let place = above.iter().rfind(|part| ROLE_FOLDERS.iter().any(|known| part == known));
-        let is_content = place.is_some_and(|place| place == "templates" || place == "files");
+        let holds_tasks = place.is_some_and(|place| {
+            above.ancestors().any(|folder| folder.ends_with(Path::new("tasks").join(place)))
+        });
+        let is_content = !holds_tasks && place.is_some_and(|place| place == "templates" || place == "files");
         let is_variables = lies_in("group_vars") || lies_in("host_vars");
         // A collection that is being worked on has a galaxy.yml, and one that was installed has not.
         let is_collection = above.parent().is_some_and(|folder| folder.ends_with("ansible_collections"));

@@ -14,6 +14,14 @@ const NESTED: [&str; 7] = ["tasks", "pre_tasks", "post_tasks", "handlers", "bloc
 const INCLUDES: &str = "include include_tasks import_tasks import_playbook";
 const OPENSHIFT: [&str; 2] = ["community.okd", "redhat.openshift"];
 
+fn is_openshifts(module: &str) -> bool {
+    let known = |rest: &str| {
+        rest.starts_with("adm_")
+            || "auth route process build import_image registry_info".split(' ').any(|own| own == rest)
+    };
+    module.strip_prefix("openshift_").is_some_and(known)
+}
+
 /// Whether a value may be the options of our module `ours`. A bare name may also be a key in some data.
 fn looks_like_options(ours: &str, node: &Node) -> bool {
     let mut keys = node.entries().map(|(name, ..)| name).peekable();
@@ -148,10 +156,12 @@ impl Walk<'_> {
                 Need::Collection,
                 "is OpenShift's own, and needs kubernetes.core".into(),
             ),
-            (_, "kubernetes.core" | "community.kubernetes", _) | (_, "kubevirt.core", _) => {
+            (_, "kubernetes.core" | "community.kubernetes", _)
+            | (_, "kubevirt.core" | "redhat.openshift_virtualization", _)
+            | (_, "", "kubevirt_vm" | "kubevirt_vm_info" | "kubevirt_vmi_info") => {
                 (Subject::Other, Need::Collection, "needs kubernetes.core".into())
             }
-            (_, "", "openshift_auth" | "openshift_route" | "openshift_process") => (
+            (_, "", _) if is_openshifts(short) => (
                 Subject::OpenShiftTask,
                 Need::Collection,
                 "is OpenShift's own, and needs kubernetes.core".into(),

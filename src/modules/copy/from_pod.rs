@@ -74,6 +74,17 @@ async fn fetch_folder(pod: &Pod<'_>, remote: &str, mut incoming: Incoming) -> Re
     drop(pipe);
     let unpacked = unpacker.join().unwrap_or_else(|_| Err(anyhow!("the archive cannot be read")));
     match sent {
+        // GNU's tar gives this exit code, and a whole archive, if a file such as a log has changed while it was read.
+        Err(failure)
+            if failure.message.starts_with("tar in the container ended with exit code 1:")
+                && failure.message.contains("changed as we read it") =>
+        {
+            let mut incoming = unpacked?;
+            incoming
+                .warnings
+                .push(format!("Files in {remote} changed during the copy, so they may not fit together."));
+            Ok(incoming)
+        }
         // The pipe breaks if the archive is refused, and then the unpacker knows why.
         Err(failure) if unpacked.is_ok() || !failure.message.contains("Broken pipe") => Err(failure),
         _ => Ok(unpacked?),

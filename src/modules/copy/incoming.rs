@@ -149,6 +149,9 @@ impl Incoming {
                 _ if metadata.is_dir() != matches!(arrival, Arrival::Folder) => {
                     bail!("{} is a folder on one side, and not on the other", place.display())
                 }
+                _ if !(metadata.is_file() || metadata.is_dir() || metadata.is_symlink()) => {
+                    bail!("{} is a device, a pipe or a socket, and is not replaced", place.display())
+                }
                 Arrival::Folder => true,
                 Arrival::Link(target) => fs::read_link(&place).is_ok_and(|old| old == *target),
                 Arrival::File { size, checksum, .. } => {
@@ -178,7 +181,11 @@ impl Incoming {
                     if let Some(old) = &old {
                         let _ = std::os::unix::fs::chown(&draft, Some(old.uid()), Some(old.gid()));
                     }
-                    let mode = old.map_or(permissions & 0o755 | 0o600, |old| old.mode() & 0o777);
+                    // The draft was created under the umask, which says who may read a new file.
+                    let allowed = fs::metadata(&draft)?.mode() & 0o644;
+                    let mode = old.map_or(permissions & (allowed | allowed >> 2 & 0o111) | 0o600, |old| {
+                        old.mode() & 0o777
+                    });
                     fs::set_permissions(&draft, Permissions::from_mode(mode))
                         .and_then(|()| fs::rename(draft, &place))
                 }
@@ -251,7 +258,9 @@ mod tests {
             take_in(&root, &archive("a/file a/in>../a/file up>.. root>/ here>. far>here/..")).unwrap().len(),
             3
         );
-        assert_eq!(fs::metadata(root.join("a/in")).unwrap().mode() & 0o7777, 0o755);
+        assert_eq!(fs::metadata(root.join("a/in")).unwrap().mode() & 0o7722, 0o700);
+        std::os::unix::net::UnixListener::bind(root.join("socket")).unwrap();
+        assert!(take_in(&root, &archive("socket")).is_err());
     }
 
     #[test]

@@ -101,33 +101,53 @@ impl<'a> Upload<'a> {
 
     /// `has_moved` is set once anything may have reached its place.
     pub async fn carry_out(&self, writer: &Writer<'_>, has_moved: &mut bool) -> Result<(), Failure> {
-        let draft = format!("{}.k8s-template-{}", self.folder, &base::random::text()?[..12]);
-        self.pod.change(writer, &["mkdir", "-p", "-m", "700", &draft], None).await?;
+        let drafts = Drafts::new(
+            &self.folder,
+            &self.items,
+            &format!(".k8s-template-{}", &base::random::text()?[..12]),
+        );
         let copied = async {
-            let checksums = self.unpack(writer, &draft).await?;
-            self.verify(&draft, &checksums).await?;
+            self.change_each(writer, &["mkdir", "-p", "-m", "700"], &drafts.folders, None).await?;
+            let checksums = self.unpack(writer, &drafts.items).await?;
+            self.verify(&drafts.items, &checksums).await?;
             *has_moved = true;
-            self.move_into_place(writer, &draft).await
+            for (destination, paths) in &drafts.moves {
+                self.change_each(writer, &["mv", "-f"], paths, Some(destination)).await?;
+            }
+            Ok(())
         };
         let copied = copied.await;
-        copied.and(self.pod.change(writer, &["rm", "-rf", &draft], None).await)
+        copied.and(self.change_each(writer, &["rm", "-rf"], &drafts.folders, None).await)
+    }
+
+    async fn change_each(
+        &self,
+        writer: &Writer<'_>,
+        start: &[&str],
+        paths: &[String],
+        end: Option<&str>,
+    ) -> Result<(), Failure> {
+        for batch in pod::batches(paths) {
+            self.pod.change(writer, &[start, &batch, end.as_slice()].concat(), None).await?;
+        }
+        Ok(())
     }
 
     /// Returns the checksum of each file that was sent.
-    async fn unpack(&self, writer: &Writer<'_>, draft: &str) -> Result<Vec<String>, Failure> {
+    async fn unpack(&self, writer: &Writer<'_>, items: &[Item]) -> Result<Vec<String>, Failure> {
         let flags = if self.keeps_owner { "-xmpf" } else { "-xmpof" };
-        let mut command = vec!["tar", flags, "-", "-C", draft];
+        let mut command = vec!["tar", flags, "-", "-C", &self.folder];
         let size;
         if !self.pod.can_close_input() {
             // Kubernetes 1.29 cannot end a command's input, for which tar waits. The script is constant, and gets the
             // path as an argument.
             let mut counter = Summing::new(io::sink()).map_err(anyhow::Error::from)?;
-            outgoing::pack(&self.items, &mut counter)?;
+            outgoing::pack(items, &mut counter)?;
             size = counter.size.to_string();
             command.splice(..0, ["sh", "-c", r#"head -c "$0" | "$@""#, &size]);
         }
         let (mut reader, pipe) = io::pipe().map_err(anyhow::Error::from)?;
-        let items = self.items.clone();
+        let items = items.to_vec();
         let packer = std::thread::spawn(move || outgoing::pack(&items, pipe));
         let unpacked = self.pod.change(writer, &command, Some(&mut reader)).await;
         drop(reader);
@@ -145,36 +165,64 @@ impl<'a> Upload<'a> {
         }
     }
 
-    async fn verify(&self, draft: &str, sent: &[String]) -> Result<(), Failure> {
-        let (files, others): (Vec<&Item>, Vec<&Item>) =
-            self.items.iter().partition(|item| item.size().is_some());
-        let drafts =
-            |items: &[&Item]| Vec::from_iter(items.iter().map(|item| format!("{draft}/{}", item.name)));
-        if self.pod.checksums(&drafts(&files)).await? != sent
-            || self.pod.stat(&drafts(&others)).await?.contains(&None)
+    async fn verify(&self, items: &[Item], sent: &[String]) -> Result<(), Failure> {
+        let (files, others): (Vec<&Item>, Vec<&Item>) = items.iter().partition(|item| item.size().is_some());
+        let places = |items: &[&Item]| Vec::from_iter(items.iter().map(|item| self.place(item)));
+        if self.pod.checksums(&places(&files)).await? != sent
+            || self.pod.stat(&places(&others)).await?.contains(&None)
         {
             return Err(anyhow!("what has arrived is not what was sent, so nothing was replaced").into());
         }
         Ok(())
     }
+}
 
-    /// A new folder moves with all that it holds.
-    async fn move_into_place(&self, writer: &Writer<'_>, draft: &str) -> Result<(), Failure> {
+/// Where the items are unpacked. Each folder that exists gets a draft folder of its own, since it may be another volume,
+/// and only a move within one volume replaces a file in one step.
+#[derive(Default)]
+struct Drafts {
+    /// The items, under the names of their drafts.
+    items: Vec<Item>,
+    folders: Vec<String>,
+    /// The drafts that move into each folder. A new folder moves with all that it holds.
+    moves: BTreeMap<String, Vec<String>>,
+}
+
+impl Drafts {
+    fn new(top: &str, items: &[Item], draft: &str) -> Self {
         let new_folders: HashSet<&str> =
-            self.items.iter().filter(|item| item.is_folder()).map(|item| &*item.name).collect();
-        let mut by_folder: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for item in &self.items {
-            let parent = item.name.rsplit_once('/').map_or("", |(parent, _)| parent);
-            if !new_folders.contains(parent) {
-                by_folder.entry(parent).or_default().push(format!("{draft}/{}", item.name));
+            items.iter().filter(|item| item.is_folder()).map(|item| &*item.name).collect();
+        let mut drafts = Self::default();
+        for item in items {
+            let mut slashes = item.name.rmatch_indices('/').map(|(at, _)| at);
+            let end = slashes.find(|at| !new_folders.contains(&item.name[..*at])).map_or(0, |at| at + 1);
+            let (existing, rest) = item.name.split_at(end);
+            let name = format!("{existing}{draft}/{rest}");
+            if !rest.contains('/') {
+                drafts.moves.entry(format!("{top}{existing}")).or_default().push(format!("{top}{name}"));
             }
+            drafts.items.push(Item { name, ..item.clone() });
         }
-        for (parent, drafts) in by_folder {
-            let destination = format!("{}{parent}/", self.folder);
-            for batch in pod::batches(&drafts) {
-                self.pod.change(writer, &[&["mv", "-f"], &batch[..], &[&destination]].concat(), None).await?;
-            }
-        }
-        Ok(())
+        drafts.folders = drafts.moves.keys().map(|folder| format!("{folder}{draft}")).collect();
+        drafts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_lies_in_the_folder_that_it_moves_into() {
+        let item = |name: &str, content| Item { name: name.into(), content, permissions: 0, owner: (0, 0) };
+        let file = |name| item(name, Content::Text(String::new()));
+        let drafts =
+            Drafts::new("/", &[file("data/a"), item("data/new", Content::Folder), file("data/new/b")], ".d");
+        assert_eq!(
+            Vec::from_iter(drafts.items.iter().map(|item| &item.name)),
+            ["data/.d/a", "data/.d/new", "data/.d/new/b"]
+        );
+        assert_eq!(drafts.folders, ["/data/.d"]);
+        assert_eq!(drafts.moves["/data/"], ["/data/.d/a", "/data/.d/new"]);
     }
 }

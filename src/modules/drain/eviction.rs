@@ -74,7 +74,8 @@ impl Evictor<'_> {
     async fn ask(&self, pod: &Value) -> Result<(), ApiError> {
         let _turn = self.requests.acquire().await;
         let options = cluster::DeleteOptions {
-            grace_period_seconds: self.options.terminate_grace_period,
+            // To the server, 0 means to forget the Pod while it still runs. To kubernetes.core, it means "not set".
+            grace_period_seconds: self.options.terminate_grace_period.filter(|seconds| *seconds > 0),
             preconditions: Some(Preconditions { uid: Some(pod.uid().into()), resource_version: None }),
             ..Default::default()
         };

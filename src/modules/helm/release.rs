@@ -1,6 +1,6 @@
 //! The module `helm`, which is `k8s_template` with the option `chart`, under the names of kubernetes.core.
 
-use anyhow::{Context as _, anyhow};
+use anyhow::{Context as _, anyhow, bail};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -12,7 +12,7 @@ use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::{ChartResult, ModuleResult, Resource, TaskOutput};
 use crate::modules;
 use crate::modules::template::{self, TemplateModule};
-use crate::modules::{Context, Module, Prepared};
+use crate::modules::{Context, Module, Prepared, Task};
 
 /// Helm's default for `--timeout`.
 const DEFAULT_TIMEOUT: &str = "5m";
@@ -128,6 +128,7 @@ impl Module for HelmModule {
 
     fn run(arguments: Arguments, outer: &Context) -> Result<ModuleResult<Output>, Failure> {
         let mut context = outer.without_ansible();
+        follow_helms_variables(&mut context.task)?;
         for value in &arguments.vaulted {
             [outer, &context].iter().for_each(|either| either.secrets.learn_vaulted(value));
         }
@@ -149,6 +150,30 @@ impl Module for HelmModule {
     fn interrupted(reported: Vec<Resource>) -> Output {
         Output { task: TaskOutput::of_resources(reported), ..Output::default() }
     }
+}
+
+/// helm's own variables say which cluster is meant, so none of them may go unnoticed.
+fn follow_helms_variables(task: &mut Task) -> anyhow::Result<()> {
+    let environment = &task.invocation.environment;
+    let chosen = task.connection.context.take().or_else(|| environment.get("K8S_AUTH_CONTEXT"));
+    task.connection.context = chosen.or_else(|| environment.get("HELM_KUBECONTEXT"));
+    let others = [
+        ("HELM_KUBEAPISERVER", "host"),
+        ("HELM_KUBETOKEN", "api_key"),
+        ("HELM_KUBECAFILE", "ca_cert"),
+        ("HELM_KUBEASUSER", "impersonate_user"),
+        ("HELM_KUBEASGROUPS", "impersonate_groups"),
+    ];
+    if let Some((variable, option)) = others.iter().find(|(variable, _)| environment.get(variable).is_some())
+    {
+        bail!("The variable {variable} is not supported. Unset it, and use the option '{option}'");
+    }
+    if environment.get("HELM_DRIVER").is_some_and(|driver| !driver.starts_with("secret")) {
+        bail!(
+            "The variable HELM_DRIVER is not supported. Unset it: a release in ConfigMaps is found without it"
+        );
+    }
+    Ok(())
 }
 
 impl Arguments {

@@ -39,7 +39,7 @@ pub struct Arguments {
 }
 
 /// The module's return values, which plugins/modules/helm_template.py documents.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Output {
     stdout: String,
     stdout_lines: Vec<String>,
@@ -61,7 +61,7 @@ impl Module for HelmTemplateModule {
         Ok(Prepared::Job(arguments))
     }
 
-    fn run(arguments: Arguments, context: &Context) -> Result<ModuleResult<Option<Output>>, Failure> {
+    fn run(mut arguments: Arguments, context: &Context) -> Result<ModuleResult<Option<Output>>, Failure> {
         let (environment, writes) =
             (&context.task.invocation.environment, !context.task.invocation.check_mode);
         let program = arguments.binary_path.as_ref().map(|path| environment.path(path));
@@ -69,6 +69,10 @@ impl Module for HelmTemplateModule {
         if arguments.update_repo_cache && writes {
             helm.update_repositories()?;
         }
+        // helm would take the namespace from the kubeconfig, which we keep from it.
+        let usual = || Some(context.access().destination(&context.secrets).ok()?.default_namespace);
+        arguments.release_namespace =
+            arguments.release_namespace.or_else(|| environment.get("HELM_NAMESPACE")).or_else(usual);
         let Gathered { values, flags } = arguments.sources.gather(context)?;
         let drafts = arguments.output_dir.as_ref().map(|_| Scratch::temporary()).transpose()?;
         let mut words = arguments.flags(writes);
@@ -79,7 +83,21 @@ impl Module for HelmTemplateModule {
         words
             .extend(["--values=-", "--"].map(String::from).into_iter().chain(arguments.release_name.clone()));
         words.push(environment.path(&arguments.chart_ref).to_string_lossy().into_owned());
-        let rendered = helm.converse(&words, &yaml::write(&values));
+        let rendered = match helm.converse(&words, &yaml::write(&values)) {
+            Err(error)
+                if arguments.dependency_update
+                    && !writes
+                    && error.to_string().contains("missing in charts/") =>
+            {
+                context
+                    .warn("Nothing is rendered, since check mode does not fetch the chart's dependencies.");
+                return Ok(ModuleResult::success(
+                    drafts.is_some(),
+                    Some(Output { command, ..Output::default() }),
+                ));
+            }
+            rendered => rendered,
+        };
         let [mut stdout, stderr] =
             rendered.map_err(|error| anyhow!(values::masked_in(&error, &values, false)))?;
         let mut changed = false;
