@@ -73,7 +73,9 @@ class LookupModule(LookupBase):
             raise AnsibleLookupError("The option 'environment' must be a mapping, or NAME=value words.") from None
         environment = {**os.environ, **{name: str(value) for name, value in given.items()}}
         try:
-            done = subprocess.run([program, verb, *flags, "--", folder], env=environment, capture_output=True)
+            done = subprocess.run(
+                [program, verb, *flags, "--", folder], env=environment, capture_output=True, check=False
+            )
         except OSError as error:
             raise AnsibleLookupError(f"{program} cannot be run: {error.strerror}.") from None
         if done.returncode:

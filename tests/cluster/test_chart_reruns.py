@@ -128,3 +128,58 @@ def test_a_run_that_another_overtakes_begins_again_and_keeps_its_password(k8s, h
     proxy.inject("(PATCH .*/secrets/app|POST .*/secrets)", after(lambda: k8s.apply(chart=chart, **options)))
     assert not k8s.apply(chart=chart, **options)["changed"]
     assert proxy.count("PATCH .*/secrets/secret\\?(?!.*dryRun)") == 1 and helm.statuses("db") == ["deployed"]
+
+
+@pytest.mark.parametrize("options", [{}, SET])
+def test_a_repair_does_not_repeat_what_only_an_install_makes(k8s, helm, options):
+    absent = (
+        '{{ if not (lookup "v1" "Secret" .Release.Namespace "secret") }}\n'
+        + yaml.safe_dump(RANDOM_PASSWORD)
+        + "{{ end }}"
+    )
+    chart = helm.write("app", {"seed.yaml": only_at_install(m.config_map("seed")), "s.yaml": absent, "pair.yaml": PAIR})
+    k8s.apply(chart=chart, **options)
+    k8s.delete("configmaps", "seed")
+    for _ in range(2):
+        again = k8s.apply(chart=chart, **options)
+        assert not again["changed"] and by_name(again)["seed"] == "skipped"
+    k8s.delete("secrets", "secret")
+    assert by_name(k8s.apply(chart=chart, **options)) == {"secret": "created", "client": "unchanged", "seed": "skipped"}
+    assert helm.statuses() == ["deployed"]
+
+
+def test_an_edited_file_counts_although_its_field_is_random(k8s, helm):
+    templates = {"c.yaml": m.config_map(data={"a": '{{ tpl (.Files.Get "app.conf") . }}'})}
+    for level, readme, changed in [("info", "a", True), ("info", "b", False), ("debug", "b", True)]:
+        chart = helm.write("app", templates, **{"app.conf": f"{level} {{{{ randAlpha 9 }}}}", "README.md": readme})
+        assert k8s.apply(chart=chart)["changed"] == changed
+        assert k8s.get("configmaps", "config")["data"]["a"].startswith(level)
+
+
+def test_a_helm_that_dies_starts_no_upgrade(k8s, helm):
+    chart = helm.write("app", {"s.yaml": RANDOM_PASSWORD})
+    k8s.apply(chart=chart)
+    helm.write("app", {"s.yaml": RANDOM_PASSWORD}, **{"README.md": "This makes the task render again."})
+    script = f'#!/bin/sh\n[ "$1" = install ] && kill -9 $$\nexec {helm.program} "$@"'
+    (k8s.folder / k8s.write(script, "bin/helm")).chmod(0o755)
+    assert "helm failed" in k8s.fail(chart=chart, env={"PATH": str(k8s.folder / "bin")})["msg"]
+    assert helm.statuses() == ["deployed"]
+
+
+def test_a_failed_install_neither_makes_an_object_ours_nor_drops_a_changed_hook(k8s, helm):
+    k8s.create("configmaps", m.config_map("theirs"))
+    hooks = {
+        "h.yaml": hook(m.config_map("url", {"a": "{{ .Values.url }}"}), "pre-install"),
+        "i.yaml": hook(m.secret("once"), "pre-install"),
+    }
+    chart = helm.write("app", {"c.yaml": m.config_map("theirs"), **hooks})
+    for url in ("wrong", "wrong", "right"):
+        failed = k8s.fail(chart={**chart, "values": {"url": url}}, continue_on_error=True)
+        assert "belongs to the field manager 'someone'" in failed["msg"]
+    assert k8s.get("configmaps", "url")["data"] == {"a": "right"} and "once" not in by_name(failed)
+
+
+def test_a_removal_does_not_show_the_stored_notes(k8s, helm):
+    chart = helm.write("app", {"c.yaml": m.config_map(), "NOTES.txt": "{{ .Values.token }}"})
+    assert k8s.apply(chart={**chart, "values": {"token": "abc"}})["chart"]["notes"] == "abc"
+    assert k8s.apply(chart=chart, state="absent")["chart"]["notes"] == ""

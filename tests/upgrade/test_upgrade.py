@@ -135,6 +135,9 @@ def test_a_release_continues_with_its_pods_its_random_values_and_no_hook(plane, 
     for changes in (number == "2-chart", False):
         result = k8s.apply(**scenario.task_with_random_values(helm))
         assert result["changed"] == changes and not result["warnings"] and essence() == before
+    # Another API makes the task render the chart again, to see whether that matters.
+    k8s.apply([m.crd(f"later.{k8s.group}")], file="crd.yaml")
+    assert not k8s.apply(**scenario.task_with_random_values(helm))["changed"]
     assert helm.statuses() == ["deployed"] and not k8s.get("secrets", "k8s-template.chart.app")
 
     pasted = [{"target": {"kind": "Secret", "name": "random"}, "leave": ["stringData.password"]}]

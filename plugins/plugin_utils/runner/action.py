@@ -31,7 +31,7 @@ class ModuleAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        for _ in range(ATTEMPTS):
+        for _number in range(ATTEMPTS):
             result = self._attempt(task_vars or {})
             if not result.pop("is_overtaken", False):
                 break

@@ -143,6 +143,16 @@ pub fn decide(task: &Task, view: &mut View, stored: &Stored, is_removal: bool) -
         is_taken_over,
         has_old_state: old_stage.is_some(),
         runs_hooks: task.chart.hooks,
+        changed_hooks: if records.exists() && !records.is_installed() {
+            records.hooks_not_run(&pieces)?
+        } else {
+            Vec::new()
+        },
+        bygone: pieces
+            .iter()
+            .filter(|piece| piece.is_bygone)
+            .map(|piece| release::identity_of(&piece.object))
+            .collect(),
         ..Release::new(task.chart.release_name()?, &namespace, course, records)?
     };
     Ok(Decision { release, pieces, warnings })

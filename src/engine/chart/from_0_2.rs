@@ -31,6 +31,8 @@ pub fn decide(task: &Task, view: &mut View, stage: &str, is_removal: bool) -> Re
     let mut rendered = task.render(view, occasion)?;
     view.read_objects(rendered.pieces.iter().map(|piece| &piece.object), Vec::new())?;
 
+    let (unaltered, unaltered_pieces) = (Rendering::of(&rendered.release), rendered.pieces.clone());
+
     // What only the install has made stays.
     let only_installed = installed
         .iter()
@@ -49,7 +51,12 @@ pub fn decide(task: &Task, view: &mut View, stage: &str, is_removal: bool) -> Re
         }
     }
     course::keep_live_values(&mut rendered, view, &kept)?;
-    let record = course::new_record(task, &rendered, &view.answers, occasion, 1, &Records::default())?;
+    let mut record = course::new_record(task, &rendered, &view.answers, occasion, 1, &Records::default())?;
+    if let Some(note) = &mut record.note
+        && !compare::is_same_apart_from_random(&unaltered_pieces, &rendered.pieces)
+    {
+        note.before_migration = Some(unaltered);
+    }
     Ok(Some((
         Course::Migrate { owes_hooks: stage != "installed" },
         record,

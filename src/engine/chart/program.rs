@@ -27,6 +27,11 @@ const UNWANTED_VARIABLES: &str = "HELM_DEBUG HELM_DRIVER HELM_KUBEAPISERVER HELM
 /// Helm's major and minor version.
 type Version = (u32, u32);
 
+/// helm has run, and has said why it cannot do what was asked.
+#[derive(Debug, thiserror::Error)]
+#[error("helm failed: {0}")]
+pub struct Refused(String);
+
 pub struct Helm<'a> {
     environment: &'a Environment,
     program: &'a Path,
@@ -203,10 +208,9 @@ fn run_for_both(command: &mut Command, input: &[u8]) -> Result<[String; 2]> {
         let error = said.split_once("Error: ").map_or(&*said, |(_warnings, error)| error);
         match error.split("Use --debug flag").next().unwrap_or_default().trim() {
             "" => bail!("helm failed: {}", output.status),
-            error => bail!(
-                "helm failed: {}",
-                error.replace("INSTALLATION FAILED: ", "").replace("UPGRADE FAILED: ", "")
-            ),
+            error => {
+                bail!(Refused(error.replace("INSTALLATION FAILED: ", "").replace("UPGRADE FAILED: ", "")))
+            }
         }
     }
     let stdout = text::decode(output.stdout).context("what helm has rendered")?;

@@ -1,5 +1,6 @@
 //! Decides whether the latest record still stands for the task's inputs, and what a repair from it may touch.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -7,6 +8,7 @@ use cluster::object::Object;
 use serde_json::Value;
 
 use super::course::{Outcome, Task};
+use super::program::Refused;
 use super::render::{Occasion, Rendered};
 use super::view::View;
 use super::{compare, crds};
@@ -101,16 +103,36 @@ fn replay(
     let occasion =
         Occasion { revision, is_install, hidden: if is_install { own } else { &[] }, supposed: &[] };
     // If it cannot be rendered so, the rendering of the upgrade says why.
-    let Ok(mut replayed) = task.render(view, occasion) else { return Ok(None) };
+    let Some(mut replayed) = render_if_possible(task, view, occasion)? else { return Ok(None) };
     if !has_same_inputs(&replayed.release, record) {
         return Ok(None);
     }
+    let unaltered = record
+        .note
+        .as_ref()
+        .and_then(|note| note.before_migration.as_ref())
+        .map(Rendering::pieces)
+        .transpose()?;
+    let stored = unaltered.as_deref().unwrap_or(stored);
     if !compare::is_same_apart_from_random(&replayed.pieces, stored) {
         std::thread::sleep(TICK);
         let later = task.render(view, occasion)?;
         compare::mark_random(&mut replayed.pieces, &Rendering::of(&later.release).pieces()?);
     }
-    Ok(compare::is_same_apart_from_random(&replayed.pieces, stored).then_some(replayed))
+    // A random field would hide what an edited file has changed in it.
+    let has_random = replayed.pieces.iter().any(|piece| !piece.random_fields.is_empty());
+    let may_hide_an_edit = has_random && has_other_files(&replayed.release, record);
+    Ok((compare::is_same_apart_from_random(&replayed.pieces, stored) && !may_hide_an_edit)
+        .then_some(replayed))
+}
+
+/// Compares the files that templates can read, apart from documentation. A large record has none to compare.
+fn has_other_files(release: &Value, record: &Record) -> bool {
+    fn files(release: &Value) -> BTreeMap<&str, &str> {
+        let all = release.items("/chart/files").iter().map(|file| (file.text("/name"), file.text("/data")));
+        all.filter(|(name, _)| !name.ends_with(".md") && !name.starts_with('.')).collect()
+    }
+    !record.body.items("/chart/templates").is_empty() && files(release) != files(&record.body)
 }
 
 /// Compares what Helm's JSON shows of the chart and the values. Our note has shown that for the templates already.
@@ -142,7 +164,7 @@ fn has_drifted(applied: &[Piece], view: &View) -> bool {
 fn spare_what_an_upgrade_keeps(
     task: &Task,
     view: &mut View,
-    pieces: &mut Vec<Piece>,
+    pieces: &mut [Piece],
     revision: u64,
 ) -> Result<()> {
     let resources = || pieces.iter().filter(|piece| !piece.is_hook()).map(|piece| &piece.object);
@@ -151,21 +173,30 @@ fn spare_what_an_upgrade_keeps(
     let missing: Vec<&Value> = resources().filter(|object| view.answers.live(object).is_none()).collect();
     let fresh =
         task.render(view, Occasion { revision, is_install: false, hidden: &[], supposed: &missing })?.pieces;
-    pieces.retain_mut(|piece| {
-        let twin = compare::twin_in(&fresh, piece).map(|twin| &twin.object);
-        match view.answers.live(&piece.object).filter(|_| !piece.is_hook()) {
-            Some(live) => {
-                piece.kept_fields = compare::contested(&piece.object, live, twin.unwrap_or(&Value::Null))
-            }
-            // One whose name is random, or has the revision in it, is still a part of the chart.
-            None => {
-                return piece.is_hook()
-                    || fresh
-                        .iter()
-                        .any(|other| other.file == piece.file && other.object.kind() == piece.object.kind());
-            }
+    // One whose name is random, or has the revision in it, is still a part of the chart.
+    let is_among = |rendered: &[Piece], piece: &Piece| {
+        rendered.iter().any(|other| other.file == piece.file && other.object.kind() == piece.object.kind())
+    };
+    for piece in pieces.iter_mut().filter(|piece| !piece.is_hook()) {
+        let twin = compare::twin_in(&fresh, piece).map_or(&Value::Null, |twin| &twin.object);
+        match view.answers.live(&piece.object) {
+            Some(live) => piece.kept_fields = compare::contested(&piece.object, live, twin),
+            None => piece.is_bygone = !is_among(&fresh, piece),
         }
-        true
-    });
+    }
+    // A chart may make an object only while `lookup` does not find it.
+    if pieces.iter().any(|piece| piece.is_bygone)
+        && let Some(without) = render_if_possible(task, view, Occasion { revision, ..Occasion::default() })?
+    {
+        pieces.iter_mut().for_each(|piece| piece.is_bygone &= !is_among(&without.pieces, piece));
+    }
     Ok(())
+}
+
+/// `None` if the chart refuses to be rendered for this occasion. Any other failure says nothing about the chart.
+fn render_if_possible(task: &Task, view: &mut View, occasion: Occasion) -> Result<Option<Rendered>> {
+    match task.render(view, occasion) {
+        Err(error) if error.is::<Refused>() => Ok(None),
+        rendered => rendered.map(Some),
+    }
 }

@@ -137,6 +137,7 @@ async fn read_declared(
         return Err(error.into());
     }
     ownership::refuse_what_others_hold(known.scope(), hooks, &mut plan.steps);
+    ownership::skip_bygone(known.scope(), &mut plan.steps);
     plan.steps.iter_mut().for_each(declare::valueless::refuse_emptying);
     backup::find_all(known.cluster, known.scope(), &mut plan.steps).await?;
     if known.options.is_going_back {

@@ -73,7 +73,13 @@ pub struct Release {
     pub has_old_state: bool,
     /// Whether an install that never finished has run its pre-install hooks.
     pub has_run_pre_install: bool,
+    /// The kind and name of each hook that such an install has not run as it is now.
+    pub changed_hooks: Vec<(String, String)>,
     pub runs_hooks: bool,
+    /// The identities of the objects of the last revision that has succeeded. A rerun leaves this empty.
+    pub deployed: Vec<Value>,
+    /// The identities of the missing objects that a repair does not make again.
+    pub bygone: Vec<Value>,
 }
 
 /// The Secret in which version 0.2.0 kept the state of a release.
@@ -99,7 +105,10 @@ impl Release {
                     .current()
                     .filter_map(|record| record.note.as_ref())
                     .any(|note| note.progress > Progress::Begun),
+            changed_hooks: Vec::new(),
             runs_hooks: true,
+            deployed: if course == Course::Rerun { Vec::new() } else { records.deployed_identities()? },
+            bygone: Vec::new(),
         })
     }
 
@@ -218,6 +227,12 @@ impl Release {
 
     pub fn has_marked(&self, object: &Value) -> bool {
         helm::release_of(object) == Some((&self.namespace, &self.name))
+    }
+
+    /// Whether a run that has succeeded has written this object. One that has failed may never have got to it.
+    pub fn has_deployed(&self, id: &Id) -> bool {
+        self.course == Course::Rerun
+            || self.deployed.iter().any(|object| is_about(object, &self.namespace, id))
     }
 
     pub fn earlier_manifests(&self, id: &Id) -> Vec<&Value> {

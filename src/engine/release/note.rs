@@ -51,6 +51,9 @@ pub struct Note {
     /// The rendering before patches, mirrors and hashed names, if those have changed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original: Option<Rendering>,
+    /// What the chart has rendered, if the record of a release from 0.2.0 has more of its live objects than random values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_migration: Option<Rendering>,
     pub progress: Progress,
     /// What `helm history` shows once the run has succeeded.
     pub description: String,

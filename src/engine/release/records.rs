@@ -1,9 +1,11 @@
 //! The history of a release.
 
 use anyhow::Result;
+use cluster::object::Object;
+use cluster::object::input::normalize;
 use serde_json::Value;
 
-use super::{Course, Head, Record, RecordReference, Status};
+use super::{Course, Head, Piece, Progress, Record, RecordReference, Status, identity_of};
 
 /// The label selector of a release's records.
 pub fn selector(release: &str) -> String {
@@ -74,6 +76,36 @@ impl Records {
         let deployed = self.whole.iter().position(|record| record.head.status == Status::Deployed);
         let since = self.whole[deployed.unwrap_or(0)..].iter();
         since.filter(|record| !matches!(record.head.status, Status::Superseded | Status::Uninstalled))
+    }
+
+    pub(super) fn deployed_identities(&self) -> Result<Vec<Value>> {
+        let Some(record) = self.current().find(|record| record.head.status == Status::Deployed) else {
+            return Ok(Vec::new());
+        };
+        let leftovers = record.note.iter().flat_map(|note| note.leftovers.clone());
+        Ok(record
+            .applied()
+            .resources()?
+            .iter()
+            .map(|piece| identity_of(&piece.object))
+            .chain(leftovers)
+            .collect())
+    }
+
+    /// The kind and name of each hook among `pieces` that an unfinished install has not run in this form.
+    pub fn hooks_not_run(&self, pieces: &[Piece]) -> Result<Vec<(String, String)>> {
+        let has_run =
+            |record: &&Record| record.note.as_ref().is_some_and(|note| note.progress > Progress::Begun);
+        let earlier = self.current().filter(has_run).map(|record| record.rendered().pieces());
+        let earlier = earlier.collect::<Result<Vec<_>>>()?.concat();
+        let stored = |piece: &Piece| {
+            let mut object = piece.object.clone();
+            normalize::fold_string_data(&mut object);
+            object
+        };
+        let run: Vec<Value> = earlier.iter().filter(|piece| piece.is_hook()).map(stored).collect();
+        let others = pieces.iter().filter(|piece| piece.is_hook() && !run.contains(&stored(piece)));
+        Ok(others.map(|piece| (piece.object.kind().into(), piece.object.name().into())).collect())
     }
 
     pub(super) fn earlier_objects(&self, course: Course) -> Result<Vec<Value>> {

@@ -25,6 +25,8 @@ pub struct Piece {
     pub random_fields: Vec<String>,
     /// The fields whose live value an upgrade would keep, so that a repair must keep it too.
     pub kept_fields: Vec<String>,
+    /// Whether the object is gone and an upgrade would not make it again, so that a repair must not either.
+    pub is_bygone: bool,
 }
 
 impl Piece {
@@ -110,6 +112,7 @@ pub fn parse(text: &str, file: &str, part: Part) -> Result<Vec<Piece>> {
         part,
         random_fields: Vec::new(),
         kept_fields: Vec::new(),
+        is_bygone: false,
     };
     Ok(manifest::documents(values, file, None)?.into_iter().map(piece).collect())
 }
@@ -136,7 +139,7 @@ pub fn file_name(namespace: &str, release: &str) -> String {
 pub fn documents(pieces: Vec<Piece>, namespace: &str, release: &str) -> Vec<Document> {
     let mut counts: HashMap<String, usize> = HashMap::new();
     let file_name = Some(file_name(namespace, release));
-    let document = |Piece { object, file, part, random_fields, kept_fields }| {
+    let document = |Piece { object, file, part, random_fields, kept_fields, .. }| {
         let count = counts.entry(file.clone()).or_default();
         *count += 1;
         let source = Source { file, document: *count, position: None };

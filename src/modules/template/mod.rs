@@ -133,6 +133,10 @@ impl Module for TemplateModule {
                     let record = release.record.as_ref();
                     (provenance.chart, provenance.release) = (record.map(Record::chart), release.reference());
                     conclusion.chart = record.map(ChartResult::of);
+                    // Without the task's values, nothing tells which parts of the stored notes are secret.
+                    if arguments.state == State::Absent || arguments.revision.is_some() {
+                        conclusion.chart.iter_mut().for_each(|chart| chart.notes.clear());
+                    }
                 }
                 let invocation = &context.task.invocation;
                 let planning =

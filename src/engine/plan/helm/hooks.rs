@@ -65,6 +65,8 @@ struct Agenda {
     runs_post: bool,
     /// The pre-install hooks have already succeeded once, so only those that are also pre-upgrade hooks run again.
     resumes_install: bool,
+    /// The kind and name of each hook that runs again all the same, since it has changed.
+    changed_hooks: Vec<(String, String)>,
 }
 
 impl Situation {
@@ -84,6 +86,7 @@ impl Situation {
             runs_pre,
             runs_post,
             resumes_install: stage == Some(HookStage::Installing) && !is_removal,
+            changed_hooks: Vec::new(),
         }
     }
 }
@@ -102,7 +105,13 @@ impl Agenda {
         };
         let operation = release.operation();
         let has_begun = release.has_run_pre_install || matches!(release.course, Course::Migrate { .. });
-        Self { operation, runs_pre, runs_post, resumes_install: operation == Operation::Install && has_begun }
+        Self {
+            operation,
+            runs_pre,
+            runs_post,
+            resumes_install: operation == Operation::Install && has_begun,
+            changed_hooks: release.changed_hooks.clone(),
+        }
     }
 
     /// Returns one step for each event at which a hook must run.
@@ -111,7 +120,10 @@ impl Agenda {
         for step in hooks.iter().filter(|step| !matches!(step.change, Change::Skip(_))) {
             let has =
                 |event| step.target.rules.hook.as_ref().is_some_and(|hook| hook.events.contains(&event));
-            let runs_pre = self.runs_pre && (!self.resumes_install || has(Event::Pre(Operation::Upgrade)));
+            let has_changed =
+                self.changed_hooks.contains(&(step.target.id.kind.clone(), step.target.id.name.clone()));
+            let runs_pre = self.runs_pre
+                && (!self.resumes_install || has_changed || has(Event::Pre(Operation::Upgrade)));
             let moments =
                 [(Event::Pre(self.operation), runs_pre), (Event::Post(self.operation), self.runs_post)];
             for (event, _) in moments.into_iter().filter(|(event, runs)| *runs && has(*event)) {

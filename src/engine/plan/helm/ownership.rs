@@ -17,7 +17,7 @@ use crate::engine::plan::removal::deletion_checks::Reason;
 use crate::engine::plan::removal::{delete_unless_refused, deletion_checks};
 use crate::engine::plan::set::membership;
 use crate::engine::plan::{Change, Goal, Skip, Step, Target, TaskScope};
-use crate::engine::release::{Course, Release};
+use crate::engine::release::{self, Release};
 
 /// Fails each step of the chart whose object is not the release's to write. `hooks` are the ids of the chart's hooks.
 pub fn refuse_what_others_hold(scope: TaskScope<'_>, hooks: &HashSet<Id>, steps: &mut [Step]) {
@@ -48,6 +48,21 @@ pub fn refuse_what_others_hold(scope: TaskScope<'_>, hooks: &HashSet<Id>, steps:
     }
 }
 
+/// Skips each missing object that only an install makes, such as a Job that has seeded a database and expired.
+pub fn skip_bygone(scope: TaskScope<'_>, steps: &mut [Step]) {
+    let Some(release) = scope.release else { return };
+    for step in steps
+        .iter_mut()
+        .filter(|step| step.is_open() && step.target.part == Part::Chart && step.live().is_none())
+    {
+        if release.bygone.iter().any(|object| release::is_about(object, &release.namespace, &step.target.id))
+        {
+            step.declaration.reasons.push("an upgrade would not make it again".into());
+            step.change = Change::Skip(Skip::NotApplicable);
+        }
+    }
+}
+
 /// Says whose object it is. `None` if it is the release's own.
 fn other_holder(scope: TaskScope<'_>, release: &Release, target: &Target, live: &Live) -> Option<String> {
     match helm::release_of(&live.object) {
@@ -68,8 +83,7 @@ fn other_holder(scope: TaskScope<'_>, release: &Release, target: &Target, live: 
         return Some(format!("the release {other}"));
     }
     let mut people = managers.iter().filter(|entry| !entry.is_system()).map(ManagerEntry::name);
-    let has_lost_its_marks = matches!(release.course, Course::Rerun | Course::Resume)
-        || !release.earlier_manifests(&target.id).is_empty();
+    let has_lost_its_marks = release.has_deployed(&target.id);
     let is_from_0_2 = release.has_old_state
         && people.clone().next().is_none_or(|_| people.clone().any(|name| name.starts_with(PREFIX)));
     if has_lost_its_marks || is_from_0_2 {
