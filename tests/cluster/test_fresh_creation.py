@@ -171,3 +171,12 @@ def test_a_service_cannot_silently_stay_headless(k8s):
     assert "spec.clusterIP: the field is immutable" in k8s.fail([m.service()])["msg"]
     assert actions(k8s.apply([m.service()], recreate=True)) == ["replaced"]
     assert k8s.get("services", "web")["spec"]["clusterIP"] != "None"
+
+
+def test_a_patch_of_one_list_with_repeated_keys_keeps_the_other(k8s):
+    ports = [{"containerPort": 53, "protocol": protocol} for protocol in ("TCP", "UDP")]
+    for value in "23":
+        env = [{"name": "A", "value": "1"}, {"name": "A", "value": value}]
+        k8s.apply(definition=m.deployment(env=env, ports=ports))
+    (container,) = k8s.get("deployments", "web")["spec"]["template"]["spec"]["containers"]
+    assert (container["env"][-1]["value"], container["ports"]) == ("3", ports)

@@ -116,3 +116,20 @@ def test_a_token_follows_its_account(k8s, concurrency):
     result = k8s.apply([token, m.service(), m.resource("v1", "ServiceAccount", "ci")], concurrency=concurrency)
     assert [resource["name"] for resource in result["resources"]] == ["ci", "secret", "web"]
     eventually(lambda: "token" in k8s.get("secrets", "secret").get("data", {}))
+
+
+def test_removing_a_part_of_a_set_takes_nothing_that_is_not_the_sets(k8s):
+    k8s.create("configmaps", m.config_map("theirs", {"a": "1", "b": "2"}))
+    k8s.create("configmaps", m.config_map("stranger"))
+    k8s.apply([m.config_map("theirs", {"ours": "1"}), m.config_map(), m.secret()], apply_set="app")
+    k8s.apply(state="absent", apply_set="app", kind="ConfigMap", delete_all=True)
+    assert k8s.names("configmaps") == ["stranger", "theirs"] and k8s.get("secrets", "secret")
+    assert k8s.get("configmaps", "theirs")["data"] == {"a": "1", "b": "2"}
+
+
+def test_a_forgotten_or_misspelt_variable_is_not_written_as_text(k8s):
+    k8s.write([m.secret(stringData={"a": "{{ password }}"})], "secret.yaml")
+    k8s.write([m.config_map(data={"a": "{{ level }}"})], "config.yaml")
+    assert "'password' is undefined" in k8s.run("apply", "secret.yaml", status=1)
+    assert "'level' is undefined" in k8s.run("apply", "config.yaml", "-elevle=1", status=1)
+    assert not k8s.names("secrets") and not k8s.names("configmaps")

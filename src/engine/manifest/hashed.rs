@@ -111,8 +111,10 @@ pub fn append_hashes(documents: &mut Vec<Document>, default_namespace: &str) {
         }
     }
     let suspected = Suspects::from_iter(suspected);
-    for (index, plain) in plain_versions.into_iter().rev() {
+    for (index, mut plain) in plain_versions.into_iter().rev() {
         if suspected.name(&Id { namespace: namespace_of(&plain.object), ..Id::of(&plain.object) }) {
+            // The version with the plain name changes in place.
+            cluster::object::remove(&mut plain.object, "", "immutable");
             documents.insert(index + 1, plain);
         }
     }
@@ -123,6 +125,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_version_with_the_plain_name_can_change() {
+        let config =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "web"}, "immutable": true});
+        let user = json!({"apiVersion": "a.test/v1", "kind": "Route", "metadata": {"name": "r"}, "spec": {"config": "web"}});
+        let all = hashed(vec![config, user]);
+        assert_eq!(
+            (all[0]["immutable"].as_bool(), all[1].name(), all[1].get("immutable")),
+            (Some(true), "web", None)
+        );
+    }
 
     fn hashed(values: Vec<Value>) -> Vec<Value> {
         let mut documents = crate::engine::manifest::documents(values, "f", None).unwrap();

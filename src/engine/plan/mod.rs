@@ -100,9 +100,9 @@ async fn fill(
         return Ok(());
     }
     let leaving = members::leaving_members(known.cluster, known.scope(), &plan.steps).await?;
-    if members::removes_only_a_part(options, &plan.steps, &leaving) {
-        known.set = None;
-    } else {
+    // The removal of a part makes the checks of a member, and leaves the set and its other members as they are.
+    let is_partial = members::removes_only_a_part(options, &plan.steps, &leaving);
+    if !is_partial {
         plan.steps.extend(leaving);
     }
     if let Some(release) = &known.release {
@@ -117,7 +117,9 @@ async fn fill(
     decide(plan, known, hooks, dry_runs).await?;
     arrange(&mut plan.steps, known.scope());
     prepare_for_review(plan, known.cluster, options).await?;
-    plan.set = parent::plan_parent(known.cluster, known.scope(), plan, dry_runs).await?;
+    if !is_partial {
+        plan.set = parent::plan_parent(known.cluster, known.scope(), plan, dry_runs).await?;
+    }
     Ok(())
 }
 

@@ -248,6 +248,8 @@ mod tests {
             ("a: 1\n{{ v }}\nb: 2 # a comment", "# a comment", false),
             ("{{ v }}\nb: 2", "pw: a # monthly", false),
             ("a:{{ v }}", "\n  # none yet", false),
+            ("a:\n  {{ v | indent(2) }}", "limits:\n  # measured\n  cpu: 1", false),
+            ("a:\n  {{ v | indent(2) }}", "limits: # why\n  cpu: 1", false),
             ("a: {{ v }}\nb: *x", "&x 1", false),
         ] {
             let (output, templar) = render(&format!("{source}\n"), value.into());

@@ -50,7 +50,8 @@ pub fn read(text: &str) -> Option<Placed> {
             _ => {}
         }
         let gap = text.get(value.end..range(next).start.max(value.end))?;
-        if let Some(hash) = gap.find('#') {
+        // After a colon, the scalar is a key, and the comment cuts nothing off it.
+        if let Some(hash) = gap.find('#').filter(|hash| !gap[..*hash].contains(':')) {
             note("a comment", value.end + hash);
         }
         if *style == ScalarStyle::Plain && anchor.is_none() && tag.is_none() && !value.is_empty() {

@@ -134,13 +134,18 @@ pub fn with_whole_lists(write: Write, live: &Live) -> Write {
         return write;
     }
     let mut patch = Value::clone(&write.body);
+    let mut changed = Vec::new();
     for list in lists {
         let current = list.items(&live.object);
         let items = merged(&list, list.items(&write.body), current);
         if content::is_within(&items.clone().into(), &current.into()) {
             fields::remove_at(&mut patch, &list.path);
-            continue;
+        } else {
+            changed.push((list, items));
         }
+    }
+    // This comes second, since nothing may be left out of containers that replace the live ones.
+    for (list, items) in changed {
         // The server even regroups a list that it replaces, which would change what `$(NAME)` means in a variable. It
         // leaves the lists inside of that one alone.
         let (path, mut items) = match list.path.iter().rposition(|step| step.starts_with("k:")) {

@@ -57,7 +57,7 @@ pub enum Reason<'a> {
     UndoRecreate { created: &'a Live },
     /// The object has left its chart, or the release is being removed. It is no member of the task's set.
     LeavesChart { release: &'a Release, manager: &'a str, declared: &'a Value },
-    /// The task names the object, and removes an application of the role without a set, or only a part of a set.
+    /// The task names the object, and removes an application of the role without a set.
     Named { declared: &'a Value },
     /// The object is a hook. Its delete policy asks for the deletion, or it has to run again.
     Hook { set: Option<&'a ApplySet> },
