@@ -123,6 +123,14 @@ def test_hosts_that_start_together_prune_nothing_of_each_others(k8s, passes):
     assert k8s.names("configmaps") == names
 
 
+def test_a_quick_host_does_not_prune_the_objects_of_a_slow_one(k8s, passes):
+    documents = yaml.safe_dump_all([m.config_map("common"), m.config_map("{{ team }}")])
+    passes("hosts", documents, teams=TEAMS[:1], **SHARED)
+    pause = "{{ lookup('pipe', 'sleep 1') if team == '" + TEAMS[0] + "' else '' }}"
+    assert refused(passes("hosts", pause + documents, teams=TEAMS[:2], **SHARED))
+    assert k8s.names("configmaps") == sorted(["common", TEAMS[0]])
+
+
 def test_hosts_that_agree_may_replace_every_member_although_the_last_author_is_slow(k8s, passes):
     assert changed(passes("hosts", [m.config_map("one")], teams=TEAMS[:1], **SHARED)) == 1
     pause = "{{ lookup('pipe', 'sleep 1') if team == '" + TEAMS[0] + "' else '' }}"

@@ -31,7 +31,8 @@ pub fn check(plan: &Plan, options: &Options, provenance: &Provenance, peers: &[P
     })
 }
 
-/// Whether the call is refused unless the host of the latest revision, which may be about to start, agrees with it.
+/// Whether the outcome depends on the host of the latest revision, which may be about to start. If it agrees, it lifts a
+/// refusal. If it does not, it keeps this call from pruning its objects.
 pub fn needs_word_of_last_host(
     plan: &Plan,
     options: &Options,
@@ -42,7 +43,8 @@ pub fn needs_word_of_last_host(
     let Some(latest) = set.found.history.latest() else { return false };
     let is_another_host = latest.author.host.as_ref().is_some_and(|host| *host != caller.host);
     let has_spoken = peers.iter().any(|peer| peer.origin.digest == latest.origin.digest);
-    is_another_host && !has_spoken && used_by_another_task(plan, set, options, provenance, peers).is_some()
+    let is_refused = || used_by_another_task(plan, set, options, provenance, peers).is_some();
+    is_another_host && !has_spoken && (leaving(plan).any(Step::writes) || is_refused())
 }
 
 fn leaving(plan: &Plan) -> impl Iterator<Item = &Step> {
