@@ -27,6 +27,12 @@ def both(module, **options):
     return [ours(module, **options), theirs(module, **options)]
 
 
+def needs_the_peer(test):
+    """Only the main pair of versions is installed with kubernetes.core."""
+    test.__test__ = tools.ANSIBLE is None
+    return test
+
+
 def picked(result, keys):
     return {key: result.get(key) for key in keys.split()}
 

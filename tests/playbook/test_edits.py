@@ -2,11 +2,12 @@
 
 from harness import manifests as m
 from harness.control_plane import MARKER, TOKENS
-from harness.playbooks import both, ours, picked, theirs, write_files
+from harness.playbooks import both, needs_the_peer, ours, picked, theirs, write_files
 from harness.sandbox import assert_no_leak
 from harness.servers import Relay, after, steps
 
 
+@needs_the_peer
 def test_scale_gives_the_results_of_the_namesake(k8s, ansible):
     def outcome(result):
         entries = result.get("results", [result])
@@ -75,6 +76,7 @@ def test_scale_of_a_custom_kind_in_check_mode_and_without_a_name(k8s, ansible):
     )
 
 
+@needs_the_peer
 def test_json_patch_gives_the_results_of_the_namesake(k8s, ansible):
     k8s.apply([m.config_map("a"), m.config_map("b")])
     add, test = {"op": "add", "path": "/data/x.y", "value": "2"}, {"op": "test", "path": "/data/a", "value": "9"}
@@ -172,6 +174,7 @@ def test_status_is_merged_with_what_others_write_meanwhile(k8s, ansible, proxy):
     assert "no status subresource" in wrong["msg"]
 
 
+@needs_the_peer
 def test_cluster_info_is_that_of_the_namesake_without_credentials(k8s, ansible):
     login = {"username": "me", "password": f"{MARKER}-password", "api_key": TOKENS["admin"]}
     play = {"module_defaults": {"group/k8s_template.core.k8s": login}}

@@ -6,7 +6,7 @@ import yaml
 from harness import manifests as m
 from harness.charts import Publisher, hook, with_both_helms
 from harness.control_plane import MARKER
-from harness.playbooks import both, ours, picked, theirs, write_files
+from harness.playbooks import both, needs_the_peer, ours, picked, theirs, write_files
 from harness.sandbox import assert_no_leak
 from harness.servers import Server
 
@@ -36,6 +36,7 @@ def given(k8s, helm):
 
 
 @with_helm_3
+@needs_the_peer
 def test_a_release_is_that_of_the_namesake(k8s, ansible, helm, given):
     keys, results = "app_version chart namespace revision status values", []
     for tool, name in [(ours, "a"), (theirs, "b")]:
@@ -96,6 +97,7 @@ def test_what_cannot_be_honoured_fails_and_atomic_undoes(k8s, ansible, helm):
 
 
 @with_helm_3
+@needs_the_peer
 def test_a_rendering_is_that_of_the_namesake(k8s, ansible, given):
     options = {**given, "release_name": "r", "release_namespace": "n", "show_only": ["templates/values.yaml"]}
     mine, peers = ansible.play(both("helm_template", **options)).results
@@ -145,6 +147,7 @@ def test_a_repository_with_a_login(k8s, ansible, helm):
     assert_no_leak(run.output)
 
 
+@needs_the_peer
 def test_the_lookup_kustomize(k8s, ansible):
     kustomization = "configMapGenerator: [{name: a, literals: ['text={{ 1 + 1 }}']}]"
     write_files(k8s.folder, {"-base/kustomization.yaml": kustomization})
