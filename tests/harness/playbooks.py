@@ -101,7 +101,7 @@ class Ansible:
 
     def vault(self, *arguments):
         """Runs ansible-vault, with a password that later plays have too."""
-        write_files(self.folder, {"password": "p"})
+        write_files(self.folder, {"password": "opens-the-vault"})
         self.environment["ANSIBLE_VAULT_PASSWORD_FILE"] = str(self.folder / "password")
         command = [tools.ansible_bin() / "ansible-vault", *arguments]
         pipes = {"input": "", "capture_output": True, "text": True}
