@@ -1,4 +1,4 @@
-.PHONY: build test test-without-pods demo bench collection lint test-packaging test-versions test-arm64 audit
+.PHONY: build test test-without-pods demo bench collection schemas lint test-packaging test-versions test-arm64 audit
 
 PYTHON = "$$(.ci/venv $(1))/bin/python"
 # The tests mostly wait, so three at a time suit even two cores. WORKERS=0 runs them in order.
@@ -27,6 +27,10 @@ bench: collection
 
 collection:
 	PATH="$$(.ci/venv release)/bin:$$PATH" collection/build
+
+# Asks a real API server of each supported version of Kubernetes for the schemas of the check without a cluster.
+schemas:
+	PYTHONPATH=tests $(call PYTHON,test) tests/schemas/generate.py
 
 lint:
 	cargo fmt --all --check

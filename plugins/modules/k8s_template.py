@@ -276,8 +276,13 @@ options:
         type: bool
         default: true
       version:
-        description: Has no effect, since the server validates against its own version.
+        description: x
         type: str
+      crds:
+        description: x
+        type: list
+        elements: path
+        default: []
   preflight:
     description:
       - Dry-run every change first, and a Pod of each changed workload. On any refusal, write nothing and report all.

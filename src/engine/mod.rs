@@ -11,6 +11,8 @@ pub mod manifest;
 pub mod plan;
 pub mod release;
 pub mod report;
+pub mod review;
+pub mod schema;
 pub mod source;
 pub mod state;
 pub mod storage;

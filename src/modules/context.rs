@@ -1,6 +1,7 @@
 //! What every module gets from its task: the connection, check mode, progress, warnings and masking.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use base::environment::Environment;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::{ExecutionTarget, Frontend, Standalone};
 use crate::engine::report::{ModuleResult, Notice, Progress};
+use crate::engine::review::{Intent, Review, Reviewer};
 use crate::engine::source::Files;
 
 /// How the task is run, as opposed to what it asks for.
@@ -24,6 +26,7 @@ pub struct Invocation {
     pub environment: Environment,
     /// What the task's earlier loop items and retries have cached.
     pub cache: Option<SessionCache>,
+    pub review: Review,
 }
 
 /// The settings that the tasks of all modules have. They are sent along with the job, and include credentials.
@@ -42,6 +45,7 @@ pub struct Context<'a> {
     pub secrets: Secrets,
     pub frontend: Arc<dyn Frontend>,
     pub network: Arc<dyn Network>,
+    pub reviewer: Rc<Reviewer>,
     sink: &'a dyn Fn(Notice),
     warnings: RefCell<Vec<String>>,
 }
@@ -54,6 +58,7 @@ impl<'a> Context<'a> {
             secrets,
             frontend,
             network: Arc::new(transport::Tcp),
+            reviewer: Rc::default(),
             sink,
             warnings: RefCell::default(),
         }
@@ -68,7 +73,11 @@ impl<'a> Context<'a> {
     /// A context in which both steps of another module can run here, without Ansible.
     pub fn without_ansible(&self) -> Self {
         let task = Task { warnings: Vec::new(), ..self.task.clone() };
-        Self { network: self.network.clone(), ..Self::new(task, Arc::new(Standalone::default()), self.sink) }
+        Self {
+            network: self.network.clone(),
+            reviewer: self.reviewer.clone(),
+            ..Self::new(task, Arc::new(Standalone::default()), self.sink)
+        }
     }
 
     /// The result of a task that has failed after it had done a part of its work.
@@ -127,6 +136,27 @@ impl<'a> Context<'a> {
             }
             Ok(result)
         })?
+    }
+
+    /// Whether a plan is being made or was approved. Only then does [`Self::review`] need to be called.
+    pub fn is_reviewed(&self) -> bool {
+        self.task.invocation.review.is_on()
+    }
+
+    /// Fails if the approved plan lacks one of the changes. It must come before the first write.
+    pub async fn review(&self, cluster: &Cluster<'_>, intents: &[Intent]) -> Result<(), Failure> {
+        self.reviewer.review(&self.task.invocation.review, cluster, intents).await
+    }
+
+    /// Adds diffs to the plan of the playbook, if one is being made.
+    pub fn show_in_plan(&self, diffs: impl FnOnce() -> Vec<(String, String)>) {
+        if self.task.invocation.review.is_recorded {
+            self.reviewer.show(diffs());
+        }
+    }
+
+    pub(super) fn tell(&self, notice: Notice) {
+        (self.sink)(notice);
     }
 
     pub(super) fn search_kubeconfig(&mut self, target: ExecutionTarget) -> Result<(), Failure> {

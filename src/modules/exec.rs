@@ -11,6 +11,7 @@ use super::kinds;
 use crate::engine::failure::{Code, Failure};
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::ModuleResult;
+use crate::engine::review::Reach;
 use crate::modules::{Context, Module, Prepared};
 
 /// Ansible holds a result in memory several times over.
@@ -53,6 +54,10 @@ impl Module for ExecModule {
     fn prepare(arguments: Arguments, _: ExecutionTarget, _: &mut Context) -> Result<Prepared<Self>, Failure> {
         split(&arguments.command)?;
         Ok(Prepared::Job(arguments))
+    }
+
+    fn reach(_: &Arguments) -> Reach {
+        Reach::Unpredictable
     }
 
     fn run(arguments: Arguments, context: &Context) -> Result<ModuleResult<Output>, Failure> {

@@ -6,6 +6,7 @@ mod context;
 mod copy;
 mod drain;
 mod edit;
+mod entries;
 mod exec;
 pub mod helm;
 mod info;
@@ -26,6 +27,7 @@ use serde_json::{Map, Value};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::{ModuleResult, Resource};
+use crate::engine::review::{Reach, notes};
 
 /// A module runs in two steps: `prepare` on the controller, then `run` on the task's host.
 ///
@@ -63,6 +65,11 @@ pub trait Module: Sized + 'static {
     /// Whether the option `kubeconfig` is searched on the controller, and decrypted there, before `prepare`.
     fn searches_kubeconfig(_arguments: &Self::Arguments) -> bool {
         true
+    }
+
+    /// What the task may do to a cluster, for the plan of a playbook.
+    fn reach(_arguments: &Self::Arguments) -> Reach {
+        if Self::MAY_CHANGE { Reach::Predictable } else { Reach::ChangesNothing }
     }
 
     /// Whether the job must run on the task's host. If not, it runs on the controller.
@@ -166,21 +173,35 @@ pub fn prepare<M: Module>(
     target: ExecutionTarget,
     context: &mut Context,
 ) -> Prepared<M> {
-    let found = if M::searches_kubeconfig(&arguments) { context.search_kubeconfig(target) } else { Ok(()) };
-    match found.and_then(|()| M::prepare(arguments, target, context)) {
-        Ok(Prepared::Job(job)) => Prepared::Job(job),
-        Ok(Prepared::Done(result)) => Prepared::Done(context.conclude(Ok(result))),
+    let Invocation { review, check_mode, .. } = &mut context.task.invocation;
+    let loaded = notes::load(review, M::reach(&arguments), *check_mode).map_err(Failure::from);
+    let found = loaded.and_then(|()| {
+        if M::searches_kubeconfig(&arguments) { context.search_kubeconfig(target) } else { Ok(()) }
+    });
+    let ended = match found.and_then(|()| M::prepare(arguments, target, context)) {
+        Ok(Prepared::Job(job)) => return Prepared::Job(job),
+        Ok(Prepared::Done(result)) => Ok(result),
         Err(failure) => {
             // The message may quote a value from the Vault.
             for value in context.frontend.vaulted_values().unwrap_or_default() {
                 context.secrets.learn_vaulted(&value);
             }
-            Prepared::Done(context.conclude(Err(failure)))
+            Err(failure)
         }
-    }
+    };
+    Prepared::Done(finish(context, ended))
 }
 
 /// Runs a module's `run` step, on the task's host.
 pub fn run<M: Module>(job: M::Job, context: &Context) -> ModuleResult<M::Output> {
-    context.conclude(M::run(job, context))
+    finish(context, M::run(job, context))
+}
+
+fn finish<Output: Default>(
+    context: &Context,
+    ended: Result<ModuleResult<Output>, Failure>,
+) -> ModuleResult<Output> {
+    let mut result = context.conclude(ended);
+    entries::hand_over(context, &mut result);
+    result
 }

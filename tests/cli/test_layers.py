@@ -9,7 +9,7 @@ from harness import tools
 # A module may import only those that come before it.
 ORDER = """
     engine/digest engine/failure engine/state engine/storage engine/frontend engine/manifest engine/release engine/history
-    engine/chart engine/source engine/plan engine/ledger engine/wait engine/execute engine/report modules
+    engine/schema engine/review engine/chart engine/source engine/plan engine/ledger engine/wait engine/execute engine/report modules
     frontend/ansible frontend/migrate frontend/cli
 """.split()
 SOURCE = tools.ROOT / "src"

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import manifests as m
+from harness.charts import hook
 from harness.control_plane import MARKER, ControlPlane
 from harness.sandbox import actions
 from harness.servers import after
@@ -27,7 +28,8 @@ def test_check_mode_and_the_real_run_agree_whatever_controllers_do(k8s):
     planned = digest(k8s.check(version(k8s, 2), **OPTIONS))
     for plural, name in [("deployments", "web"), ("configmaps", "old"), ("jobs", "job")]:
         k8s.edit(plural, name, {"metadata": {"annotations": {"seen": "now"}}}, manager="operator")
-    assert digest(k8s.check(version(k8s, 2, "another"), show_secrets=False, **OPTIONS)) == planned
+    assert digest(k8s.check(version(k8s, 2), **OPTIONS)) == planned
+    assert digest(k8s.check(version(k8s, 2, "another"), **OPTIONS)) != planned
     assert digest(k8s.check(version(k8s, 3), **OPTIONS)) != planned
     applied = k8s.apply(version(k8s, 2), approve=planned, **OPTIONS)
     assert digest(applied) == planned and applied["summary"]["pruned"] == 2
@@ -92,3 +94,38 @@ def test_a_resource_that_moves_to_a_new_version_of_its_kind_can_be_approved(k8s)
     k8s.apply([m.crd(k8s.group), m.widget(k8s.group, spec={"size": 1})])
     documents = [m.crd(k8s.group, versions=("v1", "v2")), m.widget(k8s.group, version="v2", spec={"size": 2})]
     assert actions(k8s.apply(documents, approve=digest(k8s.check(documents)))) == ["configured"] * 2
+
+
+@pytest.mark.parametrize("is_confined", [False, True])
+def test_an_approval_covers_a_secret_value(k8s, is_confined):
+    user = k8s.limit(["get", "create", "patch"]) if is_confined else {}
+    k8s.apply([m.secret(stringData={"password": "old"})])
+    reviewed = [m.secret(stringData={"password": MARKER})]
+    planned = digest(k8s.check(reviewed, **user))
+    k8s.fail([m.secret(stringData={"password": ""})], approve=planned, **user)
+    assert k8s.get("secrets", "secret")["data"] == {"password": "b2xk"}
+    assert actions(k8s.apply(reviewed, approve=planned, show_secrets=True, **user)) == ["configured"]
+
+
+def test_an_approval_covers_hidden_fields_and_how_an_object_is_deleted(k8s):
+    hidden = [digest(k8s.check([m.config_map(data={"a": value})], hidden_fields=["data"])) for value in "12"]
+    k8s.apply([m.config_map()])
+    policies = [{"propagationPolicy": policy} for policy in ("Orphan", "Background")]
+    removals = [digest(k8s.check([m.config_map()], state="absent", delete_options=it)) for it in policies]
+    assert len({*hidden, *removals}) == 4
+
+
+def test_a_charts_inputs_are_approved_and_its_random_values_are_not(k8s, helm):
+    web = m.deployment()
+    checksum = '{{ include "app/templates/login.yaml" . | sha256sum }}'
+    web["spec"]["template"]["metadata"]["annotations"] = {"digest": checksum, "at": "{{ now | unixEpoch }} s"}
+    templates = {
+        "login.yaml": m.secret(stringData={"url": "{{ .Values.user }}:{{ randAlphaNum 12 }}"}),
+        "web.yaml": web,
+        "hook.yaml": hook(m.config_map("hook-{{ randAlpha 9 | lower }}"), "post-install,post-upgrade"),
+    }
+    chart = helm.write("app", templates)
+    for user in ("one", "two"):
+        planned = digest(k8s.check(chart={**chart, "values": {"user": user}}))
+        assert not k8s.fail(chart={**chart, "values": {"user": "other"}}, approve=planned)["changed"]
+        assert k8s.apply(chart={**chart, "values": {"user": user}}, approve=planned)["changed"]

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import pty
 import subprocess
 import time
 
@@ -119,6 +120,37 @@ def test_the_servers_certificate_is_verified(k8s):
     by_name = f"https://localhost:{k8s.plane.port}"
     assert "mismatch" in k8s.fail(WHO_AM_I, kubeconfig=config(server=by_name))["msg"]
     assert who(k8s, kubeconfig=config(server=by_name, **{"tls-server-name": "api.cluster.test"})) == "admin"
+
+
+def test_a_final_dot_and_a_bad_block_in_a_bundle_are_passed_over_as_by_kubectl(k8s):
+    assert who(k8s, kubeconfig=k8s.plane.config(**{"tls-server-name": "api.cluster.test."})) == "admin"
+    bad = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    assert who(k8s, ca_cert=k8s.write(bad + k8s.plane.authority.certificate.read_text() + bad, "bundle")) == "admin"
+
+
+@pytest.mark.parametrize("has_terminal", [False, True])
+def test_an_exec_plugins_prompt_reaches_a_person_while_it_waits(k8s, has_terminal):
+    wait = "read token" if has_terminal else "until [ -s typed ]; do sleep 0.1; done; token=$(cat typed)"
+    script = f'echo "$KUBERNETES_EXEC_INFO" >info; printf "Code $KEY: " >&2; {wait}; echo "status: {{token: $token}}"'
+    command = [
+        tools.BINARY,
+        "apply",
+        k8s.write([m.config_map()]),
+        "-n",
+        k8s.name,
+        "--kubeconfig",
+        plugin(k8s, script)["kubeconfig"],
+    ]
+    keyboard, terminal = pty.openpty()
+    pipes = {"stdin": terminal if has_terminal else subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=k8s.folder, env=k8s.environment, **pipes) as process:
+        prompt = process.stderr.read(10)
+        os.write(keyboard, f"{TOKENS['admin']}\n".encode())
+        k8s.write(TOKENS["admin"], "typed")
+    os.close(keyboard)
+    os.close(terminal)
+    assert (prompt, process.returncode) == (b"Code ***: ", 0)
+    assert json.loads((k8s.folder / "info").read_text())["spec"]["interactive"] == has_terminal
 
 
 def test_an_exec_plugin_runs_once_and_again_when_its_token_expires(k8s, proxy):

@@ -47,6 +47,7 @@ def eventually(check, seconds=30):
 
 class ControlPlane:
     advertised_address = bind_address = "127.0.0.1"
+    more_api_server_flags = {}
 
     def __init__(self, folder):
         self.folder = folder
@@ -130,6 +131,7 @@ class ControlPlane:
             service_account_key_file=self.key,
             service_account_signing_key_file=self.key,
             service_cluster_ip_range="10.96.0.0/16",
+            **self.more_api_server_flags,
         )
         eventually(self._is_ready, 90)
 

@@ -1,6 +1,6 @@
 //! Exits at once on a signal or when the caller goes away, leaving no temporary file and no child process behind.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -134,16 +134,49 @@ pub fn run(command: &mut Command) -> std::io::Result<Output> {
 }
 
 pub fn run_with_input(command: &mut Command, input: &[u8]) -> std::io::Result<Output> {
-    let mut leftovers = LEFTOVERS.lock();
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
-    let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    finish(command.stdin(stdin), input, None)
+}
+
+/// Runs a program that speaks to a person. `relay` gets its standard error as that comes. If it `may_ask`, it reads our
+/// own standard input.
+pub fn run_for_person(
+    command: &mut Command,
+    may_ask: bool,
+    relay: &(dyn Fn(&str) + Sync),
+) -> std::io::Result<Output> {
+    finish(command.stdin(if may_ask { Stdio::inherit() } else { Stdio::null() }), &[], Some(relay))
+}
+
+/// Returns all that has come through the pipe.
+fn pass_on(mut pipe: impl Read, relay: &dyn Fn(&str)) -> Vec<u8> {
+    let (mut all, mut piece) = (Vec::new(), [0; 8192]);
+    while let Ok(length @ 1..) = pipe.read(&mut piece) {
+        relay(&String::from_utf8_lossy(&piece[..length]));
+        all.extend(&piece[..length]);
+    }
+    all
+}
+
+fn finish(
+    command: &mut Command,
+    input: &[u8],
+    relay: Option<&(dyn Fn(&str) + Sync)>,
+) -> std::io::Result<Output> {
+    let mut leftovers = LEFTOVERS.lock();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let id = child.id();
     leftovers.children.push(id);
     drop(leftovers);
     let output = std::thread::scope(|scope| {
         // A write error is ignored: a program that exits without reading its input gives the reason in its output.
         child.stdin.take().map(|mut pipe| scope.spawn(move || pipe.write_all(input)));
-        child.wait_with_output()
+        let relayed =
+            relay.and_then(|relay| child.stderr.take().map(|pipe| scope.spawn(move || pass_on(pipe, relay))));
+        child.wait_with_output().map(|output| match relayed {
+            Some(thread) => Output { stderr: thread.join().unwrap_or_default(), ..output },
+            None => output,
+        })
     });
     LEFTOVERS.lock().children.retain(|child| *child != id);
     let output = output?;

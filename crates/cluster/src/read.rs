@@ -72,13 +72,26 @@ impl Cluster<'_> {
         timeout(self.patience(), self.fetch(collection, name)).await.ok()?.ok()
     }
 
-    /// Identifies the cluster, however it is reached, by the uid of the `kube-system` Namespace. If that cannot be
-    /// read, it returns the server's address.
-    pub async fn identity(&self) -> String {
-        let namespaces = ResourceType::known("v1", "Namespace", "namespaces", false);
-        let read = timeout(self.patience(), self.fetch_if_allowed(namespaces.within(""), "kube-system"));
-        let system = read.await.ok().and_then(Result::ok).flatten();
-        system.map_or_else(|| self.server(), |live| live.object.uid().to_owned())
+    /// Identifies the cluster, however it is reached, by the uid of the `kube-system` Namespace. `None` if that cannot
+    /// be read.
+    pub async fn identity(&self) -> Option<String> {
+        self.uid_of(ResourceType::known("v1", "Namespace", "namespaces", false).within(""), "kube-system")
+            .await
+    }
+
+    /// The uid of one of the two objects that Kubernetes puts into every namespace. `None` if neither can be read.
+    pub async fn identity_of_namespace(&self, namespace: &str) -> Option<String> {
+        let accounts = ResourceType::known("v1", "ServiceAccount", "serviceaccounts", true);
+        let config_maps = ResourceType::known("v1", "ConfigMap", "configmaps", true);
+        match self.uid_of(accounts.within(namespace), "default").await {
+            None => self.uid_of(config_maps.within(namespace), "kube-root-ca.crt").await,
+            uid => uid,
+        }
+    }
+
+    async fn uid_of(&self, collection: Collection<'_>, name: &str) -> Option<String> {
+        let live = timeout(self.patience(), self.fetch_if_allowed(collection, name)).await.ok()?.ok()??;
+        Some(live.object.uid().to_owned())
     }
 
     /// The name under which the server knows the user. `None` if it does not say.

@@ -4,18 +4,21 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from . import conversation, orphan, private_api, remote
+from . import conversation, ledger, orphan, private_api, quiet, remote
 from .answers import Answers
 from .progress import Progress
 
 # How often a task begins while other runs keep changing its Helm release.
 ATTEMPTS = 5
+# The variable in which the role 'manifests' describes its call.
+APPLICATION = "_k8s_template_application"
 
 
 class ModuleAction(ActionBase):
@@ -35,13 +38,15 @@ class ModuleAction(ActionBase):
             result = self._attempt(task_vars or {})
             if not result.pop("is_overtaken", False):
                 break
+        if result.get("failed") and result.get("resources"):
+            return quiet.failure(result, self._task, is_of_role=APPLICATION in (task_vars or {}))
         return result
 
     def _attempt(self, variables: dict[str, Any]) -> dict[str, Any]:
         progress = Progress(self._task.no_log, variables, self._account(variables))
         try:
             private_api.require(self, private_api.USED_HERE)
-            start, answers = self._start(progress), self.ANSWERS(self, variables)
+            start, answers = self._start(progress, variables), self.ANSWERS(self, variables)
             with orphan.ending_with_the_playbook():
                 with answers.watching():
                     job = conversation.hold(start, progress, answers, self._loader.get_basedir())
@@ -62,13 +67,14 @@ class ModuleAction(ActionBase):
         user = [context.remote_user, bool(self._connection.become), context.become_user]
         return repr([host, context.remote_addr, *user])
 
-    def _start(self, progress: Progress) -> dict[str, Any]:
+    def _start(self, progress: Progress, variables: dict[str, Any]) -> dict[str, Any]:
         invocation = {
             "check_mode": bool(self._task.check_mode),
             "diff": bool(self._task.diff),
             "is_verbose": self._display.verbosity > 0,
             "environment": private_api.environment_of(self),
             "cache": progress.cache.for_binary(),
+            "review": self._review(variables),
         }
         if self._connection.transport != "local":
             target = "another_machine"
@@ -80,6 +86,18 @@ class ModuleAction(ActionBase):
             "target": target,
             "invocation": invocation,
             "background": self._background() if self._task.async_val else None,
+        }
+
+    def _review(self, variables: dict[str, Any]) -> dict[str, Any]:
+        approved = os.environ.get("K8S_TEMPLATE_APPROVED_PLAN")
+        return {
+            "ledger": ledger.folder(),
+            "approved_plan": approved and os.path.abspath(os.path.expanduser(approved)),
+            "task": str(self._task.get_name()),
+            "task_id": self._task._uuid,
+            "host": variables.get("inventory_hostname", ""),
+            "no_log": bool(self._task.no_log),
+            "application": self._templar.template(variables[APPLICATION]) if APPLICATION in variables else None,
         }
 
     def _background(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from pathlib import Path
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
-PROTOCOL = 8
+PROTOCOL = 9
 NAME = "k8s-template"
 ROOT = Path(__file__).resolve().parents[3]
 # Glob patterns for the files that the binary is built from.

@@ -14,7 +14,7 @@ from ansible.release import __version__
 
 USED_HERE = """
     _compute_environment_string _find_needle _fixup_perms2 _low_level_execute_command _make_tmp_path _remote_expand_user
-    _remove_tmp_path _transfer_data _is_pipelining_enabled _loader._get_file_contents
+    _remove_tmp_path _transfer_data _is_pipelining_enabled _loader._get_file_contents _task._uuid _task._parent
 """
 
 

@@ -12,7 +12,7 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
-from . import binary, cache
+from . import binary, cache, ledger
 
 # Stdout callbacks meant for people. A program may parse the output of any other, so progress then goes to stderr.
 READ_BY_PEOPLE = "default minimal yaml debug unixy skippy actionable counter_enabled awx_display"
@@ -50,6 +50,8 @@ class Progress:
                 self._resources[message["index"]] = message["resource"]
             elif topic == "cache_entry":
                 self.cache.keep(message)
+            elif topic == "ledger":
+                ledger.append(message["page"], message["entry"])
             elif topic == "line":
                 self._show(message["topic"], message["text"])
             elif topic == "hello" and message.get("protocol") != binary.PROTOCOL:

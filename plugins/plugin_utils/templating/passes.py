@@ -13,6 +13,7 @@ from typing import Any
 
 from ansible import constants
 
+from ..runner import ledger
 from ..runner.conversation import plain
 from . import compat, values
 from .loops import loops_around
@@ -39,15 +40,10 @@ def placement(action: Any, variables: dict[str, Any]) -> dict[str, Any]:
         "item": _digest(items) if loops else "",
         "role_use": role_use,
         "machine": "" if action._connection.transport == "local" else task.delegate_to or host,
-        "ledger": os.path.join(constants.DEFAULT_LOCAL_TMP, "k8s_template"),
+        "ledger": ledger.folder(),
         "repeats_set": any(loop.repeats_set(task, templar, variables) for loop in own_loops),
     }
-    return {
-        "role": compat.role_of(task),
-        "is_application": "_k8s_template_is_application" in variables,
-        "pass": own_pass if loops or own_host else None,
-        "caller": caller,
-    }
+    return {"role": compat.role_of(task), "pass": own_pass if loops or own_host else None, "caller": caller}
 
 
 def _hosts_of_play(task: Any, templar: Any, variables: dict[str, Any]) -> list[str]:

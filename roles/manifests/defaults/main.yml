@@ -1,5 +1,7 @@
 ---
 manifests_apps: []
+manifests_only: []
+manifests_scope: ""
 manifests_state: present
 manifests_create_namespace: false
 manifests_append_hash: false

@@ -2,7 +2,9 @@
 argument_specs:
   main:
     short_description: Deploy a list of applications, in order
-    description: Runs one k8s_template task for each application, and stops at the first that fails.
+    description:
+      - Applies each application with k8s_template, and stops at the first that fails.
+      - It checks all approvals before its first write, and prunes only after all applications are applied.
     options:
       manifests_apps:
         description: The applications. With O(manifests_state=absent) they are removed in reverse order.
@@ -66,10 +68,21 @@ argument_specs:
           note:
             description: In place of O(manifests_note).
           approve:
-            description: The digest of this application's approved plan, in place of O(manifests_approve).
+            description: This application's entry of C(manifests_digests), in place of O(manifests_approve).
           options:
-            description: Further options of the module. They beat all else.
+            description: Further options of the module. They override all other settings.
             type: dict
+      manifests_only:
+        description: The names of the applications to work on. If the list is empty, the role works on all of them.
+        type: list
+        elements: str
+        default: []
+      manifests_scope:
+        description:
+          - A name for this list of applications. The role warns of a set that it has deployed for this host, and that is
+            no longer in the list. Give each list a scope of its own if one host deploys several lists to one cluster.
+        type: str
+        default: ""
       manifests_allow_delete:
         description: Guarded kinds, such as PersistentVolumeClaim, that pruning or a removal may delete.
         type: list

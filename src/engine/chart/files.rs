@@ -131,6 +131,14 @@ impl Files {
         Fingerprint { core: digest(true), whole: digest(false) }
     }
 
+    /// Whether a template, or a value that one may render, calls the function `now`.
+    pub fn reads_the_clock(&self, values: &str) -> bool {
+        let call = regex::bytes::Regex::new(r#"(?-u)\{\{-?\s*(?:[^}/\s](?:[^}"]|"[^"]*")*[\s(|]|\()?now\b"#)
+            .expect("a valid pattern");
+        let texts = self.all.iter().filter(|file| file.is_code() && !file.path.ends_with("NOTES.txt"));
+        texts.map(|file| &*file.content).chain([values.as_bytes()]).any(|text| call.is_match(text))
+    }
+
     /// Whether an upgrade with the same `values` may render something else, apart from random values.
     pub fn may_follow_the_release(&self, values: &str) -> bool {
         let words =

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use base::shutdown::Scratch;
@@ -20,6 +21,8 @@ use crate::engine::release::{Head, Piece, Record, Rendering, Status};
 
 /// Each round finds at least one more object, so only a chain of lookups or a random name can take this many.
 const MOST_ROUNDS: usize = 50;
+/// After this long, a chart that prints the time prints another.
+const TICK: Duration = Duration::from_millis(1050);
 
 /// The circumstances that the chart is rendered for.
 #[derive(Clone, Copy, Default)]
@@ -123,6 +126,11 @@ impl Renderer<'_> {
                 continue;
             }
             compare::mark_random(&mut pieces, &Rendering::of(&second?).pieces()?);
+            if self.files.reads_the_clock(&self.invocation.values.to_string()) {
+                std::thread::sleep(TICK);
+                let later = self.round(&staged, occasion.is_install)?.first?;
+                compare::mark_random(&mut pieces, &Rendering::of(&later).pieces()?);
+            }
             return Ok(Rendered { release, pieces, crd_files, crds, lookups });
         }
         bail!("its lookups do not settle in {MOST_ROUNDS} renderings. Does one look up a random name?")

@@ -1,7 +1,6 @@
 //! Decides whether the latest record still stands for the task's inputs, and what a repair from it may touch.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::Result;
 use cluster::object::Object;
@@ -13,9 +12,6 @@ use super::render::{Occasion, Rendered};
 use super::view::View;
 use super::{compare, crds};
 use crate::engine::release::{self, Course, Note, Piece, Progress, Record, Records, Rendering, Status};
-
-/// After this long, a chart that prints the time prints another.
-const TICK: Duration = Duration::from_millis(1050);
 
 /// Returns `None` if the chart must be rendered as a new revision.
 pub fn decide(task: &Task, view: &mut View, records: &Records) -> Result<Option<Outcome>> {
@@ -103,7 +99,7 @@ fn replay(
     let occasion =
         Occasion { revision, is_install, hidden: if is_install { own } else { &[] }, supposed: &[] };
     // If it cannot be rendered so, the rendering of the upgrade says why.
-    let Some(mut replayed) = render_if_possible(task, view, occasion)? else { return Ok(None) };
+    let Some(replayed) = render_if_possible(task, view, occasion)? else { return Ok(None) };
     if !has_same_inputs(&replayed.release, record) {
         return Ok(None);
     }
@@ -114,11 +110,6 @@ fn replay(
         .map(Rendering::pieces)
         .transpose()?;
     let stored = unaltered.as_deref().unwrap_or(stored);
-    if !compare::is_same_apart_from_random(&replayed.pieces, stored) {
-        std::thread::sleep(TICK);
-        let later = task.render(view, occasion)?;
-        compare::mark_random(&mut replayed.pieces, &Rendering::of(&later.release).pieces()?);
-    }
     // A random field would hide what an edited file has changed in it.
     let has_random = replayed.pieces.iter().any(|piece| !piece.random_fields.is_empty());
     let may_hide_an_edit = has_random && has_other_files(&replayed.release, record);

@@ -1,5 +1,6 @@
 //! What a task needs from whoever runs it: Ansible, or the command line.
 
+mod application;
 mod pass;
 mod standalone;
 
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use application::{Application, RoleStage};
 use cluster::batch::RemoteReads;
 use jinja::Templar;
 pub use pass::{Caller, Pass, Placement};

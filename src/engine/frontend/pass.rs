@@ -9,8 +9,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Placement {
     pub role: Option<String>,
-    /// The task is an application of the role `manifests`.
-    pub is_application: bool,
     /// `None` if the task runs only once.
     pub pass: Option<Pass>,
     /// This is `None` on the command line.

@@ -55,7 +55,8 @@ impl Frontend for Standalone {
     }
 
     /// People give plain manifests to a command line. Those may have braces of their own, as in a shell script or a
-    /// Grafana dashboard. So such a file is rendered only if it uses a given variable, or is not YAML as it stands, or seems to lack a variable.
+    /// Grafana dashboard. So such a file is rendered only if it uses a given variable, seems to lack one, or is not YAML
+    /// as it stands.
     fn is_template(&self, label: &str, text: &str) -> bool {
         let name = label.to_lowercase();
         let may_be_plain = name == "-" || [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));

@@ -44,6 +44,9 @@ pub struct Revision {
     /// A digest of the ids of its members.
     pub members: String,
     pub restores: Option<Restores>,
+    /// The variable `manifests_scope`, if the role `manifests` has deployed the set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role_scope: Option<String>,
     /// Whether its content has values from the Vault.
     pub has_masks: bool,
     /// The Secrets that hold its content.

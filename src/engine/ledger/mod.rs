@@ -1,9 +1,10 @@
 //! Lets the calls of one playbook run tell each other what they have declared, through files on the controller.
 //!
-//! Hosts run in separate processes, so a file is the only thing that they share. It holds digests, one JSON line for
-//! each call, and goes with Ansible's temporary folder.
+//! Hosts run in separate processes, so a file is the only thing that they share. It holds one JSON line for
+//! each call, with no secret value, and goes with Ansible's temporary folder.
 
 pub mod cluster_id;
+pub mod crds;
 pub mod fields;
 pub mod sets;
 

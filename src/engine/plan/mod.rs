@@ -16,10 +16,12 @@ mod preflight;
 pub mod removal;
 mod replan;
 pub mod resolve;
+pub mod role_stages;
 mod scope;
 pub mod set;
 mod step;
 mod transient;
+mod unjudged;
 pub mod update;
 
 use std::collections::HashSet;
@@ -90,7 +92,7 @@ async fn fill(
 ) -> Result<(), Failure> {
     let options = known.options;
     documents.splice(..0, namespace::to_create(known.cluster, options, &documents).await?);
-    let hooks = known.resolver().resolve(plan, documents).await?;
+    let mut hooks = known.resolver().resolve(plan, documents).await?;
     if must_stop(&plan.steps, options) {
         return Ok(());
     }
@@ -105,7 +107,10 @@ async fn fill(
     if !is_partial {
         plan.steps.extend(leaving);
     }
-    if let Some(release) = &known.release {
+    if role_stages::only_prunes(options) {
+        role_stages::keep_only_pruning(&mut plan.steps, options);
+        hooks.clear();
+    } else if let Some(release) = &known.release {
         let leftovers = leftovers::find(known.cluster, options, release, &hook_ids, plan).await?;
         let release = Rc::new(release.clone());
         plan.release =
@@ -117,6 +122,9 @@ async fn fill(
     decide(plan, known, hooks, dry_runs).await?;
     arrange(&mut plan.steps, known.scope());
     prepare_for_review(plan, known.cluster, options).await?;
+    if role_stages::defers_pruning(options) {
+        role_stages::defer_pruning(plan);
+    }
     if !is_partial {
         plan.set = parent::plan_parent(known.cluster, known.scope(), plan, dry_runs).await?;
     }
@@ -173,12 +181,15 @@ fn arrange(steps: &mut [Step], scope: TaskScope<'_>) {
     }
 }
 
-/// Adds what `preflight`, `approve` and a diff need.
+/// Adds what check mode, `preflight`, `approve` and a diff need.
 async fn prepare_for_review(
     plan: &mut Plan,
     cluster: &Cluster<'_>,
     options: &Options,
 ) -> Result<(), Failure> {
+    if options.check_mode || options.preflight {
+        unjudged::check(cluster, options, &mut plan.steps).await;
+    }
     if options.preflight {
         preflight::preflight(cluster, plan).await?;
         plan.steps.iter_mut().for_each(fail_if_refused);

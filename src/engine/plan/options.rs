@@ -2,13 +2,13 @@
 
 use base::masking::Secrets;
 use cluster::Validation;
-use cluster::object::selector;
+use cluster::object::{Live, Object, selector};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::field_manager::manager::Naming;
 use super::removal::deletion_checks::DeletionPolicy;
-use crate::engine::frontend::Pass;
+use crate::engine::frontend::{Application, Pass};
 use crate::engine::manifest::rules;
 use crate::engine::state::State;
 
@@ -35,8 +35,12 @@ pub struct Options {
     pub apply_set: Option<String>,
     /// The documents come from a stored revision.
     pub is_going_back: bool,
-    /// The task is an application of the role `manifests`.
-    pub is_application: bool,
+    /// It is set if the task is an application of the role `manifests`.
+    pub application: Option<Application>,
+    /// In check mode: the CRDs that earlier tasks would have created, for kinds that this task uses.
+    pub earlier_crds: Vec<Value>,
+    /// Earlier tasks of a plan would have changed objects by now, which this one may then have to change too.
+    pub follows_other_tasks: bool,
     pub prune: bool,
     /// The option `chart.take_over`.
     pub take_over: bool,
@@ -47,7 +51,7 @@ pub struct Options {
     pub wait: bool,
     /// The option `concurrency` is above 1.
     pub is_concurrent: bool,
-    /// The option `approve` is set.
+    /// The task has an approval, by the option `approve` or by a plan.
     pub is_approved: bool,
     pub check_mode: bool,
     pub diff: bool,
@@ -59,6 +63,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether another application of the role declares this object.
+    pub fn is_claimed(&self, live: &Live) -> bool {
+        self.application.as_ref().is_some_and(|call| call.claimed.contains(live.object.uid()))
+    }
+
     /// Whether an object has the labels that `label_selectors` ask for.
     pub fn selects(&self, object: &Value) -> bool {
         selector::parse(&self.label_selectors).is_ok_and(|selector| selector::matches(&selector, object))

@@ -12,7 +12,10 @@ use super::dry_run::DryRunner;
 use super::removal::Removals;
 use super::resolve::Resolver;
 use super::update::Updates;
-use super::{DryRuns, Goal, Options, SetPlan, Step, TaskScope, TransientRetry, approval, observe};
+use super::{
+    Change, DryRuns, Goal, Options, SetPlan, Skip, Step, TaskScope, TransientRetry, approval, observe,
+    role_stages,
+};
 use crate::engine::failure::Failure;
 use crate::engine::release::Release;
 
@@ -50,8 +53,11 @@ impl Replanner<'_> {
     /// Decides again what is pruned. It takes and returns all steps, because an object that stays can prevent the
     /// deletion of another, such as its Namespace.
     pub async fn revise_pruning(&self, steps: &[Rc<Step>]) -> Result<Vec<Step>, Failure> {
-        let reopen = |step: &Rc<Step>| match step.target.goal {
-            Goal::Pruned => step.reopened(),
+        let reopen = |step: &Rc<Step>| match (step.target.goal, &step.change) {
+            (_, Change::Skip(Skip::UntilPruneStage | Skip::NotInThisStage)) => Step::clone(step),
+            (Goal::Pruned, _) if !(role_stages::defers_pruning(self.options) && step.target.joins_set()) => {
+                step.reopened()
+            }
             _ => Step::clone(step),
         };
         let mut revised: Vec<Step> = steps.iter().map(reopen).collect();

@@ -27,7 +27,7 @@ pub fn looks_cluster_scoped(object: &Value) -> bool {
         || identity::is_cluster_scoped_kind(object.kind())
 }
 
-/// What a CRD among the task's documents says about the kind that it defines.
+/// What a CRD that is still to come says about the kind that it defines.
 struct Definition {
     is_namespaced: bool,
     versions: Vec<String>,
@@ -35,7 +35,7 @@ struct Definition {
 
 type Definitions = HashMap<Prerequisite, Definition>;
 
-fn definitions(documents: &[Document]) -> Definitions {
+fn definitions<'v>(objects: impl Iterator<Item = &'v Value>) -> Definitions {
     let define = |crd: &Value| {
         let served = crd.items("/spec/versions").iter().filter(|version| version["served"] != false);
         let versions = served.map(|version| version.text("/name").to_owned()).collect();
@@ -44,12 +44,7 @@ fn definitions(documents: &[Document]) -> Definitions {
             Definition { is_namespaced: crd["spec"]["scope"] != "Cluster", versions },
         ))
     };
-    documents
-        .iter()
-        .map(|document| &document.object)
-        .filter(|object| object.is_crd())
-        .filter_map(define)
-        .collect()
+    objects.filter(|object| object.is_crd()).filter_map(define).collect()
 }
 
 fn definition_of<'d>(object: &Value, definitions: &'d Definitions) -> Option<&'d Definition> {
@@ -106,7 +101,8 @@ impl Resolver<'_> {
             && !options.label_selectors.is_empty()
             && !options.delete_all
             && matches!(documents.as_slice(), [only] if only.object.name().is_empty());
-        let definitions = definitions(&documents);
+        let definitions =
+            definitions(options.earlier_crds.iter().chain(documents.iter().map(|document| &document.object)));
         let objects = documents.iter().map(|document| &document.object);
         let kinds = objects.map(|object| (object["apiVersion"].as_str().unwrap_or("v1"), object.kind()));
         self.cluster.discover(kinds).await;

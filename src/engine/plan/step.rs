@@ -226,6 +226,10 @@ pub enum Skip {
     Postponed,
     /// It is an old version of a hashed ConfigMap or Secret that a workload still refers to.
     InUse,
+    /// The role `manifests` prunes this member once all of its applications are applied.
+    UntilPruneStage,
+    /// That stage has come, and the step is none of its work.
+    NotInThisStage,
 }
 
 /// One request that brings an object in line with its document.
@@ -378,6 +382,12 @@ impl Step {
             Change::Refused(_) => self.target.goal == Goal::Present,
             _ => true,
         }
+    }
+
+    /// Whether it takes a member out of its set, now or in the last stage of the role.
+    pub fn prunes(&self) -> bool {
+        self.target.goal == Goal::Pruned
+            && (self.writes() || matches!(self.change, Change::Skip(Skip::UntilPruneStage)))
     }
 
     pub fn edit_target(&mut self) -> &mut Target {

@@ -33,6 +33,10 @@ impl Diff {
         &self.after_header
     }
 
+    pub fn for_plan(&self) -> (String, String) {
+        (self.title().to_owned(), self.unified())
+    }
+
     pub fn unified(&self) -> String {
         let headers = (format!("before: {}", self.before_header), format!("after: {}", self.after_header));
         // If the timeout passes, the diff is longer than necessary but still correct.

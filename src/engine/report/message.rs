@@ -38,7 +38,7 @@ impl Reporter<'_> {
             let hook = outcome.target.event.map(|event| format!("The {event} hook ")).unwrap_or_default();
             Some(
                 sentence(&format!("{hook}{}{source} {what}: {why}", outcome.target.id))
-                    + &self.pointer(outcome),
+                    + &self.pointer(outcome.spot.as_ref()),
             )
         };
         let (mut failures, mut parts) =
@@ -48,7 +48,7 @@ impl Reporter<'_> {
         {
             parts.push(failure);
         }
-        parts.extend(failures.next().map(|_| "The other failures are in 'resources'.".to_owned()));
+        parts.extend(failures.next().map(|_| "More have failed.".to_owned()));
         parts.extend(
             conclusion.failure.as_ref().map(|failure| sentence(&self.secrets.scrub(&failure.message))),
         );

@@ -4,8 +4,9 @@ mod by_line;
 mod causes;
 mod crd;
 mod diff;
-mod digest;
+mod findings;
 pub mod hidden_fields;
+mod intents;
 mod kubernetes_core_compat;
 mod masking;
 mod message;
@@ -25,6 +26,7 @@ use cluster::object::conventions::masked_fields;
 use cluster::object::kinds::{secret, secret_values};
 use cluster::object::{Id, Object};
 pub use diff::Diff;
+pub use findings::{Found, ShownFinding};
 use jinja::Rendering;
 pub use message::sentence;
 pub use module_result::{ModuleResult, Refusal};
@@ -63,6 +65,10 @@ pub struct Conclusion {
     pub templates: Vec<Rendering>,
     pub images: BTreeSet<String>,
     pub warnings: Vec<String>,
+    /// What the check without a cluster has found, if the task has asked for it.
+    pub findings: Option<Vec<Found>>,
+    /// The task is a call of the role `manifests`, and has left something to be pruned.
+    pub prunes_later: bool,
     /// The rendered documents, for `state: rendered`.
     pub documents: Option<Vec<Value>>,
     /// The path of the `dest` file, and the documents that it held before.
@@ -163,10 +169,32 @@ impl<'a> Reporter<'a> {
         });
     }
 
+    /// After a failure, a line for each resource that was not reached would push the cause out of sight.
+    fn announce_the_rest(&self, outcomes: &[Outcome]) {
+        const MOST_SKIPPED: usize = 3;
+        let is_folded = |outcome: &&Outcome| outcome.action == Action::Skipped && !self.options.is_verbose;
+        let rest = Vec::from_iter(
+            outcomes.iter().filter(|outcome| !self.announced.borrow().contains(&outcome.index)),
+        );
+        let skipped = rest.iter().copied().filter(is_folded).count();
+        let folds = skipped > MOST_SKIPPED;
+        rest.into_iter()
+            .filter(|outcome| !(folds && is_folded(outcome)))
+            .for_each(|outcome| self.announce(outcome));
+        if folds {
+            let text = format!("  {:<11} {skipped} resources, which -v names", Action::Skipped.name());
+            (self.progress.sink)(Notice::Line { topic: Topic::Action(Action::Skipped), text });
+        }
+    }
+
     fn announce(&self, outcome: &Outcome) {
         self.announced.borrow_mut().insert(outcome.index);
         let cause = outcome.failure.as_ref().map(|(_, failure)| failure.message.as_str());
-        let guess = (outcome.validated == Some(false)).then(|| "(not validated)".to_owned());
+        let guess = match outcome.validated {
+            Some(false) => Some("(dry run, not validated)".to_owned()),
+            Some(true) if outcome.changed => Some("(dry run)".to_owned()),
+            _ => None,
+        };
         let hook = outcome.target.event.map(|event| format!("{event} hook"));
         let remarks = hook
             .into_iter()
@@ -174,7 +202,7 @@ impl<'a> Reporter<'a> {
             .chain(guess)
             .collect::<Vec<_>>()
             .join("; ");
-        let untold = self.pointer(outcome)
+        let untold = self.pointer(outcome.spot.as_ref())
             + &self.progress.cause_lines(outcome.causes.iter().filter(|cause| !cause.is_told));
         self.progress.line(
             Topic::Action(outcome.action),
@@ -185,12 +213,12 @@ impl<'a> Reporter<'a> {
     }
 
     /// The masked template line to print below a failure. Empty if there is none.
-    fn pointer(&self, outcome: &Outcome) -> String {
+    fn pointer(&self, spot: Option<&Spot>) -> String {
         let text = |spot: &Spot| {
             if self.options.hidden_fields.is_empty() { spot.text.clone() } else { spot.blanked() }
         };
         let shown = |spot: &Spot| Spot { text: self.secrets.scrub(&text(spot)), ..spot.clone() }.to_string();
-        causes::printable(&outcome.spot.as_ref().map(shown).unwrap_or_default())
+        causes::printable(&spot.map(shown).unwrap_or_default())
     }
 
     /// The outcome's reasons. They name fields and objects but never hold values, so only Vault values are masked.
@@ -261,16 +289,17 @@ impl<'a> Reporter<'a> {
 
     pub fn conclude(&self, conclusion: Conclusion) -> TaskResult {
         let outcomes = &conclusion.outcomes;
-        for outcome in outcomes.iter().filter(|outcome| !self.announced.borrow().contains(&outcome.index)) {
-            self.announce(outcome);
-        }
+        self.announce_the_rest(outcomes);
         let resources: Vec<Resource> = outcomes.iter().map(|outcome| self.resource(outcome)).collect();
         let mut warnings: Vec<String> =
             conclusion.warnings.iter().map(|warning| self.secrets.scrub(warning)).collect();
         for Resource { id, warnings: own, .. } in &resources {
             warnings.extend(own.iter().map(|warning| format!("{id}: {warning}")));
         }
-        let (msg, (plan, diff)) = (self.message(&conclusion), self.review(&conclusion));
+        let findings = conclusion.findings.as_deref().map(|found| self.findings(found));
+        warnings.extend(findings::paragraphs(findings.iter().flatten().filter(|finding| finding.is_warning)));
+        let msg = self.message(&conclusion).or_else(|| findings::message(findings.as_deref()?));
+        let (plan, diff) = self.review(&conclusion);
         let first_failure = outcomes
             .iter()
             .find_map(|outcome| Some(&outcome.failure.as_ref()?.1))
@@ -286,6 +315,8 @@ impl<'a> Reporter<'a> {
             chart: conclusion.chart.filter(|_| msg.is_none()).map(|chart| chart.masked(self.secrets)),
             is_overtaken: first_failure.is_some_and(|failure| failure.code == Code::Overtaken)
                 && !has_written_objects,
+            prunes_later: conclusion.prunes_later,
+            findings,
             plan,
             diff,
             resources,
@@ -333,6 +364,11 @@ impl<'a> Reporter<'a> {
             PlanResult { digest, summary }
         });
         (plan, wants_diff.then(|| self.diffs(&changes, conclusion)))
+    }
+
+    /// The title and the text of each diff, for the plan of a playbook.
+    pub fn diffs_for_plan(&self, conclusion: &Conclusion) -> Vec<(String, String)> {
+        self.diffs(&diff::lasting(&conclusion.outcomes), conclusion).iter().map(Diff::for_plan).collect()
     }
 
     fn add_documents(&self, result: &mut TaskResult, documents: Vec<Value>) {

@@ -16,6 +16,8 @@ pub enum Notice {
     Line { topic: Topic, text: String },
     /// Session data that the task's next loop item or retry can reuse.
     CacheEntry(CacheEntry),
+    /// An entry for a page of the run's ledger, which is on the controller.
+    Ledger { page: String, entry: serde_json::Value },
 }
 
 /// What a line of progress is about. It decides the line's colour, and whether it is shown.

@@ -108,28 +108,29 @@ impl Outcome {
     /// The initial outcome of every resource, which is "skipped". `None` for a member that simply stays in its set,
     /// because there is nothing to report.
     fn skipped(index: usize, step: &Step) -> Option<Self> {
-        (!matches!(step.change, Change::Skip(Skip::InUse))).then(|| Self {
-            index,
-            target: step.target.clone(),
-            action: Action::Skipped,
-            changed: false,
-            failure: None,
-            ready: None,
-            is_readiness_assumed: false,
-            causes: Vec::new(),
-            validated: None,
-            rolled_back: None,
-            reasons: Vec::new(),
-            warnings: Vec::new(),
-            is_filtered_out: matches!(step.change, Change::Skip(Skip::FilteredOut)),
-            method: None,
-            waited_seconds: None,
-            restarts: false,
-            drift: step.drift.clone(),
-            spot: None,
-            before: step.live().map(|live| live.object.clone()),
-            after: None,
-        })
+        (!matches!(step.change, Change::Skip(Skip::InUse | Skip::UntilPruneStage | Skip::NotInThisStage)))
+            .then(|| Self {
+                index,
+                target: step.target.clone(),
+                action: Action::Skipped,
+                changed: false,
+                failure: None,
+                ready: None,
+                is_readiness_assumed: false,
+                causes: Vec::new(),
+                validated: None,
+                rolled_back: None,
+                reasons: Vec::new(),
+                warnings: Vec::new(),
+                is_filtered_out: matches!(step.change, Change::Skip(Skip::FilteredOut)),
+                method: None,
+                waited_seconds: None,
+                restarts: false,
+                drift: step.drift.clone(),
+                spot: None,
+                before: step.live().map(|live| live.object.clone()),
+                after: None,
+            })
     }
 
     pub fn of(index: usize, entry: &JournalEntry, method: Method) -> Option<Self> {

@@ -9,7 +9,7 @@ use jinja::Rendering;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Action, Diff, ModuleResult};
+use super::{Action, Diff, ModuleResult, ShownFinding};
 use crate::engine::release::{ChartIdentity, Record};
 
 pub type TaskResult = ModuleResult<TaskOutput>;
@@ -26,6 +26,11 @@ pub struct TaskOutput {
     /// Another run has changed the release since this one read it. The frontend then begins the task again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_overtaken: bool,
+    /// For the role `manifests`: the application needs the stage that prunes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub prunes_later: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub findings: Option<Vec<ShownFinding>>,
     pub templates: Vec<Rendering>,
     pub images: BTreeSet<String>,
     pub resources: Vec<Resource>,

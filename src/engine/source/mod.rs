@@ -1,6 +1,7 @@
 //! Loads documents from the task's paths, URLs and inline definitions.
 
 mod chart;
+mod crds;
 mod directory;
 pub mod download;
 mod files;

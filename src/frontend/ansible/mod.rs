@@ -19,14 +19,14 @@ use handoff::{Delivery, Handoff};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::engine::frontend::{ExecutionTarget, Frontend, Standalone};
+use crate::engine::frontend::{Application, ExecutionTarget, Frontend, Standalone};
 use crate::engine::report::{Action, Notice, Topic};
 use crate::modules;
 use crate::modules::{Context, Invocation, Module, Prepared, WithModule};
 
 /// The version of the protocol. Raise it whenever the plugin and the binary would misunderstand each other. The
 /// plugin's copy is in plugins/plugin_utils/runner/binary.py.
-pub const PROTOCOL: u64 = 8;
+pub const PROTOCOL: u64 = 9;
 
 #[derive(Deserialize)]
 struct Start {
@@ -65,10 +65,13 @@ fn send_result(result: impl Serialize) {
     send(&LastNotice::Result { result });
 }
 
-/// Passes notices on to the plugin. An unchanged resource gets its line only under `-v`.
+/// Passes notices on to the plugin. An unchanged resource gets its line only under `-v`, and a dry run of the role's own
+/// gets none for its resources.
 fn tell_plugin(invocation: &Invocation) -> impl Fn(Notice) + use<> {
     let is_verbose = invocation.is_verbose;
+    let is_silent = invocation.review.application.as_ref().is_some_and(Application::is_silent);
     move |notice| match notice {
+        Notice::Line { topic: Topic::Action(_) | Topic::Waiting, .. } if is_silent => {}
         Notice::Line { topic: Topic::Action(Action::Unchanged), .. } if !is_verbose => {}
         notice => send(&notice),
     }

@@ -26,6 +26,8 @@ pub enum Command {
     Render(Input),
     /// Print the images to mirror, one a line. Contacts no cluster
     Images(Input),
+    /// Check the documents against the schemas of Kubernetes, without a cluster. Exits 1 if there are findings
+    Check(Check),
     /// Show what apply would change. Exits 0 for nothing, 1 for changes, 2 for an error
     Diff(Apply),
     /// Create or update the resources, in order, and stop at the first failure
@@ -73,6 +75,9 @@ pub enum Command {
     /// Carry out a job under the keyword async
     #[command(hide = true)]
     Background,
+    /// Write the plan of a playbook, for the callback plugin
+    #[command(hide = true)]
+    Plan { ledger: PathBuf, folder: PathBuf },
     /// Remove a temporary folder once its maker has ended
     #[command(hide = true)]
     Janitor { folder: PathBuf },
@@ -220,6 +225,18 @@ pub struct Chart {
     /// Run none of the chart's hooks
     #[arg(long = "no-hooks", action = clap::ArgAction::SetFalse, requires = "reference")]
     hooks: bool,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub input: Input,
+    /// The version of Kubernetes to check against, such as 1.31 [default: the newest that is known]
+    #[arg(long, value_name = "VERSION")]
+    kube_version: Option<String>,
+    /// A file or folder with the CRDs of your custom resources
+    #[arg(long, value_name = "PATH")]
+    crds: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -397,6 +414,10 @@ impl Flags {
                 let options = json!({"propagationPolicy": delete.cascade, "gracePeriodSeconds": delete.seconds_of_grace()});
                 [json!(delete), json!({"state": "absent", "delete_options": options})]
             }
+            Command::Check(Check { kube_version, crds, .. }) => [
+                json!(input),
+                json!({"state": "rendered", "validate": {"version": kube_version, "crds": crds}}),
+            ],
             Command::Images(_) => {
                 let scope = input.image_scope.as_deref().unwrap_or("all");
                 [json!(input), json!({"state": "rendered", "image_scope": scope})]
@@ -411,7 +432,8 @@ impl Flags {
             arguments.extend(serde_json::from_value::<Map<_, _>>(part)?);
         }
         add_options(&mut arguments, &input.options)?;
-        let is_rendering = matches!(self.command, Command::Render(_) | Command::Images(_));
+        let is_rendering =
+            matches!(self.command, Command::Render(_) | Command::Images(_) | Command::Check(_));
         if is_rendering && input.options.iter().any(|option| option.starts_with("state=")) {
             bail!("This command never touches a cluster, so it takes no state. Use apply or delete");
         }

@@ -1,10 +1,10 @@
-//! `diff -o markdown`, which prints a comment for a pull request. All text that is not ours is escaped or in code
+//! Comments for a pull request, and that of `diff -o markdown`. All text that is not ours is escaped or in code
 //! blocks.
 
-use crate::engine::report::TaskResult;
+use crate::engine::report::{Diff, TaskResult};
 
 /// The size limit of a comment, in bytes. GitHub allows 65,536 characters, so the user has room to add a few lines.
-const LONGEST: usize = 60_000;
+pub const LONGEST: usize = 60_000;
 /// The size limit for each of the summary, the error and the warnings.
 const LONGEST_PART: usize = 15_000;
 /// The room that is reserved for the markup around a diff, and for the final note.
@@ -12,7 +12,7 @@ const MARGIN: usize = 300;
 
 /// Puts `text` in a code block whose fence is longer than any run of backticks in it. Lines that do not fit into `room`
 /// are replaced with a note of how many there are.
-fn fenced(language: &str, text: &str, room: usize) -> String {
+pub fn fenced(language: &str, text: &str, room: usize) -> String {
     let ticks = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let (fence, mut used) = ("`".repeat(3.max(ticks + 1)), 0);
     let room = room.saturating_sub(2 * fence.len());
@@ -29,7 +29,7 @@ fn fenced(language: &str, text: &str, room: usize) -> String {
 }
 
 /// Escapes text with character references, so that it cannot form Markdown, HTML or an @mention.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     let escape = |c: char| {
         if c.is_alphanumeric() || "./-".contains(c) { c.to_string() } else { format!("&#{};", u32::from(c)) }
     };
@@ -44,27 +44,29 @@ pub fn comment(result: &TaskResult) -> String {
     if let Some(plan) = &result.output.plan {
         text += &fenced("diff", plan.summary.as_deref().unwrap_or_default(), LONGEST_PART);
         if result.changed && !result.failed {
-            text += &format!("To apply exactly this, approve the digest `{}`.\n\n", plan.digest);
+            text += &format!("To apply this plan and no other, approve the digest `{}`.\n\n", plan.digest);
         }
     }
     if !result.warnings.is_empty() {
         text += &format!("**Warnings**\n\n{}", fenced("text", &result.warnings.join("\n"), LONGEST_PART));
     }
-    let diffs = result.output.diff.as_deref().unwrap_or_default();
-    for (position, diff) in diffs.iter().enumerate() {
-        let (title, remaining) = (escaped(diff.title()), diffs.len() - position);
+    let diffs = result.output.diff.iter().flatten().map(Diff::for_plan);
+    with_diffs(text, &Vec::from_iter(diffs), "`k8s-template diff` prints them")
+}
+
+/// Adds as many of the diffs as fit, each folded under its title. `elsewhere` says where the others are.
+pub fn with_diffs(mut text: String, diffs: &[(String, String)], elsewhere: &str) -> String {
+    for (position, (title, diff)) in diffs.iter().enumerate() {
+        let (title, remaining) = (escaped(title), diffs.len() - position);
         let room = LONGEST.saturating_sub(text.len() + title.len() + MARGIN);
         if room < MARGIN {
-            return text
-                + &format!(
-                    "{remaining} more diffs do not fit into a comment. `k8s-template diff` prints them.\n"
-                );
+            return text + &format!("{remaining} more diffs do not fit into a comment. {elsewhere}.\n");
         }
         // One huge diff must leave room for those after it.
         let share = room.saturating_sub((remaining - 1) * 2_000).max(room.min(2_000));
         text += &format!(
             "<details><summary><code>{title}</code></summary>\n\n{}</details>\n\n",
-            fenced("diff", &diff.unified(), share)
+            fenced("diff", diff, share)
         );
     }
     text

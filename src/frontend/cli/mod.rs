@@ -1,8 +1,9 @@
-//! The command-line frontend, for people and CI: `k8s-template render | images | diff | apply | delete | list | history | revert | migrate`.
+//! The command-line frontend, for people and CI: `k8s-template` and its commands.
 
 mod flags;
 mod markdown;
 mod migration;
+mod playbook_plan;
 mod sets;
 mod terminal;
 mod variables;
@@ -33,6 +34,8 @@ pub fn main() -> ExitCode {
     let flags = Flags::parse();
     match &flags.command {
         Command::Render(input) | Command::Images(input) => return run(&flags, input, None),
+        Command::Check(check) => return run(&flags, &check.input, None),
+        Command::Plan { ledger, folder } => return playbook_plan::write(ledger, folder),
         Command::Diff(apply) | Command::Apply(apply) => {
             return run(&flags, &apply.change.input, Some(&apply.change));
         }
@@ -107,6 +110,14 @@ fn present(
             print(&String::from_iter(
                 result.output.images.iter().filter(|_| !result.failed).map(|image| format!("{image}\n")),
             ));
+        } else if matches!(command, Command::Check(_)) {
+            if let Some(documents) = &result.output.documents {
+                print(&format!(
+                    "The check has found no mistake in {} document{}.\n",
+                    documents.len(),
+                    if documents.len() == 1 { "" } else { "s" }
+                ));
+            }
         } else if result.output.dest.is_none() {
             print(&dest::to_yaml(result.output.documents.as_deref().unwrap_or_default()));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use base::yaml::outline::Node;
 
@@ -32,15 +32,15 @@ fn looks_like_options(ours: &str, node: &Node) -> bool {
     }
 }
 
-pub fn find(text: &str, documents: &[Rc<Node>]) -> Vec<Finding> {
+pub fn find(text: &str, documents: &[Arc<Node>]) -> Vec<Finding> {
     let mut walk = Walk { text, findings: Vec::new(), seen: HashSet::new() };
     for document in documents {
         // A role's meta/main.yml has `collections` and `dependencies` at its top level.
         walk.collections(document);
         walk.roles(document.get("dependencies"));
-        let mut waiting: Vec<&Rc<Node>> = document.items().iter().collect();
+        let mut waiting: Vec<&Arc<Node>> = document.items().iter().collect();
         while let Some(statement) = waiting.pop() {
-            if walk.seen.insert(Rc::as_ptr(statement)) {
+            if walk.seen.insert(Arc::as_ptr(statement)) {
                 walk.statement(statement);
                 let lists = NESTED.into_iter().filter_map(|key| statement.get(key));
                 waiting.extend(lists.flat_map(Node::items));

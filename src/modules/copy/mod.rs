@@ -18,6 +18,7 @@ use to_pod::Upload;
 use crate::engine::failure::Failure;
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::ModuleResult;
+use crate::engine::review::Reach;
 use crate::modules::{Context, Module, Prepared};
 
 pub struct CopyModule;
@@ -80,6 +81,10 @@ impl Module for CopyModule {
             _ => return Err(anyhow!("Set exactly one of the options 'local_path' and 'content'.").into()),
         }
         Ok(Prepared::Job(arguments))
+    }
+
+    fn reach(arguments: &Arguments) -> Reach {
+        if arguments.state == Direction::ToPod { Reach::Unpredictable } else { Reach::ChangesNothing }
     }
 
     fn run(arguments: Arguments, context: &Context) -> Result<ModuleResult<Output>, Failure> {

@@ -5,7 +5,7 @@ mod pods;
 
 use std::time::{Duration, Instant};
 
-use cluster::object::Id;
+use cluster::object::{Id, Object};
 use cluster::{ResourceType, Selectors};
 use eviction::Evictor;
 use futures::future::join_all;
@@ -19,6 +19,7 @@ use super::kinds;
 use crate::engine::failure::{Code, Failure};
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::{Diff, ModuleResult};
+use crate::engine::review::{Intent, Sort};
 use crate::engine::wait::{self, Waiter};
 use crate::modules::{Context, Module, Prepared};
 
@@ -112,6 +113,9 @@ impl Module for DrainModule {
 async fn carry_out(editor: &Editor<'_>, arguments: &Arguments, done: &mut Done) -> Result<(), Failure> {
     let node = kinds::existing(editor.cluster, editor.collection, &arguments.name).await?.object.clone();
     let (closes, drains) = (arguments.state != State::Uncordon, arguments.state == State::Drain);
+    if editor.context.is_reviewed() {
+        editor.context.review(editor.cluster, &intents(editor, arguments, &node).await?).await?;
+    }
     if (node["spec"]["unschedulable"] == true) != closes {
         // A drain that would be refused does not cordon the node first.
         if drains {
@@ -127,6 +131,40 @@ async fn carry_out(editor: &Editor<'_>, arguments: &Arguments, done: &mut Done) 
         remove_all(editor, &arguments.delete_options, &selection.to_remove, done).await?;
     }
     Ok(())
+}
+
+/// Pods are approved by their controllers, since those that one drain evicts may land on the node of the next.
+async fn intents(editor: &Editor<'_>, arguments: &Arguments, node: &Value) -> Result<Vec<Intent>, Failure> {
+    let pods = if arguments.state == State::Drain {
+        select_pods(editor, arguments).await?.to_remove
+    } else {
+        Vec::new()
+    };
+    let is_due = (node["spec"]["unschedulable"] == true) == (arguments.state == State::Uncordon);
+    // A node that is cordoned already is still named, so that no other node can be drained in its place.
+    let mut of_node =
+        editor.intent(node, json!(arguments), (is_due || !pods.is_empty()).then_some(Value::Null));
+    of_node.remarks.push(json!(arguments.state).text("").to_owned());
+    let mut intents = vec![of_node];
+    for pod in &pods {
+        let controller =
+            pod.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+        let id = controller.map_or_else(
+            || Id::of(pod),
+            |owner| Id {
+                name: owner.text("/name").into(),
+                namespace: pod.namespace().into(),
+                ..Id::of(owner)
+            },
+        );
+        if !intents.iter().any(|intent| intent.id == id) {
+            let eviction = json!(["evict", arguments.delete_options]);
+            let remarks = Vec::from_iter(controller.map(|_| "its Pods on a drained node".to_owned()));
+            intents
+                .push(Intent { remarks, ..Intent::new(id, Sort::Evict, Some(eviction.clone()), eviction) });
+        }
+    }
+    Ok(intents)
 }
 
 async fn select_pods(editor: &Editor<'_>, arguments: &Arguments) -> Result<pods::Selection, Failure> {

@@ -4,15 +4,17 @@ use std::time::Instant;
 
 use anyhow::anyhow;
 use cluster::ApiError;
-use cluster::object::compare::content;
+use cluster::object::compare::{content, delta};
+use cluster::object::ownership::fields;
 use cluster::object::{Id, Object};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Edit, Edited, Editor, not_patched};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::ModuleResult;
+use crate::engine::review::Intent;
 use crate::engine::wait;
 use crate::modules::{Context, Module, Prepared, kinds};
 
@@ -74,6 +76,10 @@ impl Module for JsonPatchModule {
             let collection = resource.within(namespace.as_deref().unwrap_or(cluster.default_namespace()));
             let editor = Editor { cluster, writer, context, collection, manager: Self::NAME };
             let before = kinds::existing(cluster, collection, name).await?.object.clone();
+            if context.is_reviewed() {
+                let intent = intent(&editor, &before, patch, hidden_fields).await?;
+                context.review(cluster, &[intent]).await?;
+            }
             let patched =
                 editor.patch(name, None, patch).await.map_err(|error| explain(&before, patch, error))?;
             let (after, has_status) = (patched.object.clone(), !resource.has_status);
@@ -83,6 +89,26 @@ impl Module for JsonPatchModule {
                 .await)
         })
     }
+}
+
+async fn intent(
+    editor: &Editor<'_>,
+    before: &Value,
+    patch: &Value,
+    hidden_fields: &[String],
+) -> Result<Intent, Failure> {
+    let dry_run = Editor { writer: None, ..*editor }.patch(before.name(), None, patch).await;
+    let after = dry_run.map_err(|error| explain(before, patch, error))?;
+    let [old, new] =
+        [before, &*after.object].map(|side| content::bare(side, !editor.collection.resource.has_status));
+    let paths = delta::changed_paths(&old, &new);
+    let overwritten = paths.iter().map(|path| json!([fields::spell(path), fields::value_at(&old, path)]));
+    let mut intent = editor.intent(before, patch.clone(), (!paths.is_empty()).then(|| overwritten.collect()));
+    intent.is_secret |= !hidden_fields.is_empty();
+    intent
+        .remarks
+        .extend(delta::restarts_pods(before, &after.object, false).then(|| "restarts Pods".to_owned()));
+    Ok(intent)
 }
 
 /// The server does not say which operation does not fit the object, so we try them ourselves.

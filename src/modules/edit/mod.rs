@@ -12,13 +12,14 @@ use cluster::{ApiError, Cluster, Collection, PatchRequest, Writer};
 pub use json_patch::JsonPatchModule;
 pub use scale::ScaleModule;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 pub use status::StatusModule;
 
 use super::Context;
 use crate::engine::failure::Failure;
 use crate::engine::manifest::rules::Rules;
 use crate::engine::report::{Diff, ModuleResult, Reporter, ResourceCause};
+use crate::engine::review::{Intent, Sort};
 use crate::engine::wait::{self, Subject, WaitContext, Waiter};
 
 /// How often an edit that depends on the object's content is tried while others keep changing the object.
@@ -79,6 +80,17 @@ impl Editor<'_> {
         Ok(stored.live)
     }
 
+    /// States an edit for the plan of a playbook. `old` is what it overwrites, or `None` if it would change nothing.
+    pub fn intent(&self, before: &Value, declared: Value, old: Option<Value>) -> Intent {
+        let declaration = json!([self.manager, declared]);
+        let change = old.map(|old| json!([declaration, old]));
+        let (secrets, review) = (&self.context.secrets, &self.context.task.invocation.review);
+        let is_secret = review.no_log
+            || secrets.mask_field(&declaration.to_string()).is_some()
+            || Reporter::for_edits(&[], self.context.progress()).hides_something(before);
+        Intent { is_secret, ..Intent::new(Id::of(before), Sort::Change, change, declaration) }
+    }
+
     /// Waits for the object if `waiting` says so, and returns the result. `wait_timeout` counts from `start`.
     async fn conclude(
         &self,
@@ -90,6 +102,7 @@ impl Editor<'_> {
         let (progress, id) = (self.context.progress(), Id::of(&edit.before));
         let reporter = Reporter::for_edits(hidden_fields, progress);
         let diff = edit.changed.then(|| reporter.diff_of(&edit.before, Some(&edit.after), edit.has_status));
+        self.context.show_in_plan(|| diff.iter().map(Diff::for_plan).collect());
         let mut output = Edited {
             diff: self.context.task.invocation.diff.then(|| Vec::from_iter(diff)),
             ..Edited::default()

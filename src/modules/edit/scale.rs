@@ -14,6 +14,7 @@ use super::{ATTEMPTS, Edit, Edited, Editor, not_patched};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::ModuleResult;
+use crate::engine::review::Intent;
 use crate::engine::wait;
 use crate::modules::{Context, Module, Prepared, kinds};
 
@@ -95,6 +96,12 @@ impl Module for ScaleModule {
                 }
             };
             let editor = Editor { cluster, writer, context, collection, manager: Self::NAME };
+            if context.is_reviewed() {
+                let intents = futures::future::join_all(
+                    objects.iter().map(|live| intent(&editor, &arguments, &live.object)),
+                );
+                context.review(cluster, &intents.await.into_iter().collect::<Result<Vec<_>, _>>()?).await?;
+            }
             // All objects are scaled before the first wait, so that they start or stop side by side.
             let (mut scalings, start) = (Vec::new(), Instant::now());
             for live in objects {
@@ -163,14 +170,25 @@ fn is_job(object: &Value) -> bool {
     object.is("batch", "Job")
 }
 
+/// The field that holds the count, and the subresource through which it is set.
+fn place_of_count(object: &Value) -> (&'static str, Option<&'static str>) {
+    if is_job(object) { ("parallelism", None) } else { ("replicas", Some("scale")) }
+}
+
+async fn intent(editor: &Editor<'_>, arguments: &Arguments, object: &Value) -> Result<Intent, Failure> {
+    let count = count_of(editor, object, place_of_count(object).0).await?;
+    let is_due = count != arguments.replicas && arguments.unmet_precondition(object, count).is_none();
+    let intent = editor.intent(object, arguments.replicas.into(), is_due.then(|| count.into()));
+    Ok(Intent { remarks: vec![format!("scales to {}", arguments.replicas)], ..intent })
+}
+
 async fn scale(
     editor: &Editor<'_>,
     arguments: &Arguments,
     mut before: Rc<Value>,
 ) -> Result<Scaling, Failure> {
     let (Editor { cluster, collection, .. }, name) = (*editor, before.name().to_owned());
-    let (field, subresource) =
-        if is_job(&before) { ("parallelism", None) } else { ("replicas", Some("scale")) };
+    let (field, subresource) = place_of_count(&before);
     let mut retries = 1..ATTEMPTS;
     loop {
         let count = count_of(editor, &before, field).await?;

@@ -71,7 +71,14 @@ async fn write(editor: &Editor<'_>, arguments: &Arguments) -> Result<Edit, Failu
     loop {
         let before =
             kinds::existing(editor.cluster, editor.collection, &arguments.name).await?.object.clone();
-        let Some(patch) = arguments.patch_for(&before) else { return Ok(Edit::none(before)) };
+        let patch = arguments.patch_for(&before);
+        if editor.context.is_reviewed() {
+            // Controllers keep changing a status, so what it is now does not count.
+            let declared = json!([arguments.status, arguments.replace, arguments.replace_lists]);
+            let intent = editor.intent(&before, declared, patch.as_ref().map(|_| Value::Null));
+            editor.context.review(editor.cluster, &[intent]).await?;
+        }
+        let Some(patch) = patch else { return Ok(Edit::none(before)) };
         match editor.patch(&arguments.name, Some("status"), &patch).await {
             Ok(live) => {
                 let (after, changed) = (live.object.clone(), live.object["status"] != before["status"]);

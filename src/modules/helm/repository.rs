@@ -9,6 +9,7 @@ use crate::engine::chart::Helm;
 use crate::engine::failure::Failure;
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::ModuleResult;
+use crate::engine::review::Reach;
 use crate::modules::{Context, Module, Prepared};
 
 pub struct RepositoryModule;
@@ -57,6 +58,10 @@ impl Module for RepositoryModule {
             return Err(anyhow!("The option 'repo_url' is required, unless repo_state is absent.").into());
         }
         Ok(Prepared::Job(arguments))
+    }
+
+    fn reach(_: &Arguments) -> Reach {
+        Reach::ChangesNothing
     }
 
     fn run(arguments: Arguments, context: &Context) -> Result<ModuleResult<Output>, Failure> {

@@ -14,6 +14,7 @@ use crate::engine::chart::{Helm, values};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::ExecutionTarget;
 use crate::engine::report::ModuleResult;
+use crate::engine::review::Reach;
 use crate::modules::{Context, Module, Prepared};
 
 pub struct HelmTemplateModule;
@@ -59,6 +60,10 @@ impl Module for HelmTemplateModule {
 
     fn prepare(arguments: Arguments, _: ExecutionTarget, _: &mut Context) -> Result<Prepared<Self>, Failure> {
         Ok(Prepared::Job(arguments))
+    }
+
+    fn reach(_: &Arguments) -> Reach {
+        Reach::ChangesNothing
     }
 
     fn run(mut arguments: Arguments, context: &Context) -> Result<ModuleResult<Option<Output>>, Failure> {

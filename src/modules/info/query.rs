@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::engine::failure::{Code, Failure};
 use crate::engine::wait;
 use crate::engine::wait::{Cause, Search};
-use crate::modules::Context;
+use crate::modules::{Context, kinds};
 
 /// The options of `k8s_info`.
 #[derive(Default, Serialize, Deserialize)]
@@ -105,11 +105,8 @@ impl Reading<'_> {
     /// Looks up the query's kind. An `api_version` without a group, such as the default `v1`, matches any group.
     async fn resource(&self) -> Result<Option<Rc<ResourceType>>, ApiError> {
         let Query { api_version, kind, .. } = self.query;
-        Ok(match self.cluster.lookup(api_version, kind).await? {
+        Ok(match kinds::look_up(self.cluster, api_version, kind).await? {
             Lookup::Found(resource) => Some(resource),
-            Lookup::Unknown if !api_version.contains('/') => {
-                self.cluster.lookup_in_version(api_version, kind).await?
-            }
             Lookup::Unknown => None,
             Lookup::Unavailable(error) => {
                 self.context.warn(format!("The API {api_version} is unavailable: {error}"));

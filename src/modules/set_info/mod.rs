@@ -1,6 +1,7 @@
 //! The module `apply_set_info`: which sets there are, and their history. A listing reads only their parents.
 
 mod members;
+mod strays;
 
 use cluster::object::{Live, Object};
 use cluster::{Cluster, Selectors};
@@ -79,6 +80,9 @@ impl Module for SetInfoModule {
 
     fn run(query: Query, context: &Context) -> Result<ModuleResult<Output>, Failure> {
         let sets = context.with_cluster(async |cluster, _| {
+            if let Some(call) = &context.task.invocation.review.application {
+                return strays::warn(cluster, context, call).await.map(|()| Vec::new());
+            }
             let parents = stream::iter(find_parents(cluster, &query).await?);
             let described =
                 parents.map(|(set, parent)| describe(cluster, context, set, parent, query.name.is_some()));

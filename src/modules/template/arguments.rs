@@ -84,6 +84,8 @@ pub struct Validate {
     pub fail_on_error: Option<bool>,
     pub strict: bool,
     pub version: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crds: Vec<String>,
 }
 
 impl Arguments {
@@ -106,7 +108,9 @@ impl Arguments {
             create_namespace: self.create_namespace,
             apply_set: self.apply_set.clone(),
             is_going_back: self.revision.is_some(),
-            is_application: placement.is_application,
+            application: invocation.review.application.clone(),
+            earlier_crds: Vec::new(),
+            follows_other_tasks: !invocation.review.touched.is_empty(),
             prune: self.prune,
             take_over: chart.as_ref().is_some_and(|chart| chart.take_over),
             recreate: self.recreate,
@@ -115,9 +119,9 @@ impl Arguments {
             continue_on_error: self.continue_on_error,
             wait: self.waiting.is_on(),
             is_concurrent: self.concurrency > 1,
-            is_approved: self.approve.is_some(),
+            is_approved: self.is_approved(invocation),
             check_mode: invocation.check_mode,
-            diff: invocation.diff,
+            diff: invocation.diff || invocation.review.is_recorded,
             pass: placement.pass.clone(),
             naming: Naming {
                 chosen: self.field_manager().cloned(),
@@ -125,12 +129,12 @@ impl Arguments {
                 field_scope: self.field_scope.clone(),
                 role: placement.role.clone(),
             },
-            writing: self.for_writing(),
+            writing: self.for_writing(invocation),
             deletion: self.for_deleting(),
         }
     }
 
-    pub fn for_execution(&self) -> execute::Options {
+    pub fn for_execution(&self, invocation: &Invocation) -> execute::Options {
         execute::Options {
             is_removal: self.state == State::Absent,
             is_going_back: self.revision.is_some(),
@@ -142,7 +146,7 @@ impl Arguments {
             kind_timeout: self.kind_timeout,
             wait_at: self.wait_at,
             waiting: self.waiting.clone(),
-            writing: self.for_writing(),
+            writing: self.for_writing(invocation),
             deletion: self.for_deleting(),
         }
     }
@@ -175,7 +179,11 @@ impl Arguments {
         name.is_some() || !has_files && (resource_definition.is_some() || kind.is_some())
     }
 
-    fn for_writing(&self) -> WriteOptions {
+    fn is_approved(&self, invocation: &Invocation) -> bool {
+        self.approve.is_some() || !invocation.review.approvals.is_empty()
+    }
+
+    fn for_writing(&self, invocation: &Invocation) -> WriteOptions {
         WriteOptions {
             method: self.method(),
             merge_type: self.merge_type.clone().unwrap_or_default(),
@@ -186,7 +194,7 @@ impl Arguments {
             },
             force_conflicts: self.server_side_apply.as_ref().is_none_or(|settings| settings.force_conflicts),
             takes_over_fields: self.field_manager().is_none(),
-            needs_same_version: self.rollback || self.approve.is_some(),
+            needs_same_version: self.rollback || self.is_approved(invocation),
         }
     }
 

@@ -6,6 +6,7 @@ use cluster::object::selector;
 use super::Arguments;
 use super::going_back::Wanted;
 use crate::engine::plan::{Method, OnDrift};
+use crate::engine::schema::{Catalog, Version};
 use crate::engine::state::State;
 use crate::modules::arguments::is_empty;
 
@@ -26,6 +27,14 @@ pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
     arguments.waiting.settle()?;
     if let Some(chart) = &mut arguments.source.chart {
         chart.settle()?;
+    }
+    if let Some(validate) = arguments.validate.as_ref().filter(|_| arguments.state == State::Rendered) {
+        let version = Version::chosen(validate.version.as_deref())?;
+        // Without a cluster, helm would let the chart choose its APIs for some other version.
+        if let Some(chart) = &mut arguments.source.chart {
+            chart.kube_version.get_or_insert_with(|| format!("{version}.0"));
+            chart.api_versions.extend(Catalog::of(version).stable_apis());
+        }
     }
     check_combinations(&arguments)?;
     check_history_options(&arguments)?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use cluster::object::Object;
 use cluster::{Cluster, Writer};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Arguments;
@@ -13,10 +14,12 @@ use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::Document;
 use crate::engine::plan::set::revision::{Need, Provenance, RevisionPlan};
 use crate::engine::plan::set::{one_declaration, revision};
-use crate::engine::plan::{Plan, TransientRetry};
+use crate::engine::plan::{Plan, TransientRetry, role_stages};
 use crate::engine::release::{Head, Release};
 use crate::engine::report::{Conclusion, Reporter};
+use crate::engine::review::{Intent, Reviewer};
 use crate::engine::{execute, plan};
+use crate::modules::Context;
 
 const HOSTS_START_WITHIN: Duration = Duration::from_secs(5);
 const LOOK_FOR_HOSTS_EVERY: Duration = Duration::from_millis(50);
@@ -29,6 +32,9 @@ pub struct Deployment<'a> {
     lock_timeout: Duration,
     provenance: Provenance,
     registration: Option<Registration>,
+    /// The option `patches`, which is among a chart's inputs.
+    patches: Value,
+    context: &'a Context<'a>,
     reporter: &'a Reporter<'a>,
 }
 
@@ -38,15 +44,18 @@ impl<'a> Deployment<'a> {
         planning: plan::Options,
         provenance: Provenance,
         registration: Option<Registration>,
+        context: &'a Context<'a>,
         reporter: &'a Reporter<'a>,
     ) -> Self {
         Self {
             planning,
-            execution: arguments.for_execution(),
+            execution: arguments.for_execution(&context.task.invocation),
             approve: arguments.approve.as_deref(),
             lock_timeout: Duration::from_secs(arguments.lock_timeout),
             provenance,
             registration,
+            patches: json!(arguments.source.patches),
+            context,
             reporter,
         }
     }
@@ -95,15 +104,16 @@ impl<'a> Deployment<'a> {
             let warnings = std::mem::take(&mut plan.warnings);
             conclusion.deletes_selection = plan.deletes_selection;
 
-            let intent = (!plan.is_stopped).then(|| self.reporter.intent(&plan));
-            let has_changes = intent.as_ref().is_some_and(|intent| !intent.is_empty());
-            let digest = async || {
-                // A run with nothing to do spends no request on the cluster's identity.
-                let identity = if has_changes { cluster.identity().await } else { cluster.server() };
-                intent.as_ref().map(|intent| intent.digest(&identity))
+            conclusion.prunes_later = self.note_for_role(&plan);
+
+            let intents = (!plan.is_stopped).then(|| self.intents(&plan));
+            let digest = async || Reviewer::digest_of_task(cluster, intents.as_deref()?, self.approve).await;
+            let known = if writer.is_none() || self.planning.is_approved { digest().await } else { None };
+            let refusal = match &intents {
+                Some(intents) => self.refusal(cluster, intents, known.as_ref()).await,
+                None => None,
             };
-            let known = if writer.is_none() || self.approve.is_some() { digest().await } else { None };
-            let refusal = self.refusal(known.as_deref().filter(|_| has_changes));
+            let known = known.map(|(digest, _)| digest);
             let Some(writer) = writer.filter(|_| refusal.is_none()) else {
                 conclusion.warnings.extend(warnings);
                 conclusion.digest = known;
@@ -111,7 +121,8 @@ impl<'a> Deployment<'a> {
             };
 
             let set = plan.set.clone();
-            let digest = async { if known.is_some() { known } else { digest().await } };
+            let digest =
+                async { if known.is_some() { known } else { digest().await.map(|(digest, _)| digest) } };
             let execution = execute::run(
                 plan,
                 revision.as_ref(),
@@ -157,14 +168,38 @@ impl<'a> Deployment<'a> {
         revision::decide(plan, set, &self.planning, &self.provenance).map(Some)
     }
 
-    /// `today` is the digest of a plan that changes something.
-    fn refusal(&self, today: Option<&str>) -> Option<Failure> {
-        let (approved, today) =
-            self.approve.zip(today).filter(|(approved, today)| approved.trim() != *today)?;
-        let message = format!(
-            "Nothing was written: today's plan is {today}, and '{approved}' was approved. Review the diff, and approve anew."
-        );
-        Some(Failure::new(Code::NotApproved, message))
+    /// Notes what the role's later calls need to know. Returns whether the call leaves something to be pruned.
+    fn note_for_role(&self, plan: &Plan) -> bool {
+        if self.planning.application.is_none() {
+            return false;
+        }
+        let mut note = self.context.reviewer.note.borrow_mut();
+        [note.declared, note.leaving] = role_stages::declared_and_leaving(plan);
+        role_stages::defers_pruning(&self.planning) && !note.leaving.is_empty()
+    }
+
+    fn intents(&self, plan: &Plan) -> Vec<Intent> {
+        let mut intents = self.reporter.intents(plan, &self.planning, &self.patches);
+        intents.iter_mut().for_each(|intent| intent.is_secret |= self.context.task.invocation.review.no_log);
+        intents
+    }
+
+    /// `today` is the task's digest, and whether the option `approve` admits it.
+    async fn refusal(
+        &self,
+        cluster: &Cluster<'_>,
+        intents: &[Intent],
+        today: Option<&(String, bool)>,
+    ) -> Option<Failure> {
+        if let Some(approved) = self.approve.filter(|_| !today.is_some_and(|(_, is_approved)| *is_approved)) {
+            let today = today.map_or("unknown", |(digest, _)| digest);
+            let message = format!(
+                "Nothing was written, since the plan now has the digest {today}, and '{approved}' was approved. Review the \
+                 diff, and approve the new digest."
+            );
+            return Some(Failure::new(Code::NotApproved, message));
+        }
+        self.context.review(cluster, intents).await.err()
     }
 
     fn predict(

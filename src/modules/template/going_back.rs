@@ -65,7 +65,7 @@ impl StoredOptions {
             force: arguments.method() == Method::Replace,
             merge_type: arguments.merge_type.clone(),
             server_side_apply: arguments.server_side_apply.clone(),
-            validate: arguments.validate.clone(),
+            validate: arguments.validate.clone().map(|validate| Validate { crds: Vec::new(), ..validate }),
             restart_on_config: arguments.restart_on_config,
             hidden_fields: arguments.hidden_fields.clone(),
             prune: arguments.prune,

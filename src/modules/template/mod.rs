@@ -5,6 +5,7 @@ mod checks;
 mod deploy;
 pub mod dest;
 mod going_back;
+mod offline_check;
 mod playbook_run;
 mod release;
 mod render_only;
@@ -26,12 +27,14 @@ use serde_json::{Value, json};
 use super::{Context, Module, Prepared};
 use crate::engine::failure::Failure;
 use crate::engine::frontend::{ExecutionTarget, Placement};
+use crate::engine::ledger::crds;
 use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::{self, Document};
 use crate::engine::plan;
 use crate::engine::plan::set::revision::{self, Provenance};
 use crate::engine::release::Record;
 use crate::engine::report::{ChartResult, Conclusion, Reporter, Resource, TaskOutput, TaskResult};
+use crate::engine::review::Reach;
 use crate::engine::source::{Loaded, Loader};
 use crate::engine::state::State;
 
@@ -49,6 +52,8 @@ pub struct Job {
     commit: Option<String>,
     /// It is set for a task of a playbook that prunes.
     registration: Option<Registration>,
+    /// The CRDs that are not among the documents: those of `validate.crds` or, in check mode, of earlier tasks.
+    crds: Vec<Value>,
 }
 
 impl Module for TemplateModule {
@@ -85,6 +90,7 @@ impl Module for TemplateModule {
             is_src_pending,
             commit: None,
             registration: None,
+            crds: Vec::new(),
         };
         if job.arguments.note.is_some()
             && job.arguments.apply_set.is_none()
@@ -117,14 +123,14 @@ impl Module for TemplateModule {
         job.loaded.tell(&context.secrets);
         job.loaded.rejoin_traces();
         let (reporter, vaulted) = (job.reporter(context), job.vaulted());
-        let Job { arguments, placement, loaded, registration, .. } = job;
+        let Job { arguments, placement, loaded, registration, crds, .. } = job;
         let Loaded { mut documents, mut release, templates, warnings, unread, .. } = loaded;
         let mut conclusion = Conclusion { templates, warnings, ..Default::default() };
         let ended = settle_images(&arguments, &mut documents, &mut conclusion).and_then(|()| match arguments
             .state
         {
             State::Rendered => {
-                Ok(render_only::run(&arguments, &context.task.invocation, documents, &mut conclusion)?)
+                Ok(render_only::run(&arguments, &context.task.invocation, documents, &crds, &mut conclusion)?)
             }
             _ if documents.is_empty() && arguments.apply_set.is_none() && release.is_none() => Ok(()),
             _ => {
@@ -139,10 +145,20 @@ impl Module for TemplateModule {
                     }
                 }
                 let invocation = &context.task.invocation;
-                let planning =
-                    plan::Options { unread, vaulted, ..arguments.for_planning(&placement, invocation) };
-                let deployment =
-                    deploy::Deployment::new(&arguments, planning, provenance, registration, &reporter);
+                let planning = plan::Options {
+                    unread,
+                    vaulted,
+                    earlier_crds: crds,
+                    ..arguments.for_planning(&placement, invocation)
+                };
+                let deployment = deploy::Deployment::new(
+                    &arguments,
+                    planning,
+                    provenance,
+                    registration,
+                    context,
+                    &reporter,
+                );
                 context.with_cluster(async |cluster, writer| {
                     deployment.run(cluster, writer, documents, release, &mut conclusion).await;
                     Ok(())
@@ -150,11 +166,16 @@ impl Module for TemplateModule {
             }
         });
         conclusion.failure = conclusion.failure.or(ended.err());
+        context.show_in_plan(|| reporter.diffs_for_plan(&conclusion));
         Ok(reporter.conclude(conclusion))
     }
 
     fn searches_kubeconfig(arguments: &Arguments) -> bool {
         arguments.state != State::Rendered
+    }
+
+    fn reach(arguments: &Arguments) -> Reach {
+        if arguments.state == State::Rendered { Reach::ChangesNothing } else { Reach::Predictable }
     }
 
     fn needs_its_host(job: &Job) -> bool {
@@ -196,6 +217,13 @@ impl Job {
                 })?;
             }
         }
+        self.crds = match (self.arguments.state, self.arguments.validate.clone(), &self.placement.caller) {
+            (State::Rendered, Some(validate), _) => self.loader(context, programs).crds(&validate.crds)?,
+            (State::Present, _, Some(caller)) if context.task.invocation.check_mode => {
+                crds::exchange(caller, &self.loaded.documents)?
+            }
+            _ => Vec::new(),
+        };
         if self.arguments.apply_set.is_some()
             && matches!(self.arguments.state, State::Present | State::Patched)
         {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use cluster::object::{self, Object, Prerequisite, identity, selector};
 use serde_json::Value;
 
-use super::{Arguments, dest};
+use super::{Arguments, dest, offline_check};
 use crate::engine::manifest;
 use crate::engine::manifest::{Document, Preparation};
 use crate::engine::report::Conclusion;
@@ -14,6 +14,7 @@ pub fn run(
     options: &Arguments,
     invocation: &Invocation,
     documents: Vec<Document>,
+    crds: &[Value],
     conclusion: &mut Conclusion,
 ) -> Result<()> {
     let preparation = Preparation {
@@ -23,7 +24,7 @@ pub fn run(
         restart_on_config: options.restart_on_config,
         default_namespace: options.namespace.as_deref().unwrap_or_default(),
     };
-    let documents = manifest::prepare(documents, preparation, &mut conclusion.warnings)?;
+    let mut documents = manifest::prepare(documents, preparation, &mut conclusion.warnings)?;
     let generated = documents.iter().find(|document| document.rules.generate.is_some());
     if let Some(Document { source, .. }) = generated.filter(|_| options.dest.is_some()) {
         bail!(
@@ -36,8 +37,15 @@ pub fn run(
         conclusion.warnings.push(warning.into());
     }
     let selector = selector::parse(&options.label_selectors)?;
-    let objects = documents.into_iter().map(|document| document.object);
-    let mut objects: Vec<Value> = objects.filter(|object| selector::matches(&selector, object)).collect();
+    if let Some(validate) = &options.validate {
+        let is_selected = |document: &Document| selector::matches(&selector, &document.object);
+        let findings = offline_check::run(validate, &documents, is_selected, crds, &mut conclusion.warnings)?;
+        if conclusion.findings.insert(findings).iter().any(|found| !found.is_warning) {
+            return Ok(());
+        }
+    }
+    documents.retain(|document| selector::matches(&selector, &document.object));
+    let mut objects: Vec<Value> = documents.into_iter().map(|document| document.object).collect();
     if let Some(namespace) = &options.namespace {
         give_namespace(&mut objects, namespace);
     }

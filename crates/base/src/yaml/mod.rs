@@ -1,5 +1,6 @@
 //! Reads and writes YAML in a way that agrees with both PyYAML and kubectl.
 
+mod advice;
 mod excerpt;
 pub mod outline;
 pub mod placed;

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexMap;
@@ -20,14 +20,14 @@ pub struct Node {
 
 enum Content {
     Text(String),
-    List(Vec<Rc<Node>>),
+    List(Vec<Arc<Node>>),
     /// The key node and the value node of each entry, including the entries that `<<` merges in.
-    Mapping(IndexMap<String, (Rc<Node>, Rc<Node>)>),
+    Mapping(IndexMap<String, (Arc<Node>, Arc<Node>)>),
 }
 
 #[derive(Default)]
 pub struct Outline {
-    pub documents: Vec<Rc<Node>>,
+    pub documents: Vec<Arc<Node>>,
     /// The byte range of every scalar value that is not under an `!unsafe` tag, with the key of the innermost mapping
     /// entry that contains it.
     pub texts: Vec<(String, Range<usize>)>,
@@ -38,12 +38,12 @@ impl Node {
         if let Content::Text(text) = &self.content { Some(text) } else { None }
     }
 
-    pub fn items(&self) -> &[Rc<Self>] {
+    pub fn items(&self) -> &[Arc<Self>] {
         if let Content::List(items) = &self.content { items } else { &[] }
     }
 
     /// The entries of a mapping, each as the key's text, the key's node and the value's node.
-    pub fn entries(&self) -> impl Iterator<Item = (&str, &Rc<Self>, &Rc<Self>)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Arc<Self>, &Arc<Self>)> {
         let entries = if let Content::Mapping(entries) = &self.content { Some(entries) } else { None };
         entries.into_iter().flatten().map(|(name, (key, value))| (name.as_str(), key, value))
     }
@@ -80,7 +80,7 @@ struct Reader<'a> {
     parser: Parser<&'a [u8]>,
     /// The byte range of the original text that the parser reads. It excludes a leading byte order mark.
     bounds: Range<usize>,
-    anchors: HashMap<String, Rc<Node>>,
+    anchors: HashMap<String, Arc<Node>>,
     outline: Outline,
 }
 
@@ -96,7 +96,7 @@ impl Reader<'_> {
 
     /// Reads one node. `key` is the mapping key that the node is under. It is `None` if Ansible would not template the
     /// node, because the node is itself a key or is under an `!unsafe` tag.
-    fn node(&mut self, event: Event, key: Option<&str>, depth: usize) -> Result<Rc<Node>> {
+    fn node(&mut self, event: Event, key: Option<&str>, depth: usize) -> Result<Arc<Node>> {
         if depth > limits::NESTING {
             bail!("nesting is deeper than the limit of {}", limits::NESTING);
         }
@@ -123,7 +123,7 @@ impl Reader<'_> {
             }
             _ => bail!("a value is missing"),
         };
-        let node = Rc::new(Node { span, content });
+        let node = Arc::new(Node { span, content });
         self.anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
         Ok(node)
     }

@@ -11,7 +11,7 @@ use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
 use super::excerpt::excerpt;
-use super::scalar;
+use super::{advice, scalar};
 use crate::limits;
 
 /// The documents of one YAML text, and what the reader noticed about them.
@@ -202,9 +202,17 @@ impl<'a> Reader<'a> {
             let unclosed =
                 context.filter(|(context, _)| context.contains("scanning") || context.contains("flow"));
             let opened_at = unclosed.map(|(_, mark)| line_of(mark));
-            let context = context.map(|(context, mark)| format!(" ({context} from line {})", line_of(mark)));
-            let what = format!("{}{}", error.problem(), context.unwrap_or_default());
-            Problem { line: error.problem_mark().map_or(self.line, line_of), opened_at, what }
+            let (line, column) =
+                error.problem_mark().map_or((self.line, 0), |mark| (line_of(mark), mark.column as usize));
+            let is_at_tab =
+                self.text.lines().nth(line - 1).and_then(|text| text.chars().nth(column)) == Some('\t');
+            let begun = context.map_or(line, |(_, mark)| line_of(mark));
+            let advice = advice::for_syntax_error(error.problem(), begun, is_at_tab);
+            Problem {
+                line,
+                opened_at,
+                what: format!("{}, at column {}{advice}", error.problem(), column + 1),
+            }
         })?;
         self.line = line_of(event.start_mark);
         if let EventData::Scalar { value, .. } = &mut event.data
@@ -365,7 +373,7 @@ impl<'a> Reader<'a> {
         match self.node(event, depth)? {
             Value::String(key) => Ok(key),
             Value::Array(_) | Value::Object(_) => {
-                Err(self.problem("a key is a list or mapping; is a {{ }} left unrendered and unquoted?"))
+                Err(self.problem("a key is a list or mapping; put quotes around a value that starts with {{"))
             }
             other => {
                 self.stream.differs_from_pyyaml = true;

@@ -1,23 +1,21 @@
 //! Gets a user's token or certificate: from the kubeconfig, a file, an exec plugin or an OIDC provider.
 
 pub mod connection;
+mod exec_plugin;
 pub mod kubeconfig;
 pub mod oidc;
 pub mod settings;
 
-use std::io::IsTerminal;
-use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use base::masking::Secrets;
-use base::{shutdown, text, yaml};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base::text;
 use http::HeaderValue;
 use jiff::Timestamp;
-use kube::config::{AuthInfo, ExecConfig};
+use kube::config::AuthInfo;
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
+use serde_json::Value;
 use settings::{ConnectionSettings, pem};
 
 use crate::object::Object;
@@ -93,7 +91,7 @@ pub async fn obtain(
         (_, Some(exec), _) => {
             let status: &Value = issued.insert(match earlier {
                 Earlier::Issued(status) if is_still_good(status, Timestamp::now()) => status.clone(),
-                _ => run_plugin(exec, settings, timeout).await?,
+                _ => exec_plugin::run(exec, settings, timeout).await?,
             });
             let field = |name| Some(status.text(name).to_owned()).filter(|text| !text.is_empty());
             let certificate = field("/clientCertificateData").zip(field("/clientKeyData"));
@@ -145,62 +143,4 @@ pub async fn obtain(
 
 fn exposed(secret: &Option<SecretString>) -> Option<&str> {
     secret.as_ref().map(ExposeSecret::expose_secret)
-}
-
-/// The names and values of the environment variables that the kubeconfig gives a plugin.
-fn variables(exec: &ExecConfig) -> impl Iterator<Item = (&str, &str)> {
-    exec.env.iter().flatten().filter_map(|variable| {
-        Some((variable.get("name")?.as_str(), variable.get("value").map_or("", String::as_str)))
-    })
-}
-
-/// Runs an exec credential plugin, and returns the `status` of its answer.
-async fn run_plugin(exec: &ExecConfig, settings: &ConnectionSettings, timeout: Duration) -> Result<Value> {
-    let program = exec.command.clone().context("the kubeconfig's exec plugin has no command")?;
-    let mut info =
-        json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
-    if exec.provide_cluster_info {
-        let cluster = &settings.selection.cluster;
-        let extension = cluster
-            .extensions
-            .iter()
-            .flatten()
-            .find(|named| named.name == "client.authentication.k8s.io/exec");
-        info["spec"]["cluster"] = json!({
-            "server": cluster.server,
-            "tls-server-name": cluster.tls_server_name,
-            "insecure-skip-tls-verify": settings.tls.is_unverified,
-            "certificate-authority-data": settings.tls.roots.as_ref().map(|pem| BASE64_STANDARD.encode(pem)),
-            "proxy-url": cluster.proxy_url,
-            "config": extension.map(|named| &named.extension),
-        });
-    }
-    let mut command = settings.environment.command(&program);
-    command.args(exec.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", info.to_string());
-    command.envs(variables(exec));
-    // In its own process group, the plugin can be killed together with its children. On a terminal it stays in our
-    // group, because it may need to prompt for a code.
-    if !std::io::stdin().is_terminal() {
-        command.process_group(0);
-    }
-    let Ok(output) =
-        tokio::time::timeout(timeout, tokio::task::spawn_blocking(move || shutdown::run(&mut command))).await
-    else {
-        shutdown::end_children();
-        bail!("the credential plugin {program} did not end within request_timeout");
-    };
-    let hint = exec.install_hint.as_ref().map(|hint| format!(" ({})", hint.trim())).unwrap_or_default();
-    let output = output?.with_context(|| format!("the credential plugin {program} cannot be run{hint}"))?;
-    if !output.status.success() {
-        let mut said = String::from_utf8_lossy(&output.stderr).trim().chars().take(600).collect::<String>();
-        // The plugin's environment variables often hold keys, and it may have printed them.
-        for value in variables(exec).map(|(_, value)| value).filter(|value| value.len() > 7) {
-            said = said.replace(value, "***");
-        }
-        bail!("the credential plugin {program} failed ({}): {said}", output.status);
-    }
-    let answer = yaml::read(&String::from_utf8_lossy(&output.stdout))
-        .ok()
-        .and_then(|answer| answer.documents.first()?.get("status").cloned());
-    answer.with_context(|| format!("the credential plugin {program} printed no ExecCredential"))
 }

@@ -28,6 +28,7 @@ pub struct ConnectionSettings {
     pub wants_compression: bool,
     /// The option `persist_config`. If it is `None`, refreshed OIDC tokens are saved where that is possible.
     pub persists_tokens: Option<bool>,
+    pub is_from_command_line: bool,
     pub environment: Environment,
 }
 
@@ -223,6 +224,7 @@ impl ConnectionSettings {
             proxy,
             headers,
             wants_compression,
+            is_from_command_line: options.is_from_command_line,
             persists_tokens: options.persist_config,
             environment: environment.clone(),
         })

@@ -96,13 +96,21 @@ pub fn warm_up() {
     let _ = SslContext::builder(SslMethod::tls_client());
 }
 
+/// Like Go, it passes over a block that cannot be parsed.
 fn certificates(pem: &[u8]) -> Option<Vec<X509>> {
-    X509::stack_from_pem(pem).ok().filter(|certificates| !certificates.is_empty())
+    const BEGIN: &str = "-----BEGIN ";
+    let text = String::from_utf8_lossy(pem);
+    let blocks = text
+        .split(BEGIN)
+        .skip(1)
+        .filter_map(|block| X509::from_pem(format!("{BEGIN}{block}").as_bytes()).ok());
+    Some(Vec::from_iter(blocks)).filter(|certificates| !certificates.is_empty())
 }
 
 /// A session that accepts only a certificate for `name`.
 pub fn session(context: &SslContext, name: &str) -> Result<Ssl> {
-    let mut ssl = Ssl::new(context)?;
+    // A certificate never has the final dot of a fully qualified name.
+    let (mut ssl, name) = (Ssl::new(context)?, name.trim_end_matches('.'));
     ssl.param_mut().set_hostflags(X509CheckFlags::NO_PARTIAL_WILDCARDS);
     match name.parse() {
         Ok(address) => ssl.param_mut().set_ip(address)?,

@@ -120,6 +120,7 @@ mod tests {
             ("gcr.io/a/b", Some("r.test/a/b")),
             ("gcr.io/ab/c", Some("r.test/gcr/ab/c")),
             ("gcr.io:5000/a", Some("r.test/x/a")),
+            ("Registry/app", Some("r.test/x/app")),
             ("r.test/hub/library/nginx", None),
         ] {
             assert_eq!(mirrored(name, &mirrors).as_deref(), expected, "{name}");

@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 use base::yaml::{ODD_BREAKS, outline};
 use cluster::object::Live;
 use jinja::{File, Origins};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// A text that documents were read from, with the origin of its lines. It may hold Secret values.
@@ -26,6 +27,9 @@ pub struct Trace {
     is_vault: bool,
     #[serde(skip)]
     line_starts: OnceLock<Vec<usize>>,
+    /// The document that was parsed last, with the line at which it starts. One `List` may have thousands of findings.
+    #[serde(skip)]
+    parsed: Mutex<Option<(usize, outline::Outline)>>,
 }
 
 /// The place where something was written. Its `text` may quote a Secret value until `report` has masked it.
@@ -76,7 +80,14 @@ impl Trace {
             text.contains(ODD_BREAKS) || text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'));
         let origins =
             if has_odd_breaks { Origins::Known { files: Vec::new(), lines: Vec::new() } } else { origins };
-        Self { label: label.into(), text, origins, is_vault, line_starts: OnceLock::new() }
+        Self {
+            label: label.into(),
+            text,
+            origins,
+            is_vault,
+            line_starts: OnceLock::new(),
+            parsed: Mutex::default(),
+        }
     }
 
     pub fn is_rendered(&self) -> bool {
@@ -166,7 +177,9 @@ impl Trace {
     pub fn locate(&self, start: usize, item: usize, is_patched: bool, question: Question) -> Spot {
         let text = self.document_at(start);
         let line_at = |offset: usize| start + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        let outline = outline::read(text).unwrap_or_default();
+        let mut parsed = self.parsed.lock();
+        parsed.take_if(|(known, _)| *known != start);
+        let (_, outline) = parsed.get_or_insert_with(|| (start, outline::read(text).unwrap_or_default()));
         let Some(object) = outline.documents.first().and_then(|top| field::objects(top).get(item).copied())
         else {
             return self.start_of_document(start, "");

@@ -114,12 +114,20 @@ impl Removals<'_> {
             )),
             (Observed::Present(live), Some(plan)) => self.leave_set(step, &live, plan, None).await,
         };
+        // In a dry run, the application that takes the object has left no mark on it yet.
+        let would_go = matches!(step.change, Change::Delete(_) | Change::Refused(_));
+        if let Some(live) = step.live().cloned().filter(|live| would_go && options.is_claimed(live)) {
+            step.change = match self.scope.set {
+                Some(plan) => self.leave_set(step, &live, plan, Some(Objection::Moves)).await,
+                None => delete_unless_refused(step, Err(Objection::Moves)),
+            };
+        }
     }
 
     /// Whether keep marks and `allow_delete` apply. Only a plain `state: absent` deletes whatever it names.
     fn is_guarded(&self, step: &Step) -> bool {
         let options = self.scope.options;
-        options.apply_set.is_some() || options.is_application || step.target.part != Part::Own
+        options.apply_set.is_some() || options.application.is_some() || step.target.part != Part::Own
     }
 
     /// Refuses to prune while a file that may declare the members was not read.

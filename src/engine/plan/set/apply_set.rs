@@ -279,7 +279,9 @@ pub fn stays_a_member(step: &Step) -> bool {
     match (&step.change, step.target.goal) {
         _ if !step.target.joins_set() => false,
         (_, Goal::Present) | (Change::Refused(_) | Change::Failed(..), _) => true,
-        (Change::Skip(skip), _) => matches!(skip, Skip::InUse | Skip::Postponed),
+        (Change::Skip(skip), _) => {
+            matches!(skip, Skip::InUse | Skip::Postponed | Skip::UntilPruneStage | Skip::NotInThisStage)
+        }
         _ => false,
     }
 }

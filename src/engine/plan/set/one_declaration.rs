@@ -44,7 +44,7 @@ pub fn needs_word_of_last_host(
     let is_another_host = latest.author.host.as_ref().is_some_and(|host| *host != caller.host);
     let has_spoken = peers.iter().any(|peer| peer.origin.digest == latest.origin.digest);
     let is_refused = || used_by_another_task(plan, set, options, provenance, peers).is_some();
-    is_another_host && !has_spoken && (leaving(plan).any(Step::writes) || is_refused())
+    is_another_host && !has_spoken && (leaving(plan).any(Step::prunes) || is_refused())
 }
 
 fn leaving(plan: &Plan) -> impl Iterator<Item = &Step> {
@@ -66,7 +66,7 @@ fn shared_by_an_earlier_release(SetPlan { set, found, .. }: &SetPlan) -> Option<
 
 fn shared_by_passes(plan: &Plan, set: &SetPlan, provenance: &Provenance, peers: &[Peer]) -> Option<String> {
     let (caller, name) = (provenance.caller.as_ref()?, set.set.given_name());
-    let prunes = leaving(plan).any(Step::writes);
+    let prunes = leaving(plan).any(Step::prunes);
     // The first pass decides. One that would prune also heeds those that have come after it.
     let first = peers.first().filter(|peer| peer.is_earlier && !peer.agrees);
     let rival = first.or(peers.iter().find(|peer| prunes && !peer.agrees)).map(|peer| &peer.origin);

@@ -25,7 +25,7 @@ pub async fn read_set(
         return Ok(None);
     };
     let plain = read_set_named(cluster, options, name, namespace, steps).await;
-    let may_rename = has_chart || options.is_application;
+    let may_rename = has_chart || options.application.is_some();
     let is_unsettled = match &plain {
         Ok(plan) => plan.parent.is_none(),
         Err(failure) => failure.code == Code::Invalid,

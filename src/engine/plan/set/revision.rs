@@ -11,7 +11,7 @@ use crate::engine::frontend::Caller;
 use crate::engine::history::content::{self, Content};
 use crate::engine::history::{Author, Call, Origin, Restores, Revision, Status};
 use crate::engine::manifest::{Document, Part};
-use crate::engine::plan::{Options, Plan, SetPlan, Step};
+use crate::engine::plan::{Options, Plan, SetPlan, Step, role_stages};
 use crate::engine::release::{ChartIdentity, RecordReference};
 use crate::engine::state::State;
 use crate::engine::storage;
@@ -103,7 +103,7 @@ pub fn decide(
             None => provenance.history_limit,
         },
     };
-    if decided.need == Need::Nothing || options.state == State::Absent {
+    if decided.need == Need::Nothing || options.state == State::Absent || role_stages::only_prunes(options) {
         return Ok(decided);
     }
 
@@ -114,7 +114,8 @@ pub fn decide(
     decided.number_without_lock = alike.map(|revision| revision.number).or(latest);
     let same = history
         .latest()
-        .filter(|latest| latest.digest == digest && is_still_current(latest, plan, set, provenance));
+        .filter(|latest| latest.digest == digest && is_still_current(latest, plan, set, provenance))
+        .filter(|latest| has_same_role_scope(latest, options));
     if same.is_some_and(|latest| latest.has_succeeded) {
         return Ok(decided);
     }
@@ -134,6 +135,13 @@ pub fn decide(
         digest,
         members,
         restores: provenance.restores,
+        role_scope: match &options.application {
+            Some(call) => Some(call.scope.clone()),
+            None => history
+                .latest()
+                .filter(|_| options.is_going_back)
+                .and_then(|latest| latest.role_scope.clone()),
+        },
         has_masks: !content.masks.is_empty(),
         ..Revision::default()
     };
@@ -152,13 +160,19 @@ fn need(plan: &Plan, set: &SetPlan, options: &Options, provenance: &Provenance, 
     match options.state {
         State::Absent if set.parent.is_none() => Need::Nothing,
         State::Absent => Need::Writes,
+        _ if role_stages::only_prunes(options) && !plan.writes() => Need::Nothing,
         _ if plan.writes() || declares_anew => Need::Writes,
         _ if set.parent.is_none() => Need::Nothing,
+        _ if latest.is_some_and(|latest| !has_same_role_scope(latest, options)) => Need::Bookkeeping,
         _ if set.found.lock.is_none() && latest.is_some_and(|latest| latest.status == Status::Deployed) => {
             Need::Nothing
         }
         _ => Need::Bookkeeping,
     }
+}
+
+fn has_same_role_scope(latest: &Revision, options: &Options) -> bool {
+    options.application.as_ref().is_none_or(|call| latest.role_scope.as_ref() == Some(&call.scope))
 }
 
 /// Whether the run either does not go back, or goes back to where the set is already.

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use regex::Regex;
 use serde_json::Value;
 
@@ -12,15 +14,17 @@ use crate::object::ownership::walk::Place;
 /// The keys of the mappings whose values are resource quantities.
 const AMOUNTS: [&str; 5] = ["limits", "requests", "hard", "capacity", "overhead"];
 
-fn is_quantity(text: &str) -> bool {
+pub fn is_quantity(text: &str) -> bool {
     static QUANTITY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$").expect("a valid pattern")
     });
     QUANTITY.is_match(text.trim())
 }
 
-fn is_base64(text: &str) -> bool {
-    BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).is_ok()
+/// As Go reads it: with padding, across lines, and whatever the last digit's spare bits are.
+pub fn is_base64(text: &str) -> bool {
+    const LIKE_GO: GeneralPurpose = GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    LIKE_GO.decode(text.replace(['\n', '\r'], "")).is_ok()
 }
 
 /// Returns the path of the first field that certainly has the fault in `complaint`: invalid base64 or an invalid

@@ -74,6 +74,8 @@ pub enum Objection {
     /// The object must be kept. The value names the annotation or rule that says so.
     Keep(&'static str),
     OtherSet,
+    /// Another application of the role `manifests` declares it.
+    Moves,
     /// The object has an owner reference, or belongs to another deployment tool. The value names that owner.
     Owner(String),
     /// Another field manager applies it too.
@@ -98,6 +100,7 @@ impl fmt::Display for Objection {
             Self::NotAHook => write!(f, "it was not made as a hook"),
             Self::Keep(key) => write!(f, "{key} says to keep it"),
             Self::OtherSet => write!(f, "another set declares it too"),
+            Self::Moves => write!(f, "another application declares it now"),
             Self::Owner(owner) => write!(f, "{owner} owns it too"),
             Self::Applier(manager) => write!(f, "the field manager '{manager}' owns it too"),
             Self::AddedTo => write!(f, "it was there before, and the template only added to it"),
