@@ -5,7 +5,10 @@
 from __future__ import annotations
 
 from ..plugin_utils.runner.action import ModuleAction
+from ..plugin_utils.templating.answers import TemplateAnswers
 
 
 class ActionModule(ModuleAction):
     MODULE = "k8s_status"
+    # It knows which values came from the Vault.
+    ANSWERS = TemplateAnswers

@@ -12,14 +12,15 @@ notes:
   - Each connection option that is not set is taken from the variable C(K8S_AUTH_) plus its name or alias in capitals.
 options:
   request_timeout:
-    description: Seconds for one request with its retries.
+    description: How many seconds one request may take, with its retries.
     type: int
     default: 30
   kubeconfig:
     description:
-      - A kubeconfig as a path, a list of paths, or a mapping. On a local connection, paths are searched as
-        C(files/) are, and Vault files work.
-      - If not set, the in-cluster account, or else E(KUBECONFIG), or else C(~/.kube/config).
+      - A kubeconfig as a path, a list of paths, or a mapping. On a local connection, Ansible searches for a
+        path in C(files/), and the file may be encrypted with Ansible Vault.
+      - The default is the service account of the Pod in which the task runs, or else E(KUBECONFIG), or else
+        C(~/.kube/config).
     type: raw
   context:
     description: The kubeconfig's context to use.
@@ -53,10 +54,10 @@ options:
     type: bool
     aliases: [verify_ssl]
   proxy:
-    description: An HTTP, HTTPS or SOCKS5 proxy. If not set, the kubeconfig's, or else E(HTTPS_PROXY).
+    description: An HTTP, HTTPS or SOCKS5 proxy. The default is the kubeconfig's, or else E(HTTPS_PROXY).
     type: str
   no_proxy:
-    description: Hosts, domains and address ranges to reach directly, separated by commas. If not set, E(NO_PROXY).
+    description: Hosts, domains and address ranges to reach directly, with commas. The default is E(NO_PROXY).
     type: str
   proxy_headers:
     description: Headers for the proxy.

@@ -11,7 +11,7 @@ short_description: Read Kubernetes objects
 version_added: 0.2.0
 description:
   - Takes the options of the lookup C(kubernetes.core.k8s), and gives its results. Needs no Python package.
-  - It runs on the controller. Secrets come back whole, and nothing that comes back is rendered again.
+  - It runs on the control node. Secrets come back whole, and nothing that comes back is rendered again.
 author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
@@ -42,7 +42,7 @@ options:
     type: list
     elements: str
   resource_definition:
-    description: A manifest, whose kind, API version, name and namespace beat the other options.
+    description: A manifest, whose kind, API version, name and namespace override the other options.
     type: dict
   src:
     description: A manifest file, whose first document stands in for O(resource_definition).

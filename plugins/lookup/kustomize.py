@@ -9,7 +9,7 @@ short_description: Build a kustomization
 version_added: 0.3.0
 description:
   - Takes the options of the lookup C(kubernetes.core.kustomize), and gives its result.
-  - It runs C(kustomize), or else C(kubectl), on the controller. What comes back is never rendered again.
+  - It runs C(kustomize), or else C(kubectl), on the control node. What comes back is never rendered again.
 author:
   - The k8s_template contributors (@k8s-template)
 options:

@@ -18,6 +18,7 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Reads as in a real run.
@@ -25,18 +26,12 @@ attributes:
   diff_mode:
     description: Changes nothing.
     support: none
-  action:
-    description: Reads from the task's host.
-    support: full
-  async:
-    description: Reads and waits in the background.
-    support: full
 options:
   name:
-    description: The name of one set, which then comes with its history and members. Without it, all sets.
+    description: The name of one set, which then comes with its history and members. By default all sets are listed.
     type: str
   namespace:
-    description: The namespace in which the sets are recorded. Without it, all namespaces.
+    description: The namespace in which the sets are recorded. By default all namespaces are searched.
     type: str
 """
 
@@ -54,7 +49,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 sets:
-  description: The sets, by namespace and name. Of one that has no revision yet, only those two are known.
+  description: The sets, by namespace and name. For a set without a revision, all other keys are null.
   returned: success
   type: list
   elements: dict
@@ -79,7 +74,7 @@ sets:
       description: Who ran it, as the API server knows them.
       type: str
     host:
-      description: The inventory host. Null for the command line.
+      description: The inventory host. It is null for the command line.
       type: str
     commit:
       description: The git commit of the playbook, or null.
@@ -96,7 +91,8 @@ sets:
       type: list
       elements: dict
     members:
-      description: The C(id) of each member, and whether it C(exists) and is C(ready). Null where you may not read it.
+      description:
+        - The C(id) of each member, and whether it C(exists) and is C(ready). Both are null if you may not read it.
       returned: with O(name)
       type: list
       elements: dict

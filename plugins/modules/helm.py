@@ -14,23 +14,19 @@ version_added: 0.3.0
 description:
   - Takes the options of C(kubernetes.core.helm), and gives its results. Needs no Python package.
   - It does what M(k8s_template.core.k8s_template) does with a chart, but as Helm would. It continues any release of
-    that name, and deletes what has left the chart. The task's host needs Helm 3 or 4.
+    that name, and deletes what the chart no longer has. The task's host needs Helm 3 or 4.
 author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
+  - k8s_template.core.helm_values
 attributes:
   check_mode:
     description: Predicts every change.
     support: full
   diff_mode:
     description: Shows the change of each object.
-    support: full
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
     support: full
 options:
   release_name:
@@ -56,41 +52,8 @@ options:
     description: The repository in which O(chart_ref) is a name.
     type: str
   chart_version:
-    description: The version to fetch. The newest, if not set.
+    description: The version to fetch. The default is the newest.
     type: str
-  release_values:
-    description: Values, which beat those of O(values_files).
-    type: dict
-    default: {}
-    aliases: [values]
-  values_files:
-    description: Files of values on the task's host, or URLs. Later ones win.
-    type: list
-    elements: str
-    default: []
-  set_values:
-    description: Values in the syntax of helm's flag C(--set), which beat all others.
-    type: list
-    elements: dict
-    default: []
-    suboptions:
-      value:
-        description: Assignments such as C(image.tag=2,replicas=3). Quotes in a V(raw) one are read as by a shell.
-        type: str
-        required: true
-      value_type:
-        description: Whether the values are read as by C(--set), C(--set-string), C(--set-json) or C(--set-file).
-        type: str
-        default: raw
-        choices: [raw, string, json, file]
-  update_repo_cache:
-    description: Run C(helm repo update) first, except in check mode.
-    type: bool
-    default: false
-  plain_http:
-    description: Speak HTTP to the OCI registry.
-    type: bool
-    default: false
   reset_values:
     description: Use only the task's values. While this is true, no values are reused.
     type: bool
@@ -119,7 +82,7 @@ options:
     type: bool
     default: false
   timeout:
-    description: How long to wait, also for each hook, such as V(90s) or V(10m). Five minutes, if not set.
+    description: How long to wait, also for each hook, such as V(90s) or V(10m). The default is five minutes.
     type: str
   wait_timeout:
     description: An older name for O(timeout).
@@ -133,7 +96,7 @@ options:
     type: bool
     default: false
   skip_crds:
-    description: Leave out the chart's C(crds/).
+    description: Omit the chart's C(crds/).
     type: bool
     default: false
   skip_schema_validation:
@@ -174,7 +137,7 @@ options:
     type: bool
     default: false
   binary_path:
-    description: The helm program on the task's host. If not set, the one on the PATH.
+    description: The helm program on the task's host. The default is the one on the PATH.
     type: path
   kubeconfig:
     description: A kubeconfig as a path or a mapping.

@@ -16,6 +16,8 @@ description:
   - The task's host needs Helm 3 or 4. A login that differs from the stored one replaces it.
 author:
   - The k8s_template contributors (@k8s-template)
+extends_documentation_fragment:
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Compares with what helm has stored.
@@ -23,12 +25,6 @@ attributes:
   diff_mode:
     description: Shows no diff.
     support: none
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
-    support: full
 options:
   repo_name:
     description: The name of the repository.
@@ -68,28 +64,28 @@ options:
     default: false
     aliases: [skip_tls_certs_check]
   binary_path:
-    description: The helm program on the task's host. If not set, the one on the PATH.
+    description: The helm program on the task's host. The default is the one on the PATH.
     type: path
   kubeconfig:
     description: No cluster is contacted. This is accepted so that C(module_defaults) can serve all Helm modules.
     type: raw
     aliases: [kubeconfig_path]
   context:
-    description: Accepted as O(kubeconfig) is.
+    description: It is accepted and has no effect, like O(kubeconfig).
     type: str
     aliases: [kube_context]
   host:
-    description: Accepted as O(kubeconfig) is.
+    description: It is accepted and has no effect, like O(kubeconfig).
     type: str
   api_key:
-    description: Accepted as O(kubeconfig) is.
+    description: It is accepted and has no effect, like O(kubeconfig).
     type: str
   ca_cert:
-    description: Accepted as O(kubeconfig) is.
+    description: It is accepted and has no effect, like O(kubeconfig).
     type: path
     aliases: [ssl_ca_cert]
   validate_certs:
-    description: Accepted as O(kubeconfig) is.
+    description: It is accepted and has no effect, like O(kubeconfig).
     type: bool
     aliases: [verify_ssl]
 """

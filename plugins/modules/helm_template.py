@@ -16,6 +16,9 @@ description:
   - The task's host needs Helm 3 or 4. What is rendered is not masked.
 author:
   - The k8s_template contributors (@k8s-template)
+extends_documentation_fragment:
+  - k8s_template.core.on_the_host
+  - k8s_template.core.helm_values
 attributes:
   check_mode:
     description: Renders, and writes no file.
@@ -23,12 +26,6 @@ attributes:
   diff_mode:
     description: Shows no diff.
     support: none
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
-    support: full
 options:
   chart_ref:
     description: A folder or archive on the task's host, an OCI reference, a URL, or a name in a repository.
@@ -45,41 +42,8 @@ options:
     description: The repository in which O(chart_ref) is a name.
     type: str
   chart_version:
-    description: The version to fetch. The newest, if not set.
+    description: The version to fetch. The default is the newest.
     type: str
-  release_values:
-    description: Values, which beat those of O(values_files).
-    type: dict
-    default: {}
-    aliases: [values]
-  values_files:
-    description: Files of values on the task's host, or URLs. Later ones win.
-    type: list
-    elements: str
-    default: []
-  set_values:
-    description: Values in the syntax of helm's flag C(--set), which beat all others.
-    type: list
-    elements: dict
-    default: []
-    suboptions:
-      value:
-        description: Assignments such as C(image.tag=2,replicas=3). Quotes in a V(raw) one are read as by a shell.
-        type: str
-        required: true
-      value_type:
-        description: Whether the values are read as by C(--set), C(--set-string), C(--set-json) or C(--set-file).
-        type: str
-        default: raw
-        choices: [raw, string, json, file]
-  update_repo_cache:
-    description: Run C(helm repo update) first, except in check mode.
-    type: bool
-    default: false
-  plain_http:
-    description: Speak HTTP to the OCI registry.
-    type: bool
-    default: false
   show_only:
     description: Render only these templates.
     type: list
@@ -98,7 +62,7 @@ options:
     type: bool
     default: false
   disable_hook:
-    description: Leave out hooks.
+    description: Omit the hooks.
     type: bool
     default: false
   insecure_registry:
@@ -106,7 +70,7 @@ options:
     type: bool
     default: false
   binary_path:
-    description: The helm program on the task's host. If not set, the one on the PATH.
+    description: The helm program on the task's host. The default is the one on the PATH.
     type: path
 """
 

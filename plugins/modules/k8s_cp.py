@@ -22,6 +22,7 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Compares both sides, with commands that only read.
@@ -29,12 +30,6 @@ attributes:
   diff_mode:
     description: Shows no diff.
     support: none
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
-    support: full
 options:
   namespace:
     description: The Pod's namespace.

@@ -19,18 +19,13 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Asks the server for a dry run.
     support: full
   diff_mode:
     description: Shows whether the node takes Pods, and the Pods that go.
-    support: full
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
     support: full
 options:
   name:
@@ -72,7 +67,7 @@ options:
         type: bool
         default: false
       terminate_grace_period:
-        description: The seconds that a Pod gets to end. If not set or 0, its own.
+        description: The seconds that a Pod gets to end. By default, and with 0, the Pod's own setting counts.
         type: int
       wait_timeout:
         description:

@@ -19,6 +19,7 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Skips the task. Set the keyword C(check_mode) to false for a command that only reads.
@@ -26,12 +27,6 @@ attributes:
   diff_mode:
     description: Shows no diff.
     support: none
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
-    support: full
 options:
   namespace:
     description: The Pod's namespace.
@@ -42,7 +37,7 @@ options:
     type: str
     required: true
   container:
-    description: The container. If not set, the Pod's first one.
+    description: The container. The default is the Pod's first one.
     type: str
   command:
     description:

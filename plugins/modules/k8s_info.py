@@ -18,6 +18,7 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Reads and waits as in a real run.
@@ -25,12 +26,6 @@ attributes:
   diff_mode:
     description: Changes nothing.
     support: none
-  action:
-    description: Reads from the task's host.
-    support: full
-  async:
-    description: Reads and waits in the background.
-    support: full
 options:
   kind:
     description: The kind. Plural, singular and short names work.
@@ -58,7 +53,7 @@ options:
     elements: str
     default: []
   hidden_fields:
-    description: Fields to leave out of RV(resources), such as V(metadata.managedFields).
+    description: Fields to omit from RV(resources), such as V(metadata.managedFields).
     type: list
     elements: str
   metadata_only:
@@ -78,7 +73,7 @@ options:
     type: int
     default: 120
   wait_sleep:
-    description: Seconds between polls, where watching is forbidden.
+    description: How many seconds lie between two reads of an object, for a user who may not watch it.
     type: int
     default: 5
   wait_condition:

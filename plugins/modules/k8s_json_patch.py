@@ -18,18 +18,13 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Asks the server for a dry run.
     support: full
   diff_mode:
     description: Shows the change.
-    support: full
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
     support: full
 options:
   api_version:
@@ -46,7 +41,7 @@ options:
     type: str
     required: true
   namespace:
-    description: The namespace. If not set, that of the kubeconfig's context.
+    description: The namespace. The default is that of the kubeconfig's context.
     type: str
   patch:
     description: The operations, as in RFC 6902.
@@ -54,7 +49,7 @@ options:
     elements: dict
     required: true
   hidden_fields:
-    description: Fields to leave out of the result and the diff.
+    description: Fields to omit from the result and the diff.
     type: list
     elements: str
     default: []
@@ -70,7 +65,7 @@ options:
     type: int
     default: 120
   wait_sleep:
-    description: Seconds between polls, where watching is forbidden.
+    description: How many seconds lie between two reads of an object, for a user who may not watch it.
     type: int
     default: 5
   wait_condition:

@@ -20,6 +20,7 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Reads as in a real run.
@@ -27,12 +28,6 @@ attributes:
   diff_mode:
     description: Shows no diff.
     support: none
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
-    support: full
 options:
   api_version:
     description: The API version. One without a group also finds a kind in any other group.
@@ -47,7 +42,7 @@ options:
     description: The name of the Pod or workload.
     type: str
   namespace:
-    description: The namespace. If not set, that of the kubeconfig's context.
+    description: The namespace. The default is that of the kubeconfig's context.
     type: str
   label_selectors:
     description: Requirements on the labels of a Pod, in place of O(name).
@@ -58,7 +53,7 @@ options:
     description: The container. It must be set if the Pod has several, unless O(all_containers) is.
     type: str
   all_containers:
-    description: Join the logs of all containers, in the order of their names. Init containers are left out.
+    description: Join the logs of all containers, in the order of their names. Init containers are omitted.
     type: bool
     default: false
   since_seconds:

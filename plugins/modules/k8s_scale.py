@@ -18,18 +18,13 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Asks the server for a dry run.
     support: full
   diff_mode:
     description: Shows the change.
-    support: full
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
     support: full
 options:
   replicas:
@@ -58,7 +53,7 @@ options:
     elements: str
     default: []
   resource_definition:
-    description: A manifest, whose kind, API version, name and namespace beat the other options.
+    description: A manifest, whose kind, API version, name and namespace override the other options.
     type: raw
     aliases: [definition, inline]
   src:
@@ -83,7 +78,7 @@ options:
     type: int
     default: 20
   wait_sleep:
-    description: Seconds between polls, where watching is forbidden.
+    description: How many seconds lie between two reads of an object, for a user who may not watch it.
     type: int
     default: 5
 """

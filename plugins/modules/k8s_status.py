@@ -18,18 +18,13 @@ author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
   - k8s_template.core.connection
+  - k8s_template.core.on_the_host
 attributes:
   check_mode:
     description: Asks the server for a dry run.
     support: full
   diff_mode:
     description: Shows the change.
-    support: full
-  action:
-    description: Runs on the task's host, which needs no Python.
-    support: full
-  async:
-    description: Runs in the background.
     support: full
 options:
   api_version:
@@ -46,7 +41,7 @@ options:
     type: str
     required: true
   namespace:
-    description: The namespace. If not set, that of the kubeconfig's context.
+    description: The namespace. The default is that of the kubeconfig's context.
     type: str
   status:
     description: Fields to merge into the status. A null removes its field.

@@ -3,7 +3,8 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 # This is the one declaration of the options: the binary embeds this file, and takes names, aliases, types,
-# choices and defaults from it. The work is done by the action plugin of the same name.
+# choices and defaults from it. The work is done by the action plugin of the same name. The comments that start with
+# "Group" become the headings of its page in docs/reference.
 
 from __future__ import annotations
 
@@ -12,9 +13,15 @@ module: k8s_template
 short_description: Render Jinja templates and apply them to Kubernetes
 version_added: 0.1.0
 description:
-  - Renders templates with the host's variables, applies the documents one by one, names each one's result, and
-    stops at the first failure. Nothing is written until every document is understood.
-  - Takes the options of C(kubernetes.core.k8s). Needs no Python package, and no Python at all on a remote host.
+  - Renders templates with the host's variables, and applies their documents to a cluster one by one. It names the
+    result for each object, and stops at the first failure. It writes nothing until it has read every document.
+  - Most tasks need only a few options. O(template) names the templates, and O(namespace) says where their objects go.
+    O(wait) waits until each object is ready. O(apply_set) with O(prune) deletes what the templates no longer have, and
+    keeps revisions to go back to. O(chart) installs a Helm chart.
+  - Start with C(docs/tutorial.md) in the collection's folder. Its C(README.md) lists the guides, and
+    C(docs/reference/k8s_template.md) has the options below, grouped by purpose.
+  - It also takes all options of C(kubernetes.core.k8s). It needs no Python package, and no Python at all on a remote
+    host.
 author:
   - The k8s_template contributors (@k8s-template)
 extends_documentation_fragment:
@@ -24,153 +31,435 @@ attributes:
     description: Predicts changes with the server's dry run, also on an empty cluster.
     support: full
   diff_mode:
-    description: Shows one YAML diff for each changed resource, without Secret values.
+    description: Shows one YAML diff for each changed object, without the values of Secrets.
     support: full
   action:
-    description: Renders on the controller, and applies from the task's host.
+    description: Renders on the control node, and applies from the task's host.
     support: full
   async:
     description: Renders before the task returns, and applies in the background.
     support: full
 options:
+  # Group: The common options
   template:
     description:
-      - A template, a directory, or a list of them, searched as C(templates/) are. Vault files work.
-      - In a directory, C(*.j2) files are rendered and C(*.yaml), C(*.yml) and C(*.json) are read as they are.
-        A directory with a kustomization file is built by kustomize.
-      - An entry may be a mapping with C(path) and any of C(variable_start_string), C(variable_end_string),
-        C(block_start_string), C(block_end_string), C(comment_start_string), C(comment_end_string),
-        C(trim_blocks), C(lstrip_blocks) and C(newline_sequence).
+      - The template to render and apply. It may also be a directory, or a list of templates and directories, which are
+        applied in that order. Ansible searches for them as for its own C(template) module, and they may be encrypted
+        with Ansible Vault.
+      - In a directory, C(*.j2) files are rendered, and C(*.yaml), C(*.yml) and C(*.json) files are read as they are. A
+        directory with a kustomization file is built by kustomize.
+      - To change Jinja's settings, give a mapping with C(path) and any of C(variable_start_string),
+        C(variable_end_string), C(block_start_string), C(block_end_string), C(comment_start_string),
+        C(comment_end_string), C(trim_blocks), C(lstrip_blocks) and C(newline_sequence).
     type: raw
-  template_vars:
-    description: Variables for this task's templates alone. They beat all others.
-    type: dict
-  src:
-    description: A manifest file or directory on the task's host, or an HTTP or HTTPS URL. It is not rendered.
-    type: path
-  resource_definition:
-    description: A manifest as a mapping, a list or YAML text.
-    type: raw
-    aliases: [definition, inline]
-  chart:
-    description:
-      - A Helm chart, which becomes a Helm release in O(namespace). C(helm) renders it on the controller.
-      - O(template), O(src) or O(resource_definition) may add documents, which are applied after the chart's.
-    type: dict
-    version_added: 0.2.0
-    suboptions:
-      ref:
-        description: A folder or archive on the controller, an OCI reference, a URL, or a name in a repository.
-        type: str
-        required: true
-      repo_url:
-        description: The repository in which O(chart.ref) is a name.
-        type: str
-      version:
-        description: The version to fetch from a repository or registry. The newest, if not set.
-        type: str
-      release:
-        description: The name of the release. The last part of O(chart.ref), if not set.
-        type: str
-      values_files:
-        description: Files of values on the controller. Later ones win. One that ends in C(.j2) is rendered.
-        type: list
-        elements: path
-        default: []
-      values:
-        description: Values that win over those of the files.
-        type: dict
-        default: {}
-      take_over:
-        description:
-          - Continue a Helm release of this name that is not ours yet, and take objects that belong to somebody else.
-          - It is refused if it would lose one of the release's values, or change a random value.
-        type: bool
-        default: false
-      hooks:
-        description: Set to V(false) to run no hooks.
-        type: bool
-        default: true
-        version_added: 0.3.0
-      dependency_update:
-        description: Fetch the dependencies of a folder first, into a private copy.
-        type: bool
-        default: false
-        version_added: 0.3.0
-      username:
-        description: The user for the repository or registry.
-        type: str
-        version_added: 0.3.0
-      password:
-        description: That user's password. It is never among the arguments of a program.
-        type: str
-        version_added: 0.3.0
-      ca_cert:
-        description: A file on the controller with the certificates to trust for the repository or registry.
-        type: path
-      plain_http:
-        description: Speak HTTP to the OCI registry. One on loopback needs no such leave.
-        type: bool
-        default: false
-      kube_version:
-        description: The version of Kubernetes that the chart sees under O(state=rendered), which asks no cluster.
-        type: str
-      api_versions:
-        description: API versions that the chart sees under O(state=rendered), besides the built-in ones.
-        type: list
-        elements: str
-        default: []
-  api_version:
-    description: The C(apiVersion) of documents that have none. V(v1) also finds a kind in any other group.
-    type: str
-    default: v1
-    aliases: [api, version]
-  kind:
-    description: The kind of documents that have none. Plural, singular and short names work.
-    type: str
-  name:
-    description: The name of documents that have none.
-    type: str
-  generate_name:
-    description: A prefix from which the server makes a name. Each run creates a new object.
-    type: str
   namespace:
-    description: The namespace of documents that have none. Without it, the context's. It may not be empty.
+    description:
+      - The namespace for documents that have none. The default is that of the kubeconfig's context. An empty string
+        fails the task.
     type: str
   state:
-    description: What should become of the resources.
+    description: What should become of the objects.
     type: str
     default: present
     choices:
       present: Create or update them.
-      absent: Delete them, in reverse order.
+      absent: Delete them, in reverse order. With O(apply_set) or O(chart), remove the whole set or Helm release.
       patched: Update those that exist, and create none.
-      rendered: Return RV(documents), and contact no cluster.
-  renderer:
-    description: Who renders the templates.
+      rendered: Contact no cluster, and return the documents as RV(documents).
+  wait:
+    description:
+      - Wait until each object is ready before writing the next. With O(state=absent), wait until it is gone.
+      - By default the task waits only if it has O(fail_fast), O(wait_condition), O(wait_until) or O(wait_fail_if).
+    type: bool
+  wait_timeout:
+    description: How many seconds to wait for each object or, with O(wait_at=end), for all of them.
+    type: int
+    default: 120
+  apply_set:
+    description:
+      - The name of a set, which is a Kubernetes ApplySet that is recorded in O(namespace). The task's objects become
+        its members, and each change is stored as a revision. Give each task a set of its own.
     type: str
-    default: auto
-    choices:
-      auto: The binary, unless it cannot be exact or ansible-core is older than 2.19.
-      native: The binary, which fails where it cannot be exact.
-      ansible: Ansible.
-  dest:
-    description: With O(state=rendered), write the documents to this file on the task's host.
-    type: path
-  mode:
-    description: The octal permissions of O(dest). If not set, V(0600).
-    type: raw
-  show_secrets:
-    description: Leave Secret values and vaulted values in results, diffs and messages.
+  prune:
+    description:
+      - Delete the members of O(apply_set), or the objects of O(chart), that the task no longer declares. That happens
+        after everything else has succeeded.
+      - An object that something else manages too, or that has a keep mark, is only taken out of the set.
     type: bool
     default: false
-  hidden_fields:
-    description: Fields to leave out of RV(result) and diffs, such as V(metadata.annotations[example.com/key]).
+  create_namespace:
+    description: Create O(namespace) if it is missing. The Namespace does not join the set, and is never deleted.
+    type: bool
+    default: false
+    version_added: 0.3.0
+  template_vars:
+    description: Variables that only this task's templates see. They override all other variables.
+    type: dict
+  # Group: Other sources of documents
+  src:
+    description:
+      - A manifest file or directory on the task's host, or an HTTP or HTTPS URL. It is applied without being rendered.
+    type: path
+  resource_definition:
+    description:
+      - A manifest that is written in the task, as a mapping, a list or YAML text. It is patched into the object unless
+        O(apply) is true.
+    type: raw
+    aliases: [definition, inline]
+  chart:
+    description:
+      - A Helm chart to install or upgrade as a Helm release in O(namespace). The control node needs C(helm).
+      - O(template), O(src) or O(resource_definition) may add documents, which are applied after those of the chart.
+    type: dict
+    version_added: 0.2.0
+    suboptions:
+      ref:
+        description:
+          - The chart, as a folder or archive on the control node, an OCI reference, a URL, or a name in a repository.
+        type: str
+        required: true
+      repo_url:
+        description: The URL of the repository in which O(chart.ref) is a name.
+        type: str
+      version:
+        description: The version to fetch from a repository or registry. The default is the newest.
+        type: str
+      release:
+        description: The name of the Helm release. The default is the last part of O(chart.ref).
+        type: str
+      values_files:
+        description:
+          - Files of values on the control node. Later files override earlier ones. A file whose name ends in C(.j2) is
+            rendered first.
+        type: list
+        elements: path
+        default: []
+      values:
+        description: Values that override those of O(chart.values_files).
+        type: dict
+        default: {}
+      take_over:
+        description:
+          - Continue a Helm release of this name that something else has installed, and take existing objects that
+            belong to something else.
+          - The task fails if that would lose one of the release's values, or change a random value.
+        type: bool
+        default: false
+      hooks:
+        description: Whether the chart's hooks run.
+        type: bool
+        default: true
+        version_added: 0.3.0
+      dependency_update:
+        description: Fetch the dependencies of a chart's folder first. They go into a private copy of the folder.
+        type: bool
+        default: false
+        version_added: 0.3.0
+      username:
+        description: The user name for the repository or registry.
+        type: str
+        version_added: 0.3.0
+      password:
+        description: The password for the repository or registry. It is never among the arguments of a program.
+        type: str
+        version_added: 0.3.0
+      ca_cert:
+        description: A file on the control node with the certificates to trust for the repository or registry.
+        type: path
+      plain_http:
+        description: Use HTTP and not HTTPS for the OCI registry. A registry on the loopback address does not need this.
+        type: bool
+        default: false
+      kube_version:
+        description:
+          - The version of Kubernetes that the chart sees under O(state=rendered), where no cluster is asked. With
+            O(validate), the default is O(validate.version).
+        type: str
+      api_versions:
+        description: More API versions that the chart sees under O(state=rendered).
+        type: list
+        elements: str
+        default: []
+  patches:
+    description:
+      - Patches in kustomize's syntax, which change the documents before they are applied. A patch that matches nothing
+        fails the task. The control node needs C(kustomize) or C(kubectl).
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      patch:
+        description: A strategic merge or JSON 6902 patch, as text or as data.
+        type: raw
+      path:
+        description:
+          - A file on the control node that holds the patch. Ansible searches for it in C(files/). It is rendered if its
+            name ends in C(.j2).
+        type: path
+      target:
+        description:
+          - The documents to patch, chosen by C(group), C(version), C(kind), C(name), C(namespace), C(labelSelector) and
+            C(annotationSelector).
+        type: dict
+      options:
+        description: The options C(allowNameChange) and C(allowKindChange) of kustomize.
+        type: dict
+  label_selectors:
+    description:
+      - Work only on documents whose labels match all of these selectors.
+      - With O(state=absent) or O(state=patched), the labels of the live objects count. With O(kind) and no name, the
+        task then works on all objects that match.
     type: list
     elements: str
     default: []
+  renderer:
+    description: Which program renders the templates. All give the same text.
+    type: str
+    default: auto
+    choices:
+      auto: The module's binary renders a template, unless it cannot do so exactly or ansible-core is older than 2.19.
+      native: The binary renders it, and the task fails where it cannot do so exactly.
+      ansible: Ansible renders it.
+  # Group: Safe rollouts
+  preflight:
+    description:
+      - Send every change as a dry run first, and also a Pod of each changed workload. If the server refuses any, write
+        nothing and report them all.
+      - It also warns of objects that a Pod needs and that are missing, and of a Service whose selector nearly matches.
+    type: bool
+    default: false
+  rollback:
+    description:
+      - After a write or a wait has failed, restore the objects that this task has changed, and delete those that it has
+        created.
+    type: bool
+    default: false
+  fail_fast:
+    description:
+      - Fail as soon as a new Pod is stuck, and not only after O(wait_timeout). A Pod is stuck if a container has ended
+        three times, cannot pull its image or lacks its config, or if the Pod is refused. It implies O(wait).
+    type: bool
+    default: false
+  allow_delete:
+    description:
+      - The kinds that hold data, and that O(prune), O(rollback), O(recreate) or the removal of a set or chart may
+        delete all the same. These are Namespace, Project, CustomResourceDefinition, PersistentVolume and
+        PersistentVolumeClaim. For O(recreate), every custom resource must be named too.
+      - The word V(empty) lets a task prune all members of its set.
+    type: list
+    elements: str
+    default: []
+  recreate:
+    description:
+      - Delete an object and create it again if the server refuses its update only because a field is immutable.
+    type: bool
+    default: false
+  append_hash:
+    description:
+      - Add a hash of their content to the names of ConfigMaps and Secrets, and change the references to them. A change
+        of the content then restarts the Pods that use it.
+    type: bool
+    default: false
+  restart_on_config:
+    description:
+      - Restart the Pods of a workload when a ConfigMap or Secret of this task that they read changes. Unlike
+        O(append_hash), it changes no names.
+    type: bool
+    default: false
+  rules:
+    description:
+      - Rules for single objects. Each rule can also be an annotation, such as C(k8s-template/create-only). This option
+        overrides the annotation, and a later entry overrides an earlier one.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      target:
+        description: The objects that the rules are for. A target that matches nothing gives a warning.
+        type: dict
+        required: true
+        suboptions:
+          group:
+            description: A regular expression that must match the whole API group.
+            type: str
+          version:
+            description: A regular expression that must match the whole API version.
+            type: str
+          kind:
+            description: A regular expression that must match the whole kind.
+            type: str
+          name:
+            description: A regular expression that must match the whole name, before any hash is added to it.
+            type: str
+          namespace:
+            description: A regular expression that must match the whole namespace.
+            type: str
+          labelSelector:
+            description: A selector that the labels of the document must match.
+            type: str
+          annotationSelector:
+            description: A selector that the annotations of the document must match.
+            type: str
+      keep:
+        description: Never delete the object by pruning, by a rollback, to recreate it, or when its set is removed.
+        type: bool
+      create_only:
+        description: Write the object only if it does not exist.
+        type: bool
+      leave:
+        description:
+          - Fields that are written when the object is created, and then keep their live values, such as
+            V(spec.replicas).
+        type: list
+        elements: str
+      recreate:
+        description: The option O(recreate), for this object alone. O(allow_delete) still applies.
+        type: bool
+      generate:
+        description: Keys of a Secret that get a random value if the live Secret lacks them, and then keep that value.
+        type: list
+        elements: str
+      run:
+        description: When a Job is deleted and created again, so that it runs once more.
+        type: str
+        choices:
+          on_change: Run it when its spec has changed, or its last run has failed.
+          always: Run it on every run of the task.
+      wait:
+        description: The option O(wait), for this object alone.
+        type: bool
+      wait_timeout:
+        description: The option O(wait_timeout), for this object alone.
+        type: int
+      wait_until:
+        description: The option O(wait_until), for this object alone.
+        type: str
+      wait_fail_if:
+        description: The option O(wait_fail_if), for this object alone.
+        type: str
+  drift:
+    description: What to do with fields that a person has added with C(kubectl edit), C(patch), C(set) or C(label).
+    type: str
+    choices:
+      report: Keep them, give a warning, and list them in RV(resources[].drift).
+      remove: Remove them.
+      ignore: Keep them, and say nothing.
+    default: report
+    version_added: 0.2.0
+  continue_on_error:
+    description: After one object has failed, try the others too, and then fail the task.
+    type: bool
+    default: false
+  concurrency:
+    description:
+      - How many writes may be in flight at once. Above 1, an object waits only for the earlier objects that it depends
+        on.
+    type: int
+    default: 1
+  # Group: Waiting
+  wait_until:
+    description:
+      - Wait until this Jinja expression is true of the live object, and not for the usual readiness. It implies
+        O(wait).
+      - Write it without braces, as in C(status.readyReplicas >= 2). While a field is missing, the wait goes on.
+      - The expression sees only the object, and no variables, files or lookups.
+    type: str
+  wait_fail_if:
+    description:
+      - Fail as soon as this expression is true of the live object. It is written like O(wait_until), and implies
+        O(wait).
+    type: str
+  wait_at:
+    description: When the task waits.
+    type: str
+    default: each
+    choices:
+      each: Wait for each object before the next is written.
+      end: Write all objects, and then wait for them.
+  kind_timeout:
+    description: How many seconds to wait for a kind that something else is still installing, once its document is next.
+    type: int
+    default: 0
+  # Group: History
+  revision:
+    description:
+      - Go back to a stored revision of O(apply_set), in place of applying O(template), O(src) or O(chart). Give its
+        number, or V(previous) for the newest successful revision before the latest one.
+      - Jobs and hooks do not run again. Generated values stay as they are, and so do Secrets outside of O(namespace).
+    type: str
+    version_added: 0.3.0
+  note:
+    description: Free text of up to 4096 bytes, which is stored with the revision of O(apply_set) or O(chart).
+    type: str
+    version_added: 0.3.0
+  history_limit:
+    description: How many revisions of O(apply_set) or O(chart) are kept, from 1 to 100.
+    type: int
+    default: 10
+    version_added: 0.3.0
+  lock_timeout:
+    description:
+      - How many seconds to wait for another run of the same O(apply_set). After that the task fails, and names that
+        run.
+    type: int
+    default: 300
+    version_added: 0.3.0
+  # Group: Checks and review
+  validate:
+    description:
+      - With O(state=rendered), check the documents against the schemas of Kubernetes and against CRDs, without a
+        cluster. An empty mapping gives the default settings.
+      - With any other state, the server checks each object, and this option says how it treats unknown fields. By
+        default they fail the task.
+    type: dict
+    suboptions:
+      fail_on_error:
+        description: If this is false, a finding of the check or an unknown field gives only a warning.
+        type: bool
+      strict:
+        description: If this is false, unknown fields are ignored.
+        type: bool
+        default: true
+      version:
+        description:
+          - With O(state=rendered), the version of Kubernetes to check against, in quotes, such as V("1.31"). The
+            default is the newest that the collection knows.
+        type: str
+      crds:
+        description:
+          - With O(state=rendered), files or folders on the control node with the CRDs of custom resources. CRDs among
+            the documents count too.
+        type: list
+        elements: path
+        default: []
+        version_added: 0.3.0
+  approve:
+    description:
+      - The RV(plan.digest) of a plan that was reviewed. Fail before any write if the current plan has a different
+        digest, and show the diff.
+      - A task with nothing to change always succeeds. With an empty string, any change fails the task.
+      - To approve a whole playbook at once, use the callback P(k8s_template.core.plan#callback).
+    type: str
+    version_added: 0.2.0
+  dest:
+    description:
+      - With O(state=rendered), write the documents to this file on the task's host. The file holds Secrets in full.
+    type: path
+  mode:
+    description: The permissions of O(dest), in octal and in quotes. The default is V(0600).
+    type: raw
+  show_secrets:
+    description: Show the values of Secrets, and values from Ansible Vault, in results, diffs and messages.
+    type: bool
+    default: false
+  hidden_fields:
+    description: Fields to omit from RV(result) and from diffs, such as V(metadata.annotations[example.com/key]).
+    type: list
+    elements: str
+    default: []
+  # Group: Images
   images:
-    description: Image overrides, as in kustomize. An entry that matches nothing raises a warning.
+    description: Changes to images, as in kustomize. An entry that matches no image gives a warning.
     type: list
     elements: dict
     default: []
@@ -180,314 +469,117 @@ options:
         type: str
         required: true
       newName:
-        description: Its new name.
+        description: The name that the image gets.
         type: str
       newTag:
-        description: Its new tag.
+        description: The tag that the image gets.
         type: str
       digest:
-        description: Its new digest.
+        description: The digest that the image gets.
         type: str
   registry_mirrors:
     description:
-      - Maps a registry or prefix to its mirror, after O(images). The longest match wins, and V(*) takes the rest.
+      - Maps a registry or a prefix to its mirror. It applies after O(images). The longest match counts, and the key
+        V(*) matches all other images.
     type: dict
     default: {}
+  allowed_registries:
+    description:
+      - Fail before any write if an image is under none of these registries or prefixes, after the mirrors are applied.
+      - It always looks as O(image_scope=all) does.
+    type: list
+    elements: str
+    version_added: 0.2.0
   image_scope:
     description: Where O(images), O(registry_mirrors) and RV(images) look for images.
     type: str
     choices:
-      pods: In the containers and image volumes of every Pod spec.
-      all: Also in a custom resource's own image fields, and in arguments and variables.
+      pods: Look in the containers and image volumes of every Pod spec.
+      all: Look also in the image fields of custom resources, and in arguments and environment variables.
     default: pods
     version_added: 0.2.0
-  allowed_registries:
+  # Group: Field ownership
+  field_scope:
     description:
-      - Fail before any write if an image is under none of these registries or prefixes, after the mirrors.
-      - It looks in the scope V(all), whatever O(image_scope) says.
-    type: list
-    elements: str
-    version_added: 0.2.0
-  patches:
+      - A name that takes the place of the role's name in the field manager, C(k8s_template/ROLE/FILE). Use it where
+        templates with the same file name each declare a part of one object.
+    type: str
+  # Group: For compatibility with kubernetes.core
+  api_version:
     description:
-      - Patches in kustomize's syntax. One that matches nothing is an error. Needs C(kustomize) or C(kubectl).
-    type: list
-    elements: dict
-    default: []
-    suboptions:
-      patch:
-        description: A strategic merge or JSON 6902 patch, as text or as data.
-        type: raw
-      path:
-        description: A file on the controller that holds the patch, searched as C(files/) are. A C(.j2) is rendered.
-        type: path
-      target:
-        description:
-          - What to patch, by C(group), C(version), C(kind), C(name), C(namespace), C(labelSelector) and
-            C(annotationSelector).
-        type: dict
-      options:
-        description: The options C(allowNameChange) and C(allowKindChange).
-        type: dict
-  append_hash:
-    description: Add a hash of the content to the names of ConfigMaps and Secrets, and rewrite references to them.
-    type: bool
-    default: false
-  label_selectors:
-    description:
-      - Work only on documents whose labels match.
-      - With O(state=absent) or O(state=patched), work only on live objects whose labels match. With O(kind) and no
-        name, work on all of those.
-    type: list
-    elements: str
-    default: []
+      - The C(apiVersion) for documents that have none. With the default, the kind is searched in version C(v1) of every
+        API group.
+    type: str
+    default: v1
+    aliases: [api, version]
+  kind:
+    description: The kind for documents that have none. Plural, singular and short names work.
+    type: str
+  name:
+    description: The name for documents that have none.
+    type: str
+  generate_name:
+    description: A prefix from which the server makes a name. Each run then creates a new object.
+    type: str
   apply:
-    description: Use server-side apply. If not set, O(template) and O(src) are applied, and anything else is patched.
+    description:
+      - Whether to use server-side apply, which removes the fields that a document no longer has. By default
+        O(template), O(src) and O(chart) are applied, and anything else is patched.
     type: bool
   server_side_apply:
-    description: Settings for server-side apply. If not set, what others changed is taken back, with a warning.
+    description:
+      - Settings for server-side apply. Without them, a field that somebody else has changed is changed back, with a
+        warning.
     type: dict
     suboptions:
       field_manager:
-        description: The field manager, in place of C(k8s_template/NAME).
+        description: The name of the field manager. By default it is made from the name of the set or the template.
         type: str
       force_conflicts:
-        description: Take fields from other managers, rather than fail.
+        description: Whether to change fields that another field manager owns. Otherwise such a field fails the task.
         type: bool
         default: false
   merge_type:
-    description: Patch with these types, each tried in turn. If not set, a patch is strategic, or else a merge.
+    description:
+      - Patch the objects with these types of patch, each tried in turn. By default a patch is strategic, and a merge
+        patch for kinds that do not support that.
     type: list
     elements: str
     choices: [merge, strategic-merge]
   force:
-    description: Replace existing objects whole.
+    description: Replace existing objects as a whole.
     type: bool
     default: false
-  validate:
-    description: How the server treats unknown fields. If not set, they fail the resource.
-    type: dict
-    suboptions:
-      fail_on_error:
-        description: Set to V(false) to turn unknown fields into warnings.
-        type: bool
-      strict:
-        description: Set to V(false) to ignore unknown fields.
-        type: bool
-        default: true
-      version:
-        description: x
-        type: str
-      crds:
-        description: x
-        type: list
-        elements: path
-        default: []
-  preflight:
-    description:
-      - Dry-run every change first, and a Pod of each changed workload. On any refusal, write nothing and report all.
-      - Warn of what a Pod refers to and is missing, and of a Service whose selector only nearly matches.
-    type: bool
-    default: false
-  approve:
-    description:
-      - The RV(plan.digest) of a reviewed plan. With another today, fail before any write, and show the diff.
-      - A plan with nothing to do passes. An empty string approves no other.
-    type: str
-    version_added: 0.2.0
-  drift:
-    description: What becomes of fields that a person has added with C(kubectl edit), C(patch), C(set) or C(label).
-    type: str
-    choices:
-      report: Leave them, warn, and list them in RV(resources[].drift).
-      remove: Remove them.
-      ignore: Leave them and say nothing.
-    default: report
-    version_added: 0.2.0
-  continue_on_error:
-    description: After a failure, try the other resources, then fail the task.
-    type: bool
-    default: false
-  rollback:
-    description: After a failed write or wait, restore what this task changed and delete what it created.
-    type: bool
-    default: false
-  recreate:
-    description: Delete and create a resource if an immutable field is the server's only complaint.
-    type: bool
-    default: false
-  rules:
-    description:
-      - Rules for single resources. Each is also an annotation, such as C(k8s-template/create-only), over which this
-        option wins. Where several entries give one rule, the last wins.
-    type: list
-    elements: dict
-    default: []
-    suboptions:
-      target:
-        description: Which resources, as in O(patches). One that matches nothing raises a warning.
-        type: dict
-        required: true
-        suboptions:
-          group:
-            description: A regular expression for the whole API group.
-            type: str
-          version:
-            description: The same for the API version.
-            type: str
-          kind:
-            description: The same for the kind.
-            type: str
-          name:
-            description: The same for the name, before any hash is appended.
-            type: str
-          namespace:
-            description: The same for the namespace.
-            type: str
-          labelSelector:
-            description: A selector for the labels of the document.
-            type: str
-          annotationSelector:
-            description: The same for its annotations.
-            type: str
-      keep:
-        description: Prune, rollback, recreate and the removal of a whole set never delete it.
-        type: bool
-      create_only:
-        description: Write it only when it is absent.
-        type: bool
-      leave:
-        description: Fields that are set at creation, and keep their live values afterwards, such as V(spec.replicas).
-        type: list
-        elements: str
-      recreate:
-        description: As O(recreate). O(allow_delete) still applies.
-        type: bool
-      generate:
-        description: Keys of a Secret that get a random value when the live Secret lacks them, and keep it.
-        type: list
-        elements: str
-      run:
-        description: When a Job is deleted and created, so that it runs again.
-        type: str
-        choices:
-          on_change: When its spec has changed, or its last run has failed.
-          always: On every run of the task.
-      wait:
-        description: As O(wait).
-        type: bool
-      wait_timeout:
-        description: As O(wait_timeout).
-        type: int
-      wait_until:
-        description: As O(wait_until).
-        type: str
-      wait_fail_if:
-        description: As O(wait_fail_if).
-        type: str
-  restart_on_config:
-    description: Roll a workload when a ConfigMap or Secret of this task that its Pods read changes.
-    type: bool
-    default: false
-  field_scope:
-    description:
-      - Stands in for the role's name in the field manager, C(k8s_template/ROLE/FILE). Set it where templates with
-        the same file name each set a part of one object.
-    type: str
-  apply_set:
-    description: Record the resources as members of the ApplySet of this name, in O(namespace). One set is one task.
-    type: str
-  revision:
-    description:
-      - A number, or V(previous), to apply that stored revision of O(apply_set) in place of O(template), O(src) or
-        O(chart). V(previous) is the newest successful revision before the latest one.
-      - Jobs and hooks do not run again. Generated values stay, and so do Secrets outside of O(namespace).
-    type: str
-    version_added: 0.3.0
-  note:
-    description: Free text of up to 4096 bytes, stored with the revision of O(apply_set) or O(chart).
-    type: str
-    version_added: 0.3.0
-  history_limit:
-    description: How many revisions of O(apply_set) or O(chart) are kept, from 1 to 100.
-    type: int
-    default: 10
-    version_added: 0.3.0
-  lock_timeout:
-    description: Seconds to wait for another run of the same O(apply_set). Then the task fails, and names that run.
-    type: int
-    default: 300
-    version_added: 0.3.0
-  create_namespace:
-    description: Create O(namespace) if it is missing. It does not join the set, and is never deleted.
-    type: bool
-    default: false
-    version_added: 0.3.0
-  prune:
-    description:
-      - Delete what has left O(apply_set) or O(chart), after everything else succeeded.
-      - What is not ours alone, or has a mark such as the annotation C(k8s-template/keep), is released instead.
-    type: bool
-    default: false
-  allow_delete:
-    description:
-      - Guarded kinds that O(prune), O(rollback), O(recreate) and the removal of a set or chart may delete, and
-        V(empty) to let a task that keeps no member prune the whole set.
-      - Guarded are Namespace, Project, CustomResourceDefinition, PersistentVolume and PersistentVolumeClaim, and for
-        O(recreate) every custom resource.
-    type: list
-    elements: str
-    default: []
   delete_all:
     description: With O(state=absent), O(kind) and no name, delete every object of that kind in the namespace.
     type: bool
     default: false
     aliases: [all]
   delete_options:
-    description: How O(state=absent) deletes.
+    description: How O(state=absent) deletes objects.
     type: dict
     suboptions:
       propagationPolicy:
-        description: What becomes of dependents. If not set, V(Background).
+        description: What becomes of the objects that the deleted one owns. The default is V(Background).
         type: str
         choices: [Foreground, Background, Orphan]
       gracePeriodSeconds:
-        description: Seconds that the object gets to end.
+        description: How many seconds the object gets to end.
         type: int
       preconditions:
-        description: What must hold for the deletion to happen.
+        description: What must be true of the object for it to be deleted.
         type: dict
         suboptions:
           resourceVersion:
-            description: The version that the object must have.
+            description: The C(resourceVersion) that the object must have.
             type: str
           uid:
             description: The UID that the object must have.
             type: str
-  wait:
-    description:
-      - Wait until each resource is ready or, with O(state=absent), gone.
-      - If not set, the task waits only if it has O(fail_fast), O(wait_condition), O(wait_until) or O(wait_fail_if).
-    type: bool
-  wait_at:
-    description: When to wait.
-    type: str
-    default: each
-    choices:
-      each: After each resource, before the next is written.
-      end: After all are written.
-  wait_timeout:
-    description: Seconds to wait for each resource or, with O(wait_at=end), for all.
-    type: int
-    default: 120
-  wait_sleep:
-    description: Seconds between polls, where watching is forbidden.
-    type: int
-    default: 5
   wait_condition:
     description:
-      - Wait for this condition in place of readiness. Kinds without conditions are passed over, and so
-        is a Service, claim, Namespace or CRD beside a workload or custom resource.
+      - Wait for this condition, and not for the usual readiness. It does not apply to kinds that have no conditions.
+        Beside a workload or a custom resource, it does not apply to a Service, claim, Namespace or CRD either.
     type: dict
     suboptions:
       type:
@@ -500,29 +592,10 @@ options:
       reason:
         description: The condition's reason.
         type: str
-  wait_until:
-    description:
-      - Wait until this Jinja expression over the live object is true, in place of readiness. It implies O(wait).
-      - Write it without braces, as in C(status.readyReplicas >= 2). A missing field means "not yet".
-      - It sees only the object, and no variables, files or lookups.
-    type: str
-  wait_fail_if:
-    description: Fail once this expression is true. It is written like O(wait_until), and implies O(wait).
-    type: str
-  fail_fast:
-    description:
-      - Wait, and fail once a Pod of the new revision is stuck. That is if it has ended three times, cannot pull
-        its image, misses its config, or is refused.
-    type: bool
-    default: false
-  kind_timeout:
-    description: Seconds to wait, at a document's turn, for a kind that something else is still installing.
+  wait_sleep:
+    description: How many seconds lie between two reads of an object, for a user who may not watch it.
     type: int
-    default: 0
-  concurrency:
-    description: Writes in flight at once. Above 1, a resource waits only for the earlier ones that it depends on.
-    type: int
-    default: 1
+    default: 5
 """
 
 EXAMPLES = r"""
@@ -530,7 +603,7 @@ EXAMPLES = r"""
   k8s_template.core.k8s_template:
     template: app.yaml.j2
 
-- name: Roll out in order, wait for each resource, and delete what has left the templates
+- name: Roll out in order, wait for each object, and delete what the templates no longer have
   k8s_template.core.k8s_template:
     template:
       - app.yaml.j2
@@ -541,7 +614,7 @@ EXAMPLES = r"""
     prune: true
     wait: true
 
-- name: Change one field, and leave the rest alone
+- name: Change one field, and no other
   k8s_template.core.k8s_template:
     state: patched
     kind: Deployment
@@ -565,6 +638,12 @@ EXAMPLES = r"""
     state: rendered
   register: app
 
+- name: Check the template against the schemas of Kubernetes, without a cluster
+  k8s_template.core.k8s_template:
+    template: app.yaml.j2
+    state: rendered
+    validate: {}
+
 - name: Delete the Service, and wait until it is gone
   k8s_template.core.k8s_template:
     template: service.yaml.j2
@@ -575,7 +654,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 msg:
-  description: What failed, where it was written, and why.
+  description: What has failed, where it was written, and why.
   returned: failure
   type: str
 status:
@@ -610,20 +689,23 @@ chart:
       description: The revision of the Helm release. It need not be the same number as RV(revision).
       type: int
     notes:
-      description: The chart's notes, with secret values masked.
+      description:
+        - The chart's notes, with secret values masked. They are empty after a removal, and after going back to a
+          revision.
       type: str
 summary:
-  description: How many resources ended in each action, zeros too.
+  description: How many objects have ended in each action. Actions that no object has are listed with 0.
   returned: always
   type: dict
 resources:
-  description: Every document in the order of work, then what has left the set.
+  description:
+    - One entry for each document, in the order of work, and then one for each member that the task no longer declares.
   returned: always
   type: list
   elements: dict
   contains:
     id:
-      description: C(Kind.group/namespace/name).
+      description: The object's identity, as C(Kind.group/namespace/name).
       type: str
       sample: Deployment.apps/cache/mcrouter
     api_version:
@@ -633,59 +715,62 @@ resources:
       description: The kind.
       type: str
     namespace:
-      description: The namespace, or null for a cluster-scoped resource.
+      description: The namespace, or null for a cluster-scoped object.
       type: str
     name:
       description: The name.
       type: str
     action:
       description:
-        - One of V(created), V(configured), V(unchanged), V(replaced), V(deleted), V(pruned), V(released),
-          V(failed), V(skipped), V(rolled_back) and V(unknown).
-        - V(released) means that it has left O(apply_set) without being deleted.
-        - V(unknown) means that the write was sent and what became of it could not be learnt.
+        - What has become of the object. It is one of V(created), V(configured), V(unchanged), V(replaced), V(deleted),
+          V(pruned), V(released), V(failed), V(skipped), V(rolled_back) and V(unknown).
+        - V(released) means that the object was taken out of O(apply_set), and not deleted.
+        - V(unknown) means that the write was sent, and that its outcome could not be found out.
       type: str
     changed:
-      description: Whether the resource was, or may have been, written. It can be true for a failed wait.
+      description:
+        - Whether the object was written, or may have been. It is also true if the write succeeded and the wait failed.
       type: bool
     source:
       description:
-        - The C(file), and the C(document) in it, counted from 1. Null for what no document names.
-        - C(line), where it is known, is the template's line of the refused field, or else of the document's start.
-          After a failure, C(file) is the template that has this line, which may be an included one.
+        - The C(file), and the number of the C(document) in it, counted from 1. It is null for an object that no
+          document names.
+        - C(line) is the template's line of the refused field, or else of the document's start, if that is known. After
+          a failure, C(file) is the template that has this line, which may be an included one.
       type: dict
     hook:
-      description: The moment at which it ran, such as V(pre-upgrade).
+      description: The moment at which the hook ran, such as V(pre-upgrade).
       returned: for a Helm hook
       type: str
     error:
-      description: The C(code), C(reason), C(message) and C(fields) of a failure, and its line's C(variables).
+      description:
+        - The C(code), C(reason), C(message) and C(fields) of a failure, and the C(variables) that its line reads.
       returned: failure
       type: dict
     restarts:
       description: Whether the write replaces Pods.
       type: bool
     drift:
-      description: What a person has added by hand, as a list of C(manager) and C(fields).
+      description: The fields that a person has added by hand, as a list of C(manager) and C(fields).
       type: list
       elements: dict
     ready:
-      description: Whether the resource became ready.
+      description: Whether the object became ready.
       returned: when it was waited for and has a verdict
       type: bool
     ready_assumed:
-      description: True if no rule says what to wait for, and the resource's status says nothing either way.
+      description: True if the object counts as ready only because neither a rule nor its status says otherwise.
       returned: when readiness was assumed
       type: bool
     causes:
       description:
-        - Why it did not become ready. Each has the C(pod) and C(container), or null, Kubernetes' C(reason), a
-          C(message), and the last lines of the C(log) as one text. Pods that are alike are listed once.
+        - Why the object did not become ready. Each cause has the C(pod) and C(container) or null, Kubernetes'
+          C(reason), a C(message), and the last lines of the C(log). Pods with the same cause are listed once.
       returned: when a wait failed and a cause was found
       type: list
       elements: dict
     validated:
-      description: Whether the server confirmed the prediction. It is false for a guess.
+      description: Whether the server has confirmed the prediction. It is false where only the schemas could be checked.
       returned: check mode
       type: bool
     rolled_back:
@@ -693,41 +778,42 @@ resources:
       returned: when O(rollback) took effect
       type: bool
     reasons:
-      description: Why it was not simply written as its document says, such as a rule or an autoscaler.
+      description: Why the object was not simply written as its document says, such as a rule or an autoscaler.
       returned: when there are any
       type: list
       elements: str
     warnings:
-      description: Warnings about this resource, the server's included.
+      description: The warnings about this object, with those of the server.
       returned: when there are any
       type: list
       elements: str
 plan:
-  description: What the task set out to do. Check mode and the real run give the same.
+  description: What the task set out to do. It is the same in check mode and in the real run.
   returned: when a plan was made
   type: dict
   contains:
     digest:
-      description: A hash of the cluster's identity and of the masked changes, for O(approve).
+      description:
+        - A digest of the cluster's identity and of all changes, secret values included, for the option O(approve).
       type: str
     summary:
       description: The lines with which the diff opens.
       returned: diff mode
       type: str
 templates:
-  description: Each template's C(path) and C(renderer), with the C(reason) where that is V(ansible).
+  description: The C(path) and the C(renderer) of each template. Where the renderer is V(ansible), C(reason) says why.
   returned: always
   type: list
   elements: dict
 images:
-  description: Every container image, after overrides, sorted.
+  description: Every container image, sorted, after O(images) and O(registry_mirrors) are applied.
   returned: always
   type: list
   elements: str
 diff:
   description:
-    - For each changed resource, its C(before) and C(after) as YAML, headed by its id.
-    - Without C(-v), a CRD's schema is folded.
+    - For each changed object, its C(before) and C(after) as YAML, headed by its id.
+    - Without C(-v), the schema of a CRD is folded.
   returned: diff mode
   type: list
   elements: dict
@@ -742,18 +828,32 @@ dest:
   type: str
 result:
   description:
-    - For one resource, the live object. For several, C(results), a list of C(changed), C(method) and C(result).
-    - After deleting by O(kind) and O(label_selectors), a list of the server's answers, if anything matched.
+    - For one object, this is the live object. For several, it has C(results), a list of C(changed), C(method) and
+      C(result).
+    - After a deletion by O(kind) and O(label_selectors), it is a list of the server's answers, if anything matched.
     - In a Secret, C(hidden_data) lists the keys in place of the data.
-    - Another object has C(has_masked_values) if a secret value in it is masked. No task will write such a value.
-  returned: on success, and when the only resource did not become ready
+    - Any other object has C(has_masked_values) if a secret value in it is masked. No task will write such a value.
+  returned: on success, and when the only object did not become ready
   type: raw
 method:
-  description: One of V(apply), V(create), V(update), V(replace) and V(delete).
-  returned: success with one resource
+  description: How the object was written. It is one of V(apply), V(create), V(update), V(replace) and V(delete).
+  returned: on success with one object
   type: str
 duration:
-  description: Seconds spent waiting.
-  returned: success with one resource and O(wait)
+  description: How many seconds the task has waited.
+  returned: on success with one object and O(wait)
   type: int
+findings:
+  description:
+    - What the check without a cluster has found. Each finding has the C(id) of the object, the C(field), a C(message),
+      its C(source) as in RV(resources[].source), and the C(variables) that its line reads.
+  returned: with O(state=rendered) and O(validate)
+  type: list
+  elements: dict
+  version_added: 0.3.0
+why:
+  description: The same as RV(msg). Ansible prints this key last, so that a long result ends with the cause.
+  returned: after a failure, if RV(resources) or RV(findings) is not empty
+  type: str
+  version_added: 0.3.0
 """

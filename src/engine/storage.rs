@@ -124,7 +124,7 @@ impl TryFrom<String> for Place {
         let (namespace, name) = text.split_once('/').unwrap_or_default();
         let place = Self { namespace: namespace.into(), name: name.into() };
         let is_ours = Purpose::ALL.into_iter().any(|purpose| place.is_for(purpose));
-        if is_ours { Ok(place) } else { Err("not one of our Secrets") }
+        if is_ours { Ok(place) } else { Err("not a Secret of k8s_template") }
     }
 }
 
@@ -153,7 +153,7 @@ pub enum ReadError {
     Missing(Place),
     #[error("its Secrets are damaged")]
     Damaged,
-    #[error("a later release of k8s_template has stored it. Upgrade the collection")]
+    #[error("a later version of k8s_template has stored it. Upgrade the collection")]
     NewerFormat,
     #[error(transparent)]
     Api(#[from] ApiError),

@@ -10,13 +10,17 @@ use cluster::object::Object;
 use serde_json::{Map, Value, json};
 
 const CONNECTION: &str = include_str!("../../plugins/doc_fragments/connection.py");
+const HELM_VALUES: &str = include_str!("../../plugins/doc_fragments/helm_values.py");
 
-/// Returns the `options` from the `DOCUMENTATION` in a plugin's Python source, with those of the fragment for connecting
-/// if it has that. Every plugin has `request_timeout`.
+/// Returns the `options` from the `DOCUMENTATION` in a plugin's Python source, with those of the fragments that
+/// it names. Every plugin has `request_timeout`.
 pub fn declared_in(plugin: &str) -> Result<Value> {
     let mut options = documented_in(CONNECTION)?;
     if !plugin.contains("- k8s_template.core.connection") {
         options.retain(|name, _| name == "request_timeout");
+    }
+    if plugin.contains("- k8s_template.core.helm_values") {
+        options.extend(documented_in(HELM_VALUES)?);
     }
     options.extend(documented_in(plugin)?);
     Ok(options.into())
@@ -42,7 +46,7 @@ pub fn drop_empty(arguments: &mut Map<String, Value>, except: &[&str]) {
 /// The error for an option that may not be empty.
 pub fn is_empty(name: &str) -> anyhow::Error {
     anyhow!(
-        "The option '{name}' is empty. Give it a value, or leave it out, as with the filter default(omit, true)."
+        "The option '{name}' is empty. Give it a value, or omit it, as with the filter default(omit, true)."
     )
 }
 

@@ -66,7 +66,7 @@ def test_defaults_stay_while_the_tasks_that_need_them_are_not_read(tmp_path, mig
     assert "site.yml:2: stays" in alone and "site.yml:3: not read" in alone and "Nothing to rename" in alone
     assert "2 names in 2 files" in migrate(".").stdout
     write_files(tmp_path, {"plays/site.yml": play + "]"})
-    assert "Mend that file first" in migrate(".").stdout
+    assert "Repair that file first" in migrate(".").stdout
 
 
 def test_a_module_of_ones_own_and_a_missing_path(tmp_path, migrate):

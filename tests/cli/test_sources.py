@@ -64,7 +64,7 @@ def test_a_directory_goes_in_name_order(render):
     }
     assert names(render(files, "d")) == ["2", "{{ raw }}", "json"]
     result = render({}, "d", template=None, src="d")
-    assert names(result) == ["{{ raw }}", "json"] and "10.yaml.j2 is passed over" in result["warnings"][0]
+    assert names(result) == ["{{ raw }}", "json"] and "10.yaml.j2 is skipped" in result["warnings"][0]
 
 
 def test_a_kustomization_with_a_remote_resource_and_a_secret_generator(render):

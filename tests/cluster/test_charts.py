@@ -268,7 +268,7 @@ def test_removal_needs_no_chart_and_guards_a_claim(k8s, helm, options):
 def test_what_has_left_the_chart_is_remembered_until_it_is_pruned(k8s, helm):
     k8s.apply(chart=helm.write("app", {"a.yaml": m.config_map("a"), "b.yaml": m.config_map("b")}))
     chart = helm.write("app", {"a.yaml": m.config_map("a")})
-    assert "/b has left the chart" in k8s.apply(chart=chart)["warnings"][0]
+    assert "/b is no longer in the chart" in k8s.apply(chart=chart)["warnings"][0]
     assert not k8s.apply(chart=chart)["warnings"]
     k8s.apply(chart={**chart, "values": {"unused": 1}})
     assert actions(k8s.apply(chart={**chart, "values": {"unused": 1}}, prune=True)) == ["unchanged", "pruned"]

@@ -170,6 +170,27 @@ def test_a_later_task_may_undo_or_build_on_what_an_earlier_one_does(k8s, pipelin
     ]
 
 
+def test_what_follows_an_earlier_call_is_shown_and_verified(k8s, pipeline):
+    k8s.apply([m.deployment()])
+    account = m.resource("v1", "ServiceAccount", "default", labels={"tier": "{{ tier }}"})
+    scale = ours("k8s_scale", kind="Deployment", name="web", namespace=k8s.name, replicas="{{ item }}", wait=False)
+    tasks = [{**scale, "loop": [0, 1]}, pipeline.task(m.namespace(k8s.other))]
+    tasks += [{"wait_for": {"timeout": 1}}, pipeline.task(account, namespace=k8s.other, state="patched")]
+    assert "+    tier: front" in pipeline.plan(tasks, "-etier=front")
+    assert "ServiceAccount" in pipeline.refusal(tasks, "-etier=back", "--check")
+    pipeline.apply(tasks, "-etier=front")
+    assert k8s.get("deployments", "web")["spec"]["replicas"] == 1
+
+
+def test_a_plan_has_neither_the_hash_of_a_secret_nor_a_value_in_a_tasks_name(k8s, pipeline):
+    user = m.deployment(envFrom=[{"secretRef": {"name": "secret"}}])
+    hashed = pipeline.task(m.secret(stringData={"pin": "1234"}), user, append_hash=True)
+    named = {"name": "Store {{ item }}", **pipeline.task(m.config_map()), "no_log": True, "loop": [MARKER]}
+    everything = pipeline.plan([hashed, named]) + (pipeline.out / "plan.json").read_text()
+    pipeline.apply([hashed, named])
+    assert "secret-HASH" in everything and k8s.names("secrets")[0] not in everything
+
+
 @pytest.mark.smoke
 def test_validate_works_without_a_cluster(offline):
     definition = m.deployment(spec={"replica": 2})

@@ -24,7 +24,7 @@ def fatal(run):
 def test_a_result_that_nothing_reads_is_only_the_cause(ansible, task, result_format):
     run = ansible.play([task], env={**ALONE, "ANSIBLE_CALLBACK_RESULT_FORMAT": result_format})
     assert "Wrong" in fatal(run) and len(fatal(run)) < 800
-    assert "skipped     97 resources" in run.stdout and len(run.stdout.splitlines()) < 50
+    assert "skipped     97 objects" in run.stdout and len(run.stdout.splitlines()) < 50
 
 
 def test_a_result_that_something_reads_is_whole_and_ends_with_the_cause(ansible, task):
@@ -33,3 +33,9 @@ def test_a_result_that_something_reads_is_whole_and_ends_with_the_cause(ansible,
     run = ansible.play([{**task, "register": "done"}, {"debug": {"msg": count % "done"}}, rescued], env=ALONE)
     assert run.stdout.count("100 entries") == 2 and "RFC 1123" in fatal(run)[-700:]
     assert len(ansible.play([task]).results[0]["resources"]) == 100
+
+
+def test_findings_are_not_printed_twice(offline):
+    documents = [m.config_map(f"c{number}", dta={}) for number in range(100)]
+    run = offline.play([{MODULE: {"definition": documents, "state": "rendered", "validate": {}}}], env=ALONE)
+    assert "and 99 more: dta is not a known field" in fatal(run) and len(fatal(run)) < 800

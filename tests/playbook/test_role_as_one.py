@@ -89,7 +89,10 @@ def test_nothing_is_pruned_unless_all_are_applied(k8s, site):
     site.run()
     site.apps[1]["templates"] = "missing.j2"
     site.run(status=2, owner="nobody")
+    site.run(status=2, owner="nobody", manifests_only="cart")
+    site.run(release=2, manifests_only="cart")
     assert k8s.names("services") == ["gateway"]
+    site.apps[1]["templates"] = "app.j2"
     site.run(owner="nobody", manifests_only="cart")
     assert k8s.names("services") == []
 
@@ -113,3 +116,19 @@ def test_a_set_that_has_left_the_list_gives_a_warning(k8s, site):
     removal = {"name": "pay", "namespace": k8s.name, "state": "absent"}
     assert warning not in site.run(manifests_apps=[removal, site.apps[0]], **scope).output
     assert k8s.names("configmaps") == ["cart", "config"]
+
+
+def test_an_application_that_is_removed_spares_what_another_has_just_created(k8s, site):
+    site.apps = [{**site.apps[1], "name": "old", "state": "absent"}, site.apps[1]]
+    site.run(manifests_prune=False)
+    assert k8s.names("configmaps") == ["pay"]
+
+
+def test_digests_cover_what_an_application_adds_to_an_earlier_ones_object(k8s, site):
+    k8s.write([m.config_map("cart", {"extra": "{{ extra }}"})], "templates/extra.j2")
+    site.apps[1] |= {"templates": "extra.j2", "options": {"state": "patched"}}
+    approval = site.approval("digests", extra="a", manifests_prune=False)
+    site.run(status=2, extra="b", manifests_prune=False, **approval)
+    assert k8s.names("configmaps") == []
+    site.run(extra="a", manifests_prune=False, **approval)
+    assert k8s.get("configmaps", "cart")["data"] == {"release": "1", "extra": "a"}

@@ -64,7 +64,7 @@ def test_tests_are_chained_only_as_in_jinja(offline):
 def test_the_limit_on_items_is_for_those_that_batch_and_slice_make(offline):
     calls = ["batch(10000000000)", "batch(10000000000, 0)", "slice(10000000000)"]
     whole, *endless = render_all(offline, [f"{{{{ [1, 2] | {call} }}}}" for call in calls], renderer="native")
-    assert value(whole) == [[1, 2]] and all("passes the limit" in result["msg"] for result in endless)
+    assert value(whole) == [[1, 2]] and all("exceeds the limit" in result["msg"] for result in endless)
 
 
 def test_scopes_are_jinjas(offline):

@@ -95,7 +95,7 @@ impl Cluster<'_> {
             match self.assign(apply, created.live.clone(), applied).await {
                 Ok(live) => created.live = live,
                 Err(error) => created.warnings.push(format!(
-                    "a field that leaves the template before the next run will stay, as its managers cannot be set: {error}"
+                    "a field that you remove from the template before the next run will stay, since its field managers cannot be set: {error}"
                 )),
             }
         }

@@ -101,7 +101,7 @@ impl Extent {
 pub fn check_bytes(bytes: usize) -> Result<()> {
     if bytes > limits::TEXT_BYTES {
         return Err(Fault::Fatal(format!(
-            "a value or the output passes the limit of 256 MiB or {} items",
+            "a value or the output exceeds the limit of 256 MiB or {} items",
             limits::ITEMS
         )));
     }

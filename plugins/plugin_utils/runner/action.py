@@ -38,7 +38,7 @@ class ModuleAction(ActionBase):
             result = self._attempt(task_vars or {})
             if not result.pop("is_overtaken", False):
                 break
-        if result.get("failed") and result.get("resources"):
+        if result.get("failed") and (result.get("resources") or result.get("findings")):
             return quiet.failure(result, self._task, is_of_role=APPLICATION in (task_vars or {}))
         return result
 
@@ -93,7 +93,8 @@ class ModuleAction(ActionBase):
         return {
             "ledger": ledger.folder(),
             "approved_plan": approved and os.path.abspath(os.path.expanduser(approved)),
-            "task": str(self._task.get_name()),
+            # The name as it is written, since the values that a template puts into it may be secret.
+            "task": str((self._task.get_ds() or {}).get("name") or self._task.action),
             "task_id": self._task._uuid,
             "host": variables.get("inventory_hostname", ""),
             "no_log": bool(self._task.no_log),

@@ -34,7 +34,7 @@ class Answers:
             return os.path.abspath(private_api.find(self._action, folder, path))
         except AnsibleError as error:
             tried = dict.fromkeys(getattr(error, "paths", None) or [path])
-            raise AnsibleError(f"Could not find '{path}' on the controller. Looked for: {', '.join(tried)}") from None
+            raise AnsibleError(f"Could not find '{path}' on the control node. Looked for: {', '.join(tried)}") from None
 
     def decrypt(self, path: str) -> str:
         return base64.b64encode(private_api.decrypted(self._action._loader, path)).decode()

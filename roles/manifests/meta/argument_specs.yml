@@ -13,7 +13,7 @@ argument_specs:
         default: []
         options:
           name:
-            description: Names the task, the field manager and, with pruning, the ApplySet. Unique in its namespace.
+            description: The name of the application, and of its set if it prunes. It must be unique in its namespace.
             required: true
           templates:
             description: Templates or directories, as the module's C(template) option takes them.
@@ -27,46 +27,46 @@ argument_specs:
             description: Variables for this application's templates alone.
             type: dict
           create_namespace:
-            description: In place of O(manifests_create_namespace).
+            description: Overrides O(manifests_create_namespace) for this application.
             type: bool
           state:
-            description: In place of O(manifests_state).
+            description: Overrides O(manifests_state) for this application.
             choices: [present, absent]
           append_hash:
-            description: In place of O(manifests_append_hash).
+            description: Overrides O(manifests_append_hash) for this application.
             type: bool
           restart_on_config:
-            description: In place of O(manifests_restart_on_config).
+            description: Overrides O(manifests_restart_on_config) for this application.
             type: bool
           rules:
-            description: In place of O(manifests_rules).
+            description: Overrides O(manifests_rules) for this application.
             type: list
             elements: dict
           wait:
-            description: In place of O(manifests_wait).
+            description: Overrides O(manifests_wait) for this application.
             type: bool
           wait_timeout:
-            description: In place of O(manifests_wait_timeout).
+            description: Overrides O(manifests_wait_timeout) for this application.
             type: int
           fail_fast:
-            description: In place of O(manifests_fail_fast).
+            description: Overrides O(manifests_fail_fast) for this application.
             type: bool
           wait_until:
             description: A Jinja expression over the live object that says when it is ready, as in the module.
           wait_fail_if:
             description: A Jinja expression over the live object that ends the wait with a failure.
           prune:
-            description: In place of O(manifests_prune).
+            description: Overrides O(manifests_prune) for this application.
             type: bool
           allow_delete:
-            description: In place of O(manifests_allow_delete).
+            description: Overrides O(manifests_allow_delete) for this application.
             type: list
             elements: str
           drift:
-            description: In place of O(manifests_drift).
+            description: Overrides O(manifests_drift) for this application.
             choices: [report, remove, ignore]
           note:
-            description: In place of O(manifests_note).
+            description: Overrides O(manifests_note) for this application.
           approve:
             description: This application's entry of C(manifests_digests), in place of O(manifests_approve).
           options:
@@ -84,7 +84,7 @@ argument_specs:
         type: str
         default: ""
       manifests_allow_delete:
-        description: Guarded kinds, such as PersistentVolumeClaim, that pruning or a removal may delete.
+        description: The kinds that hold data, such as PersistentVolumeClaim, that pruning or a removal may delete.
         type: list
         elements: str
         default: []
@@ -94,8 +94,9 @@ argument_specs:
         default: report
       manifests_approve:
         description:
-          - Maps each application's name to the digest of its approved plan. One that is missing may change nothing.
-          - A run in check mode leaves such a mapping in C(manifests_digests).
+          - Maps each application's name to the digest of its approved plan. An application without an entry may
+            change nothing.
+          - A run in check mode puts such a mapping into C(manifests_digests).
         type: dict
       manifests_note:
         description: Free text, stored with the revision of each application that changes. It needs O(manifests_prune).
@@ -110,24 +111,24 @@ argument_specs:
         type: bool
         default: false
       manifests_append_hash:
-        description: Hash the names of ConfigMaps and Secrets, so that a change rolls the Pods.
+        description: Hash the names of ConfigMaps and Secrets, so that a change restarts the Pods.
         type: bool
         default: false
       manifests_restart_on_config:
-        description: Roll a workload when a ConfigMap or Secret of its application changes. Names stay as they are.
+        description: Restart a workload's Pods when a ConfigMap or Secret of its application changes. Names stay as they are.
         type: bool
         default: false
       manifests_rules:
-        description: Rules for single resources, as the module's option C(rules) takes them.
+        description: Rules for single objects, as the module's option C(rules) takes them.
         type: list
         elements: dict
         default: []
       manifests_wait:
-        description: Wait for each resource before writing the next.
+        description: Wait for each object before writing the next.
         type: bool
         default: true
       manifests_wait_timeout:
-        description: Seconds to wait for each resource.
+        description: Seconds to wait for each object.
         type: int
         default: 120
       manifests_fail_fast:
@@ -135,7 +136,7 @@ argument_specs:
         type: bool
         default: false
       manifests_prune:
-        description: Delete what has left an application's templates. It needs the application's namespace.
+        description: Delete the objects that an application's templates no longer have. It needs the application's namespace.
         type: bool
         default: false
       manifests_options:

@@ -52,7 +52,8 @@
         template: "{{ manifests_app.templates | default(omit) }}"
         template_vars: "{{ manifests_app_options.template_vars | default({}) | combine(manifests_app.vars | default({})) }}"
       register: manifests_dry_run
-      failed_when: manifests_dry_run is failed and manifests_stage != 'look'
+      # An application without an approval may need what only the real run of an earlier one brings.
+      failed_when: manifests_dry_run is failed and manifests_stage == manifests_wanted_stage
 
     - name: Manage {{ manifests_app.name }}
       when: not manifests_is_silent | bool

@@ -1,5 +1,5 @@
 ---
-- name: Refuse applications that would take each other's resources
+- name: Refuse applications that would take each other's objects
   vars:
     # One word for each application: a hash of its set's name, namespace and cluster.
     manifests_identities: >-

@@ -92,7 +92,7 @@ fn check_access(chart: &Chart, namespace: &str, records: &Records) -> Result<()>
     };
     if !is_ours {
         bail!(
-            "Helm has a release {which}. To make it ours, set chart.take_over. Otherwise choose another chart.release."
+            "Helm has a release {which}. To continue it, set chart.take_over. Otherwise choose another chart.release."
         );
     }
     if (latest.status.is_pending() || latest.status == Status::Uninstalling) && !latest.is_written_by_us() {

@@ -97,7 +97,7 @@ impl Files {
     ) -> Result<()> {
         self.bytes += content.len();
         if self.bytes > limits::TEXT_BYTES || depth > DEEPEST {
-            bail!("it passes the limit of 256 MiB");
+            bail!("it exceeds the limit of 256 MiB");
         }
         while let Some(inside) = path.strip_prefix("charts/") {
             match inside.split_once('/') {

@@ -123,7 +123,7 @@ impl Rollback<'_> {
             let undone = if outages == OUTAGES_IN_A_ROW {
                 Err(left_because("the API server does not answer"))
             } else if is_new && needs.cover(&target.object) {
-                Err(left_because("a resource that was not rolled back needs it"))
+                Err(left_because("an object that was not rolled back needs it"))
             } else {
                 let undone = self.undo(entry).await;
                 let is_outage = undone.as_ref().is_err_and(|failure| failure.is_api(ApiError::is_outage));

@@ -159,7 +159,7 @@ impl Turns<'_> {
         let gone =
             self.waits.waiter.until_gone(subject(&step.target)?, live.object.uid(), Instant::now()).await;
         gone.map_err(|failure| {
-            failure.during("it is being deleted, and can be made anew only once it is gone")
+            failure.during("it is being deleted, and can be created again only once it is gone")
         })?;
         self.freshness.distrust_all_reads();
         self.freshness.revise(entry, DryRuns::None).await;

@@ -43,7 +43,7 @@ impl Frontend for Standalone {
     }
 
     fn decrypt(&self, _path: &Path) -> Result<Vec<u8>> {
-        bail!("a Vault file needs Ansible, on the controller")
+        bail!("a Vault file needs Ansible, on the control node")
     }
 
     fn vaulted_values(&self) -> Result<Vec<String>> {

@@ -1,6 +1,6 @@
 //! What a set's parent says about its revisions. Their documents are elsewhere, so a listing reads none of them.
 //!
-//! The serialized form of these types is stored in clusters: see docs/history.md.
+//! The serialized form of these types is stored in clusters: see docs/stored-data.md.
 
 pub mod content;
 pub mod lock;

@@ -129,7 +129,7 @@ pub fn deduplicate(documents: Vec<Document>, warnings: &mut Vec<String>) -> Resu
                     let [one, other] = [first, &document].map(|twin| twin.source.pointer("metadata.name"));
                     bail!("{twice}. Remove or rename one.{one}{other}");
                 }
-                warnings.push(format!("{twice}. They are equal, so the second is left out."));
+                warnings.push(format!("{twice}. They are equal, so the second is skipped."));
             }
             _ => {
                 positions.insert(key, kept.len());

@@ -3,6 +3,7 @@
 //! Hashed names from earlier versions still exist in clusters, so the way the hash is computed must never change.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use base::json;
 use cluster::object::conventions::helm::Hook;
@@ -10,6 +11,7 @@ use cluster::object::input::normalize;
 use cluster::object::kinds::references;
 use cluster::object::kinds::suspects::{self, Suspects};
 use cluster::object::{Id, Object, set};
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{Document, Part};
@@ -120,8 +122,16 @@ pub fn append_hashes(documents: &mut Vec<Document>, default_namespace: &str) {
     }
 }
 
+/// Masks the hash in every hashed name. It is made from the content without a key, so it could confirm a guess at that.
+pub fn mask_hashes(text: &mut String) {
+    static HASH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)-[24-9bcdfghkmt]{10}\b").expect("a valid pattern"));
+    *text = HASH.replace_all(text, "-HASH").into_owned();
+}
+
 #[cfg(test)]
 mod tests {
+    use regex::Regex;
     use serde_json::json;
 
     use super::*;

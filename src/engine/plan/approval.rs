@@ -34,8 +34,7 @@ pub fn hold(step: &mut Step) {
             .skip(Skip::Postponed, "it is not pruned yet, since the approved plan does not show that");
     }
     if let Some(what) = excess(step, approved) {
-        let message =
-            format!("{what} since the plan was approved, so it is left as it is. Review a new plan");
+        let message = format!("{what} since the plan was approved, so it is not written. Review a new plan");
         step.change = Change::Refused(Failure::new(Code::NotApproved, message));
     }
 }

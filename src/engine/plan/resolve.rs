@@ -421,7 +421,7 @@ impl Resolver<'_> {
                     return Err(Failure::new(Code::Invalid, message));
                 }
                 (_, State::Absent | State::Patched) if needs_no_name => {
-                    plan.warnings.push(format!("{id} has no name, so it is passed over."));
+                    plan.warnings.push(format!("{id} has no name, so it is skipped."));
                     step.change = Change::Skip(Skip::NotApplicable);
                 }
                 _ => {

@@ -1,6 +1,6 @@
 //! A chart's Helm release: its records in Helm's own format, and what a task is about to do with it. It does no I/O.
 //!
-//! docs/charts.md describes what is stored. Clusters remember all of it, so it must never change.
+//! docs/stored-data.md describes what is stored. Clusters remember all of it, so it must never change.
 
 mod note;
 mod record;

@@ -119,7 +119,7 @@ impl Record {
         let file = files.and_then(|files| files.extract_if(.., |file| file["name"] == NOTE_FILE).last());
         let note = file.and_then(|file| json::parse(&BASE64_STANDARD.decode(file.text("/data")).ok()?).ok());
         if note.as_ref().is_some_and(|note| note["format"].as_u64() > Some(note::THIS_FORMAT.into())) {
-            bail!("a later release of k8s_template has written {}. Upgrade the collection", stored.name());
+            bail!("a later version of k8s_template has written {}. Upgrade the collection", stored.name());
         }
         let note = note.and_then(|note| serde_json::from_value(note).ok());
         Ok(Self { head: Head::of(stored, is_config_map), body, note })

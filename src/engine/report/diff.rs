@@ -121,7 +121,7 @@ impl Reporter<'_> {
         vec![Diff::new(path.into(), [before.collect(), after.collect()])]
     }
 
-    fn sides(&self, before: Option<&Value>, after: Option<&Value>) -> [String; 2] {
+    pub(super) fn sides(&self, before: Option<&Value>, after: Option<&Value>) -> [String; 2] {
         self.masked(before, after, !self.secrets.are_shown).map(text)
     }
 

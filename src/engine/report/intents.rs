@@ -5,6 +5,7 @@
 
 use cluster::object::compare::{content, delta};
 use cluster::object::conventions::{labels, masked_fields};
+use cluster::object::input::normalize;
 use cluster::object::ownership::fields::{self, spell, value_at};
 use cluster::object::ownership::pattern::Pattern;
 use cluster::object::ownership::walk::Place;
@@ -77,6 +78,7 @@ impl Reporter<'_> {
             }
         };
 
+        let sort = if sort == Sort::Create && options.state == State::Patched { Sort::Change } else { sort };
         let mut id = target.id.clone();
         if target.random_fields.iter().any(|field| field == "metadata.name") {
             id.name = "(a random name)".into();
@@ -133,8 +135,13 @@ fn intent_of_release(release: &Release, patches: &Value) -> Option<Intent> {
     Some(Intent { id, sort, change, declarations: Vec::new(), is_secret: true, remarks, is_lossy: false })
 }
 
+/// Only a kind without that subresource keeps the status of its document.
+fn declares_status(step: &Step) -> bool {
+    step.target.object.get("status").is_some_and(|status| !normalize::is_empty(status))
+}
+
 fn without_random(object: &Value, step: &Step) -> Value {
-    let mut object = content::bare(object, false);
+    let mut object = content::bare(object, declares_status(step));
     masking::hide_our_own([&mut object]);
     for pattern in step.target.random_fields.iter().filter_map(|field| Pattern::parse(field).ok()) {
         for path in pattern.find(Place::top(&object, &[])) {
@@ -151,7 +158,7 @@ fn without_random(object: &Value, step: &Step) -> Value {
 
 /// Lists each changed field with its old and its declared value. Fields that only the server adds are left out.
 fn changes(step: &Step, live: &Live, after: &Value, declared: &Value) -> Vec<Value> {
-    let [before, after] = [&*live.object, after].map(|side| content::bare(side, false));
+    let [before, after] = [&*live.object, after].map(|side| content::bare(side, declares_status(step)));
     let declared = without_random(declared, step);
     let paths = delta::changed_paths(&before, &after).into_iter();
     let ours = paths.filter(|path| value_at(&declared, path).is_some() || value_at(&before, path).is_some());

@@ -182,7 +182,7 @@ impl<'a> Reporter<'a> {
             .filter(|outcome| !(folds && is_folded(outcome)))
             .for_each(|outcome| self.announce(outcome));
         if folds {
-            let text = format!("  {:<11} {skipped} resources, which -v names", Action::Skipped.name());
+            let text = format!("  {:<11} {skipped} objects, which -v names", Action::Skipped.name());
             (self.progress.sink)(Notice::Line { topic: Topic::Action(Action::Skipped), text });
         }
     }
@@ -191,17 +191,13 @@ impl<'a> Reporter<'a> {
         self.announced.borrow_mut().insert(outcome.index);
         let cause = outcome.failure.as_ref().map(|(_, failure)| failure.message.as_str());
         let guess = match outcome.validated {
-            Some(false) => Some("(dry run, not validated)".to_owned()),
-            Some(true) if outcome.changed => Some("(dry run)".to_owned()),
-            _ => None,
+            Some(false) => "(dry run, not validated)",
+            Some(true) if outcome.changed => "(dry run)",
+            _ => "",
         };
         let hook = outcome.target.event.map(|event| format!("{event} hook"));
-        let remarks = hook
-            .into_iter()
-            .chain(outcome.reasons.iter().cloned())
-            .chain(guess)
-            .collect::<Vec<_>>()
-            .join("; ");
+        let reasons = Vec::from_iter(hook.into_iter().chain(outcome.reasons.iter().cloned())).join("; ");
+        let remarks = format!("{reasons} {guess}").trim().to_owned();
         let untold = self.pointer(outcome.spot.as_ref())
             + &self.progress.cause_lines(outcome.causes.iter().filter(|cause| !cause.is_told));
         self.progress.line(
@@ -366,9 +362,20 @@ impl<'a> Reporter<'a> {
         (plan, wants_diff.then(|| self.diffs(&changes, conclusion)))
     }
 
-    /// The title and the text of each diff, for the plan of a playbook.
-    pub fn diffs_for_plan(&self, conclusion: &Conclusion) -> Vec<(String, String)> {
-        self.diffs(&diff::lasting(&conclusion.outcomes), conclusion).iter().map(Diff::for_plan).collect()
+    /// The title and the text of each diff, for the plan of a playbook. An object that `follows` an earlier task is
+    /// approved for all that its document declares, so that is shown even if it changes nothing now.
+    pub fn diffs_for_plan(
+        &self,
+        conclusion: &Conclusion,
+        follows: impl Fn(&Id) -> bool,
+    ) -> Vec<(String, String)> {
+        let unchanged =
+            conclusion.outcomes.iter().filter(|outcome| !outcome.changed).map(|outcome| &outcome.target);
+        let declared = unchanged.filter(|target| target.goal == plan::Goal::Present && follows(&target.id));
+        let whole =
+            declared.map(|target| Diff::new(target.id.to_string(), self.sides(None, Some(&target.object))));
+        let diffs = self.diffs(&diff::lasting(&conclusion.outcomes), conclusion).into_iter().chain(whole);
+        diffs.map(|diff| diff.for_plan()).collect()
     }
 
     fn add_documents(&self, result: &mut TaskResult, documents: Vec<Value>) {

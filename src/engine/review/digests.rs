@@ -85,12 +85,11 @@ impl Keys {
     }
 
     /// The recipes for `plan.digest`. The first is the one to show.
-    pub fn for_task(&self, intents: &[Intent]) -> Vec<Recipe> {
-        let due = intents.iter().filter_map(|intent| Some((intent, intent.change.as_ref()?)));
-        let mut lines: Vec<String> = due.clone().map(|(intent, change)| line(intent, change)).collect();
+    pub fn for_task(&self, forms: &[(&Intent, &Value)]) -> Vec<Recipe> {
+        let mut lines: Vec<String> = forms.iter().map(|(intent, form)| line(intent, form)).collect();
         // The members of a set are found in no fixed order.
         lines.sort();
-        let secrets = due.map(|(intent, _)| intent).filter(|intent| intent.is_secret);
+        let secrets = forms.iter().map(|(intent, _)| *intent).filter(|intent| intent.is_secret);
         self.recipes(lines.join("\n"), secrets.max_by_key(|intent| &intent.id.namespace))
     }
 

@@ -46,20 +46,33 @@ pub struct Review {
     pub is_recorded: bool,
     /// Each of these must have the digest of every change.
     pub approvals: Vec<BTreeSet<String>>,
-    /// The objects that earlier tasks of this dry run would have changed by now, each with its cluster.
+    /// The call is a dry run whose changes later calls must know of.
+    pub is_noted: bool,
+    /// The objects that earlier calls of this dry run would have changed by now, each with its cluster.
     pub touched: BTreeSet<(String, String)>,
+    /// The ids of those that earlier applications of the role would have changed.
+    pub touched_by_role: BTreeSet<String>,
 }
 
 impl Review {
     /// Whether anybody asks for the call's intents.
     pub fn is_on(&self) -> bool {
-        self.is_noted() || !self.approvals.is_empty()
+        self.is_noted || !self.approvals.is_empty()
     }
 
-    /// Whether the digests are kept, for the plan or for the real calls of the role.
-    fn is_noted(&self) -> bool {
-        self.is_recorded
-            || self.application.as_ref().is_some_and(|call| call.is_rehearsal && call.is_approved)
+    /// Whether an earlier call would have changed this object by now. Without a `cluster`, any cluster counts.
+    pub fn follows(&self, id: &Id, cluster: Option<&str>) -> bool {
+        let is_touched = |id: String| {
+            let mut alike =
+                self.touched.range((id.clone(), String::new())..).take_while(|(touched, _)| *touched == id);
+            alike.any(|(_, there)| cluster.is_none_or(|cluster| cluster == there))
+        };
+        let comes_with_namespace = matches!(
+            (&*id.kind, &*id.name),
+            ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt")
+        );
+        is_touched(id.to_string())
+            || comes_with_namespace && is_touched(format!("Namespace/{}", id.namespace))
     }
 }
 
@@ -114,5 +127,10 @@ impl Intent {
     pub fn new(id: Id, sort: Sort, change: Option<Value>, declaration: Value) -> Self {
         let declarations = vec![declaration];
         Self { id, sort, change, declarations, is_secret: false, remarks: Vec::new(), is_lossy: false }
+    }
+
+    /// What stands for it in a plan. `None` if there is nothing to approve.
+    fn form(&self, follows: bool) -> Option<&Value> {
+        self.declarations.first().filter(|_| follows).or(self.change.as_ref())
     }
 }

@@ -15,7 +15,7 @@ use crate::engine::frontend::{Application, RoleStage};
 
 /// The page with a [`Call`] for each call. The callback `plan` creates it, and so asks for it.
 pub const DRAFT: &str = "plan";
-/// The page with a [`Note`] for each of those calls.
+/// The page with a [`Note`] for each call of a dry run that makes or verifies a plan.
 pub const NOTES: &str = "plan-notes";
 
 /// What one call adds to the plan. All of its text is masked.
@@ -38,6 +38,7 @@ pub struct Call {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Note {
     pub task_id: String,
+    pub host: String,
     /// The position, stage and `is_rehearsal` of a call of the role.
     pub role_call: Option<(i64, RoleStage, bool)>,
     /// The id and the cluster of each object that it changes.
@@ -78,14 +79,17 @@ pub fn load(review: &mut Review, reach: Reach, is_check_mode: bool) -> Result<()
         return Ok(());
     };
     review.is_recorded = (is_check_mode || reach == Reach::Unpredictable) && ledger.join(DRAFT).exists();
-    if review.is_recorded {
-        let of_other_tasks = read(&ledger, NOTES).into_iter().filter(|note| note.task_id != review.task_id);
-        review.touched = of_other_tasks.flat_map(|note| note.touched).collect();
-    }
     if let Some(path) = &review.approved_plan {
         review.approvals.push(plan_file::read(path)?);
     }
-    let needs_notes = |call: &&Application| call.is_approved || call.stage == RoleStage::Prune;
+    if is_check_mode && (review.is_recorded || review.approved_plan.is_some()) {
+        // The hosts of one task often declare the same objects, and run in no fixed order.
+        let is_earlier = |note: &Note| note.task_id != review.task_id || note.host == review.host;
+        let touched = read(&ledger, NOTES).into_iter().filter(is_earlier).flat_map(|note| note.touched);
+        (review.touched, review.is_noted) = (touched.collect(), true);
+    }
+    let needs_notes =
+        |call: &&Application| is_check_mode || call.is_approved || call.stage == RoleStage::Prune;
     if let Some(page) = review.application.as_ref().filter(needs_notes).map(page_of) {
         heed_role(review, &read(&ledger, &page), is_check_mode);
     }
@@ -108,9 +112,12 @@ fn heed_role(review: &mut Review, notes: &[Note], is_check_mode: bool) {
     };
     let (mut leaving, rehearsals) =
         (leaving_in(RoleStage::Apply, call.is_rehearsal), those(&|_, _, dry| dry));
-    if call.is_rehearsal {
-        review.touched.extend(rehearsals.into_iter().flat_map(|note| note.touched.clone()));
-    } else if call.is_approved && !is_check_mode {
+    if is_check_mode {
+        let touched = those(&|_, _, dry| dry == call.is_rehearsal).into_iter().flat_map(|note| &note.touched);
+        review.touched_by_role = touched.clone().map(|(id, _)| id.clone()).collect();
+        review.touched.extend(touched.cloned());
+        review.is_noted = true;
+    } else if call.is_approved {
         review.approvals.push(rehearsals.into_iter().flat_map(|note| note.digests.clone()).collect());
         // What has become due for pruning since the rehearsal is left to the next run.
         leaving = &leaving & &leaving_in(RoleStage::Prune, true);

@@ -112,7 +112,7 @@ pub fn read(path: &Path) -> Result<BTreeSet<String>> {
 fn digests_in(text: &str) -> Result<BTreeSet<String>> {
     let mut file = base::json::parse(text.as_bytes()).ok().context("it is not whole JSON")?;
     if file["format"].as_u64().is_some_and(|format| format > FORMAT) {
-        bail!("a later release of the collection has written it");
+        bail!("a later version of the collection has written it");
     }
     let stated = cluster::object::remove(&mut file, "", "checksum").context("it is no plan")?;
     if stated != checksum(file.clone()) {

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use cluster::Cluster;
+use cluster::object::Id;
+use serde_json::Value;
 
 use super::digests::{Keys, Recipe, side_by_side};
 use super::notes::{Call, Note};
@@ -32,22 +34,16 @@ impl Reviewer {
         cluster: &Cluster<'_>,
         intents: &[Intent],
     ) -> Result<(), Failure> {
-        let may_follow = |intent: &Intent| {
-            let id = intent.id.to_string();
-            review
-                .touched
-                .range((id.clone(), String::new())..)
-                .next()
-                .is_some_and(|(touched, _)| *touched == id)
-        };
-        if !review.is_on() || !intents.iter().any(|intent| intent.change.is_some() || may_follow(intent)) {
+        if !review.is_on()
+            || !intents.iter().any(|intent| intent.form(review.follows(&intent.id, None)).is_some())
+        {
             return Ok(());
         }
         let keys = Keys::fetch(cluster, intents).await;
         for approved in &review.approvals {
-            check(&keys, intents, approved).await?;
+            check(review, &keys, intents, approved).await?;
         }
-        if review.is_noted() {
+        if review.is_noted {
             self.keep(review, &keys, cluster.server(), intents).await?;
         }
         Ok(())
@@ -63,9 +59,8 @@ impl Reviewer {
         let cluster = keys.cluster();
         let (mut changes, mut recipes) = (Vec::new(), Vec::new());
         for intent in intents {
-            let follows = review.touched.contains(&(intent.id.to_string(), cluster.clone()));
-            let Some(form) = intent.declarations.first().filter(|_| follows).or(intent.change.as_ref())
-            else {
+            let follows = review.follows(&intent.id, Some(&cluster));
+            let Some(form) = intent.form(follows) else {
                 continue;
             };
             let mut remarks = intent.remarks.clone();
@@ -91,6 +86,11 @@ impl Reviewer {
         Ok(())
     }
 
+    pub fn has_planned(&self, id: &Id) -> bool {
+        let id = id.to_string();
+        self.call.borrow().changes.iter().any(|change| change.id == id)
+    }
+
     /// Adds diffs to the plan, each as its title and its masked text.
     pub fn show(&self, diffs: impl IntoIterator<Item = (String, String)>) {
         self.call.borrow_mut().diffs.extend(diffs);
@@ -98,11 +98,15 @@ impl Reviewer {
 
     /// Returns `plan.digest`, and whether the option `approve` has it. That may be several digests, joined by `+`.
     pub async fn digest_of_task(
+        review: &Review,
         cluster: &Cluster<'_>,
         intents: &[Intent],
         approve: Option<&str>,
     ) -> Option<(String, bool)> {
-        let has_changes = intents.iter().any(|intent| intent.change.is_some());
+        let follows = |intent: &Intent| review.touched_by_role.contains(&intent.id.to_string());
+        let forms =
+            Vec::from_iter(intents.iter().filter_map(|intent| Some((intent, intent.form(follows(intent))?))));
+        let has_changes = !forms.is_empty();
         let keys = if has_changes { Keys::fetch(cluster, intents).await } else { Keys::of_address(cluster) };
         let approved: Option<Vec<String>> = approve
             .filter(|_| has_changes)
@@ -116,28 +120,36 @@ impl Reviewer {
             let is_approved = approved.as_ref().is_none_or(is_among);
             Some((shown, is_approved))
         };
-        let recipes = keys.for_task(intents);
+        let recipes = keys.for_task(&forms);
         if has_changes { side_by_side(vec![recipes], judge).await?.pop()? } else { judge(&recipes) }
     }
 }
 
-async fn check(keys: &Keys, intents: &[Intent], approved: &BTreeSet<String>) -> Result<(), Failure> {
-    let due: Vec<&Intent> = intents.iter().filter(|intent| intent.change.is_some()).collect();
+async fn check(
+    review: &Review,
+    keys: &Keys,
+    intents: &[Intent],
+    approved: &BTreeSet<String>,
+) -> Result<(), Failure> {
+    let cluster = keys.cluster();
+    let forms = intents
+        .iter()
+        .filter_map(|intent| Some((intent, intent.form(review.follows(&intent.id, Some(&cluster)))?)));
+    let due: Vec<(&Intent, &Value)> = forms.collect();
     let recipes_of = |intent: &Intent| -> Vec<Vec<Recipe>> {
         intent.change.iter().chain(&intent.declarations).map(|form| keys.for_change(intent, form)).collect()
     };
     let is_approved = |digest: Option<String>| digest.is_some_and(|digest| approved.contains(&digest));
     // Nearly every change is found by its first recipe. The others are tried only for the rest.
-    let first =
-        due.iter().filter_map(|intent| keys.for_change(intent, intent.change.as_ref()?).into_iter().next());
+    let first = due.iter().filter_map(|(intent, form)| keys.for_change(intent, form).into_iter().next());
     let digests = side_by_side(first.collect(), Recipe::digest).await.ok_or_else(no_digest)?;
     let mut lacking = Vec::new();
-    for (intent, digest) in due.into_iter().zip(digests) {
+    for ((intent, _), digest) in due.into_iter().zip(digests) {
         if lacking.len() > MOST_NAMED || is_approved(digest) {
             continue;
         }
         let forms = recipes_of(intent);
-        let likely = forms.iter().skip(1).flat_map(|recipes| recipes.first());
+        let likely = forms.iter().flat_map(|recipes| recipes.first());
         let unlikely = forms.iter().flat_map(|recipes| recipes.iter().skip(1));
         if !likely.chain(unlikely).any(|recipe| is_approved(recipe.digest())) {
             lacking.push(format!("{} {}", intent.sort.verb(), intent.id));

@@ -47,7 +47,7 @@ impl Loader<'_> {
         };
         pieces.retain(|piece| !chart.like_helm.skips_crds || piece.part != Part::ChartCrds);
         if pieces.len() > limits::DOCUMENTS {
-            bail!("chart {name}: it passes the limit of {} documents.", limits::DOCUMENTS);
+            bail!("chart {name}: it exceeds the limit of {} documents.", limits::DOCUMENTS);
         }
         self.loaded.documents = release::documents(pieces, &namespace, name);
         Ok(Some(cache))

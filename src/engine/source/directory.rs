@@ -38,7 +38,7 @@ impl Loader<'_> {
             // An unreadable entry is an error. It may hold manifests, and skipping it would prune their objects.
             let metadata = entry.path.metadata().with_context(|| match entry.path.read_link() {
                 Ok(target) => format!(
-                    "{} is a link to {}, which cannot be read. Mend or remove the link",
+                    "{} is a link to {}, which cannot be read. Repair or remove the link",
                     entry.label,
                     target.display()
                 ),
@@ -64,7 +64,7 @@ impl Loader<'_> {
     }
 
     fn pass_over(&mut self, entry: FoundFile, why: &str) {
-        self.loaded.warnings.push(format!("{} is passed over: {why}.", entry.label));
+        self.loaded.warnings.push(format!("{} is skipped: {why}.", entry.label));
         self.loaded.unread.push(entry.label);
     }
 }

@@ -250,7 +250,7 @@ impl Loader<'_> {
         let after = if rendered.is_some() { "After rendering " } else { "" };
         self.loaded.bytes += text.len();
         if self.loaded.bytes > limits::TEXT_BYTES {
-            bail!("{label}: the manifests pass the limit of 256 MiB for one task. Split it.");
+            bail!("{label}: the manifests exceed the limit of 256 MiB for one task. Split it.");
         }
         let stream = yaml::read(text).map_err(|error| {
             anyhow::anyhow!("{after}{label}, {error}{}", pointer(error.opened_at.unwrap_or(error.line)))
@@ -297,7 +297,7 @@ impl Loader<'_> {
     fn extend(&mut self, documents: Vec<Document>, label: &str) -> Result<()> {
         self.loaded.documents.extend(documents);
         if self.loaded.documents.len() > limits::DOCUMENTS {
-            bail!("{label}: the task passes the limit of {} documents. Split it.", limits::DOCUMENTS);
+            bail!("{label}: the task exceeds the limit of {} documents. Split it.", limits::DOCUMENTS);
         }
         Ok(())
     }

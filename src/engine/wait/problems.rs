@@ -210,7 +210,7 @@ pub fn has_probe(spec: &PodSpec, name: &str) -> bool {
 }
 
 fn of_probe(failure: Option<&Event>) -> Problem {
-    let plain = Some("it runs, but its probe has not passed".to_owned());
+    let plain = Some("it runs, but its probe has not succeeded".to_owned());
     match failure {
         Some(event) => {
             Problem { without_output: plain, ..Problem::new(Class::Probe, &event.reason, &event.message) }
@@ -336,7 +336,7 @@ mod tests {
             (
                 container("state: {running: {}}"),
                 "",
-                Some((Probe, "NotReady: it runs, but its probe has not passed")),
+                Some((Probe, "NotReady: it runs, but its probe has not succeeded")),
             ),
             (unscheduled.into(), "", Some((Other, "Unschedulable: it waits for the claim data: unbound"))),
             ("phase: Pending".into(), mount, Some((Config, r#"FailedMount: secret "s" not found"#))),

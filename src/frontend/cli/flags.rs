@@ -22,19 +22,19 @@ pub struct Flags {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print the documents, Secrets included. Contacts no cluster
+    /// Print the rendered documents, Secrets included. This contacts no cluster
     Render(Input),
-    /// Print the images to mirror, one a line. Contacts no cluster
+    /// Print the images to mirror, one on each line. This contacts no cluster
     Images(Input),
-    /// Check the documents against the schemas of Kubernetes, without a cluster. Exits 1 if there are findings
+    /// Check the documents against the schemas of Kubernetes, without a cluster. The exit code is 1 for findings
     Check(Check),
-    /// Show what apply would change. Exits 0 for nothing, 1 for changes, 2 for an error
+    /// Show what apply would change. The exit code is 0 for no change, 1 for changes and 2 for an error
     Diff(Apply),
-    /// Create or update the resources, in order, and stop at the first failure
+    /// Create or update the objects in order, and stop at the first failure
     Apply(Apply),
-    /// Delete the resources, in reverse order
+    /// Delete the objects in reverse order
     Delete(Delete),
-    /// List the sets, with their latest revisions. Without --namespace, those of all namespaces
+    /// List the sets with their latest revisions, in all namespaces unless --namespace is given
     List {
         /// Accepted as kubectl takes it: that is the default
         #[arg(short = 'A', long, hide = true, conflicts_with = "namespace")]
@@ -44,7 +44,7 @@ pub enum Command {
     },
     /// Show the revisions of a set, the newest first
     History {
-        /// The set
+        /// The name of the set
         name: String,
         #[command(flatten)]
         format: Format,
@@ -100,7 +100,7 @@ pub struct Connection {
     /// The kubeconfig's context
     #[arg(long, global = true)]
     context: Option<String>,
-    /// The namespace of the documents. One that names another is refused
+    /// The namespace of the documents. A document that names another namespace is refused
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The API server's URL
@@ -129,7 +129,7 @@ pub struct Connection {
     /// A group to act as
     #[arg(long = "as-group", global = true, value_name = "GROUP")]
     impersonate_groups: Option<Vec<String>>,
-    /// Time for one request with its retries [default: 30s]
+    /// How long one request may take, with its retries [default: 30s]
     #[arg(long, global = true, value_parser = seconds, value_name = "DURATION")]
     request_timeout: Option<u64>,
 }
@@ -139,13 +139,13 @@ pub enum Output {
     #[value(alias = "yaml")]
     Text,
     Json,
-    /// For diff: a comment for a pull request
+    /// A comment for a pull request, from the command diff
     Markdown,
 }
 
 #[derive(Args, Serialize)]
 pub struct Input {
-    /// Templates or directories; - is standard input. Plain YAML is rendered only if it uses a variable of -e
+    /// Templates or directories, or - for standard input. A *.yaml file is rendered only if it uses variables
     #[arg(value_name = "PATH", required_unless_present_any = ["filename", "kustomize", "reference", "options"])]
     #[serde(skip)]
     paths: Vec<String>,
@@ -161,11 +161,11 @@ pub struct Input {
     #[arg(short = 'R', long, hide = true)]
     #[serde(skip)]
     recursive: bool,
-    /// Variables: key=value, JSON, or @file with YAML, JSON or KEY=value lines
+    /// Variables for the templates, as key=value, as JSON, or as @file with YAML, JSON or KEY=value lines
     #[arg(short, long = "extra-vars", value_name = "VARIABLES")]
     #[serde(skip)]
     pub extra_vars: Vec<String>,
-    /// With json, print the module's result
+    /// The format of the output. json prints the module's result
     #[arg(short, long, value_enum, default_value = "text")]
     #[serde(skip)]
     pub output: Output,
@@ -216,7 +216,7 @@ pub struct Chart {
     /// A file of values for the chart, rendered if it ends in .j2
     #[arg(long = "values", value_name = "FILE", requires = "reference")]
     values_files: Vec<String>,
-    /// Make a Helm release of that name ours
+    /// Continue a Helm release of that name that something else has installed
     #[arg(long, requires = "reference")]
     take_over: bool,
     /// Fetch the dependencies of the chart's folder first, into a private copy
@@ -257,38 +257,38 @@ pub struct ChangeFlags {
     #[arg(default_value = "none", default_missing_value = "server")]
     #[serde(skip)]
     pub dry_run: DryRun,
-    /// Wait until each resource is ready, or gone
+    /// Wait until each object is ready, or gone
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     wait: Option<bool>,
-    /// Time to wait for each resource [default: 2m]
+    /// How long to wait for each object [default: 2m]
     #[arg(long = "timeout", alias = "wait-timeout", value_parser = seconds, value_name = "DURATION")]
     wait_timeout: Option<u64>,
-    /// The ApplySet that the resources belong to; needs --namespace
+    /// The set that the objects belong to. It needs --namespace
     #[arg(long = "applyset", alias = "apply-set", value_name = "NAME")]
     apply_set: Option<String>,
-    /// A guarded kind that may be deleted, or 'empty'
+    /// A kind that holds data and may be deleted all the same, or 'empty' to allow pruning all members
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     allow_delete: Vec<String>,
-    /// Dry-run every change before the first write
+    /// Send every change as a dry run before the first write
     #[arg(long)]
     preflight: bool,
     /// Fail before any write unless the plan has this digest, as diff prints it
     #[arg(long, value_name = "DIGEST")]
     approve: Option<String>,
-    /// Fold nothing in a diff
+    /// Show everything in a diff, and a line for each skipped object
     #[arg(short, long, action = clap::ArgAction::Count)]
     #[serde(skip)]
     pub verbose: u8,
-    /// After a failure, try the other resources
+    /// After a failure, try the other objects
     #[arg(long)]
     continue_on_error: bool,
-    /// Writes in flight at once [default: 1]
+    /// How many writes may be in flight at once [default: 1]
     #[arg(long, value_name = "N")]
     concurrency: Option<u32>,
-    /// Time to wait for another run of the same set [default: 5m]
+    /// How long to wait for another run of the same set [default: 5m]
     #[arg(long, value_parser = seconds, value_name = "DURATION")]
     lock_timeout: Option<u64>,
-    /// Leave Secret values in diffs and results
+    /// Show secret values in diffs and results
     #[arg(long)]
     show_secrets: bool,
 }
@@ -298,7 +298,7 @@ pub struct Apply {
     #[command(flatten)]
     #[serde(flatten)]
     pub change: ChangeFlags,
-    /// Delete what has left the ApplySet
+    /// Delete the members of the set that the documents no longer have
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     prune: Option<bool>,
     /// Free text to store with the set's revision
@@ -313,13 +313,13 @@ pub struct Apply {
     /// On failure, undo what was written
     #[arg(long)]
     rollback: bool,
-    /// Delete and create a resource whose immutable field changed
+    /// Delete and create an object whose immutable field changed
     #[arg(long)]
     recreate: bool,
     /// What becomes of fields that a person has added by hand [default: report]
     #[arg(long, value_parser = ["report", "remove", "ignore"], value_name = "ACTION")]
     drift: Option<String>,
-    /// Roll a workload when a ConfigMap or Secret that it reads changes
+    /// Restart a workload's Pods when a ConfigMap or Secret that it reads changes
     #[arg(long)]
     restart_on_config: bool,
     /// Wait until this Jinja expression over the live object is true, such as 'status.readyReplicas >= 2'
@@ -331,7 +331,7 @@ pub struct Apply {
     /// End a wait once a new Pod is stuck: crashing, without its image or config, or refused
     #[arg(long)]
     fail_fast: bool,
-    /// Time to wait for a kind that is still being installed
+    /// How long to wait for a kind that is still being installed
     #[arg(long, value_parser = seconds, value_name = "DURATION")]
     kind_timeout: Option<u64>,
     /// The field manager, in place of k8s_template/FILE
@@ -360,11 +360,11 @@ pub struct Delete {
     #[command(flatten)]
     #[serde(flatten)]
     pub change: ChangeFlags,
-    /// What becomes of dependents [default: background]
+    /// What becomes of the objects that a deleted one owns [default: background]
     #[arg(long, value_enum)]
     #[serde(skip)]
     cascade: Option<Cascade>,
-    /// Seconds that each object gets to end. 0 counts as 1 without --force, and -1 as the object's own
+    /// How many seconds each object gets to end. 0 counts as 1 without --force, and -1 as the object's own
     #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
     #[serde(skip)]
     grace_period: Option<i32>,

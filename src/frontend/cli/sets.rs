@@ -33,7 +33,7 @@ enum Kind {
 
 #[derive(Args)]
 pub struct Format {
-    /// With json, print the module's result
+    /// The format of the output. json prints the module's result
     #[arg(short, long, value_enum, default_value = "text")]
     output: Kind,
 }
@@ -48,7 +48,7 @@ impl Format {
 
 #[derive(Args, Serialize)]
 pub struct Revert {
-    /// The set
+    /// The name of the set
     #[arg(value_name = "NAME")]
     apply_set: String,
     /// The number of the revision
@@ -62,19 +62,19 @@ pub struct Revert {
     /// Delete the members that the revision lacks [default: as when it was deployed]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     prune: Option<bool>,
-    /// A guarded kind that may be deleted, or 'empty'
+    /// A kind that holds data and may be deleted all the same, or 'empty' to allow pruning all members
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     allow_delete: Vec<String>,
-    /// Delete and create a resource whose immutable field differs
+    /// Delete and create an object whose immutable field differs
     #[arg(long)]
     recreate: bool,
-    /// Wait until each resource is ready
+    /// Wait until each object is ready
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     wait: Option<bool>,
-    /// Time to wait for each resource [default: 2m]
+    /// How long to wait for each object [default: 2m]
     #[arg(long = "timeout", alias = "wait-timeout", value_parser = seconds, value_name = "DURATION")]
     wait_timeout: Option<u64>,
-    /// Time to wait for another run of the same set [default: 5m]
+    /// How long to wait for another run of the same set [default: 5m]
     #[arg(long, value_parser = seconds, value_name = "DURATION")]
     lock_timeout: Option<u64>,
     /// Fail before any write unless the plan has this digest, as --dry-run prints it
@@ -83,7 +83,7 @@ pub struct Revert {
     /// Free text to store with the new revision
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
-    /// Leave Secret values in diffs and results
+    /// Show secret values in diffs and results
     #[arg(long)]
     show_secrets: bool,
     /// Any other option of the module, such as 'concurrency=8'

@@ -106,7 +106,7 @@ fn unsupported(task: &Task) -> Vec<Remark> {
             && !counterparts::has_option(task.module, name)
     });
     let mut remarks: Vec<Remark> =
-        unknown.map(|name| (Stays, format!("our module has no option '{name}'"))).collect();
+        unknown.map(|name| (Stays, format!("the new module has no option '{name}'"))).collect();
     for (name, harmless, advice) in UNSUPPORTED.into_iter().filter(|_| task.module == "helm") {
         if task.option(name).is_some_and(|value| harmless.is_none() || boolean(&value.into()) != harmless) {
             remarks.push((Stays, format!("{name} is not supported with this value. {advice}")));
@@ -183,7 +183,7 @@ fn of_main_module(task: &Task) -> Vec<Rule> {
         (
             is_whole && !says_how,
             Differs,
-            "it is applied, not patched: a field that leaves the file leaves the object",
+            "it is applied, not patched: a field that you remove from the file is removed from the object",
         ),
         (
             task.may_be_on("apply") && !task.has("server_side_apply"),

@@ -111,7 +111,7 @@ fn note_results_that_differ(findings: &mut [&mut Finding], texts: &[&str]) {
         let Some((module, registered)) = finding.module().zip(finding.registered.as_ref()) else { continue };
         let differences = reads.differences(module, &registered.variable, registered.changes_method);
         if registered.may_be_secret && reads.may_need_data(&registered.variable) && !finding.stays() {
-            let why = "the data of its result may be used, which we hide for a Secret. Rename it, and add show_secrets: true";
+            let why = "the data of its result may be used, which is hidden for a Secret. Rename it, and add show_secrets: true";
             finding.remarks.push((Verdict::Stays, why.into()));
         }
         finding.remarks.extend(differences.into_iter().map(|text| (Verdict::Differs, text)));
@@ -135,12 +135,12 @@ pub fn reconcile(findings: &mut [&mut Finding], surroundings: &Surroundings) {
     note_results_that_differ(findings, surroundings.texts);
     if surroundings.has_unread("module_defaults") {
         let why =
-            "a file that cannot be parsed has module_defaults, which this may need. Mend that file first";
+            "a file that cannot be parsed has module_defaults, which this may need. Repair that file first";
         hold(findings, |finding| finding.module().is_some(), why);
     }
     let has_own = |module: &str| surroundings.own_modules.iter().any(|own| own == module);
     if !surroundings.trusts_bare_name && (has_own("k8s") || has(findings, Subject::OpenShiftFirst)) {
-        let why = "k8s may be OpenShift's module here, or one of your own. If it is not, pass --k8s-is-kubernetes-core";
+        let why = "k8s may be OpenShift's module here, or one of your own. If it is not, use --k8s-is-kubernetes-core";
         hold(findings, |finding| finding.subject == Subject::BareTask, why);
     }
     let is_own = |finding: &Finding| {

@@ -97,10 +97,10 @@ impl Incoming {
                 }
                 EntryType::Symlink => self
                     .warnings
-                    .push(format!("The link {name:?} is left out, since it leads out of the folder.")),
+                    .push(format!("The link {name:?} is skipped, since it leads out of the folder.")),
                 _ => self
                     .warnings
-                    .push(format!("{name:?} is left out, since it is neither a file, a folder nor a link.")),
+                    .push(format!("{name:?} is skipped, since it is neither a file, a folder nor a link.")),
             }
         }
         // An archive ends in two empty blocks, and the entries end after the first of them.
@@ -114,7 +114,7 @@ impl Incoming {
     fn add_twin(&mut self, name: PathBuf, original: &Path) -> Result<()> {
         let Some(Arrival::File { draft, size, checksum, permissions }) = self.arrivals.get(original).cloned()
         else {
-            self.warnings.push(format!("The hard link {name:?} is left out, since it leads to no file."));
+            self.warnings.push(format!("The hard link {name:?} is skipped, since it leads to no file."));
             return Ok(());
         };
         self.draft_count += 1;

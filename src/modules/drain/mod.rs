@@ -147,24 +147,30 @@ async fn intents(editor: &Editor<'_>, arguments: &Arguments, node: &Value) -> Re
     of_node.remarks.push(json!(arguments.state).text("").to_owned());
     let mut intents = vec![of_node];
     for pod in &pods {
-        let controller =
-            pod.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
-        let id = controller.map_or_else(
-            || Id::of(pod),
-            |owner| Id {
-                name: owner.text("/name").into(),
-                namespace: pod.namespace().into(),
-                ..Id::of(owner)
-            },
-        );
+        let id = workload_of(pod);
         if !intents.iter().any(|intent| intent.id == id) {
             let eviction = json!(["evict", arguments.delete_options]);
-            let remarks = Vec::from_iter(controller.map(|_| "its Pods on a drained node".to_owned()));
+            let remarks = Vec::from_iter((id.kind != "Pod").then(|| "its Pods on a drained node".to_owned()));
             intents
                 .push(Intent { remarks, ..Intent::new(id, Sort::Evict, Some(eviction.clone()), eviction) });
         }
     }
     Ok(intents)
+}
+
+/// A Deployment stands for its ReplicaSets, whose names change with each rollout.
+fn workload_of(pod: &Value) -> Id {
+    let controller = pod.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+    let Some(owner) = controller else { return Id::of(pod) };
+    let deployment =
+        pod.label("pod-template-hash").and_then(|hash| owner.text("/name").strip_suffix(&format!("-{hash}")));
+    let (kind, name) = deployment.map_or((owner.kind(), owner.text("/name")), |name| ("Deployment", name));
+    Id {
+        group: owner.group().into(),
+        kind: kind.into(),
+        namespace: pod.namespace().into(),
+        name: name.into(),
+    }
 }
 
 async fn select_pods(editor: &Editor<'_>, arguments: &Arguments) -> Result<pods::Selection, Failure> {

@@ -27,6 +27,9 @@ pub struct Arguments {
     conditions: Vec<Value>,
     replace: bool,
     replace_lists: bool,
+    /// The values from the Vault that the status may hold. It is no option.
+    #[serde(default)]
+    vaulted: Vec<String>,
 }
 
 impl Module for StatusModule {
@@ -41,13 +44,15 @@ impl Module for StatusModule {
     fn prepare(
         mut arguments: Arguments,
         _: ExecutionTarget,
-        _: &mut Context,
+        context: &mut Context,
     ) -> Result<Prepared<Self>, Failure> {
         arguments.move_conditions_into_status()?;
+        arguments.vaulted = context.frontend.vaulted_values()?;
         Ok(Prepared::Job(arguments))
     }
 
     fn run(arguments: Arguments, context: &Context) -> Result<ModuleResult<Edited>, Failure> {
+        arguments.vaulted.iter().for_each(|value| context.secrets.learn_vaulted(value));
         context.with_cluster(async |cluster, writer| {
             let resource = kinds::find(cluster, &arguments.api_version, &arguments.kind).await?;
             if !resource.has_status {

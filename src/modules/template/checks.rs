@@ -18,7 +18,7 @@ const LONGEST_NOTE: usize = 4096;
 pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
     let has_empty_name = arguments.source.name.take_if(|name| name.is_empty()).is_some();
     if has_empty_name && arguments.state == State::Absent {
-        bail!("The option 'name' is empty. Name what to delete, or leave the option out.");
+        bail!("The option 'name' is empty. Name what to delete, or omit the option.");
     }
     if arguments.namespace.as_deref() == Some("") {
         return Err(is_empty("namespace"));
@@ -58,10 +58,10 @@ fn check_combinations(options: &Arguments) -> Result<()> {
     let chart = ("chart", options.source.chart.is_some());
     let revision = ("revision", options.revision.is_some());
     let is_stored = "A revision is applied as it was stored.";
-    let whole_release = "It is about a whole release.";
+    let whole_release = "It is about a whole Helm release.";
     let is_applied = "A chart is always applied.";
     let one_input = "Keep one, or use two tasks.";
-    let partial = "What the task passes over would be deleted.";
+    let partial = "The objects that the task skips would be deleted.";
     let conflicts = [
         (template, src, one_input),
         (template, definition, one_input),
@@ -120,7 +120,7 @@ fn check_combinations(options: &Arguments) -> Result<()> {
         && options.merge_type.is_none()
         && !revision.1;
     let needs = [
-        (prune, ("apply_set", apply_set.1 || chart.1), "to name the set of resources"),
+        (prune, ("apply_set", apply_set.1 || chart.1), "to name the set of objects"),
         (revision, apply_set, "to name the set whose revision it is"),
         (revision, ("state: present", options.state == State::Present), "since it applies that revision"),
         (

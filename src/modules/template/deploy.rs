@@ -14,7 +14,7 @@ use crate::engine::ledger::sets::Registration;
 use crate::engine::manifest::Document;
 use crate::engine::plan::set::revision::{Need, Provenance, RevisionPlan};
 use crate::engine::plan::set::{one_declaration, revision};
-use crate::engine::plan::{Plan, TransientRetry, role_stages};
+use crate::engine::plan::{Goal, Plan, TransientRetry, role_stages};
 use crate::engine::release::{Head, Release};
 use crate::engine::report::{Conclusion, Reporter};
 use crate::engine::review::{Intent, Reviewer};
@@ -107,7 +107,15 @@ impl<'a> Deployment<'a> {
             conclusion.prunes_later = self.note_for_role(&plan);
 
             let intents = (!plan.is_stopped).then(|| self.intents(&plan));
-            let digest = async || Reviewer::digest_of_task(cluster, intents.as_deref()?, self.approve).await;
+            let digest = async || {
+                Reviewer::digest_of_task(
+                    &self.context.task.invocation.review,
+                    cluster,
+                    intents.as_deref()?,
+                    self.approve,
+                )
+                .await
+            };
             let known = if writer.is_none() || self.planning.is_approved { digest().await } else { None };
             let refusal = match &intents {
                 Some(intents) => self.refusal(cluster, intents, known.as_ref()).await,
@@ -140,6 +148,7 @@ impl<'a> Deployment<'a> {
             }
             conclusion.warnings.extend(warnings);
             conclusion.digest = digest;
+            self.note_written(&journal);
             return conclusion.read(with_earlier(journal, done), self.planning.writing.method);
         }
     }
@@ -176,6 +185,14 @@ impl<'a> Deployment<'a> {
         let mut note = self.context.reviewer.note.borrow_mut();
         [note.declared, note.leaving] = role_stages::declared_and_leaving(plan);
         role_stages::defers_pruning(&self.planning) && !note.leaving.is_empty()
+    }
+
+    /// What the call has created is its application's too.
+    fn note_written(&self, journal: &Journal) {
+        let declared = journal.entries.iter().filter(|entry| entry.step.target.goal == Goal::Present);
+        let written = declared.filter(|entry| self.planning.application.is_some() && entry.has_changed());
+        let uids = written.filter_map(|entry| Some(entry.latest.as_ref()?.uid().to_owned()));
+        self.context.reviewer.note.borrow_mut().declared.extend(uids);
     }
 
     fn intents(&self, plan: &Plan) -> Vec<Intent> {

@@ -166,7 +166,7 @@ impl Module for TemplateModule {
             }
         });
         conclusion.failure = conclusion.failure.or(ended.err());
-        context.show_in_plan(|| reporter.diffs_for_plan(&conclusion));
+        context.show_in_plan(|| reporter.diffs_for_plan(&conclusion, |id| context.reviewer.has_planned(id)));
         Ok(reporter.conclude(conclusion))
     }
 

@@ -33,7 +33,7 @@ pub fn run(
     }
     if options.restart_on_config || generated.is_some() {
         let warning =
-            "restart_on_config and generate need the cluster, so state: rendered leaves their values out.";
+            "restart_on_config and generate need the cluster, so state: rendered omits their values.";
         conclusion.warnings.push(warning.into());
     }
     let selector = selector::parse(&options.label_selectors)?;

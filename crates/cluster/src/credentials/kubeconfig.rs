@@ -166,7 +166,7 @@ pub fn select(option: Option<&Value>, context: Option<&str>, environment: &Envir
         )
     });
     let missing = missing.iter().filter(|_| option.is_some());
-    let missing = missing.map(|file| format!("The kubeconfig {file} does not exist, and is passed over."));
+    let missing = missing.map(|file| format!("The kubeconfig {file} does not exist, and is skipped."));
     let context: Value = merged.entry("context", name)?;
     // A missing user is only a warning, because the module's options may supply the credentials.
     let user_name = context.text("/user");

@@ -177,7 +177,10 @@ impl Run {
         let mut steps = self.steps.lock();
         *steps += count;
         if *steps > limits::STEPS {
-            return Err(Fault::Fatal(format!("a runaway loop passed the limit of {} steps", limits::STEPS)));
+            return Err(Fault::Fatal(format!(
+                "a runaway loop exceeded the limit of {} steps",
+                limits::STEPS
+            )));
         }
         Ok(())
     }
@@ -217,7 +220,7 @@ impl Run {
             // syntax error is never fatal.
             let is_too_deep = detail.contains("recursion limit") || detail.contains("cycle");
             if is_too_deep && root.kind() != minijinja::ErrorKind::SyntaxError {
-                Fault::Fatal("a recursive include or macro passed the limit on nesting".into())
+                Fault::Fatal("a recursive include or macro exceeded the limit on nesting".into())
             } else {
                 Fault::Inexact(detail)
             }

@@ -104,7 +104,9 @@ impl Rules {
         }
         for text in self.leave.iter().flatten() {
             if Pattern::parse(text).context("leave")?.covers_identity() {
-                bail!("leave: '{text}' takes in the kind or name. To leave everything, use create_only.");
+                bail!(
+                    "leave: '{text}' includes the kind or the name. To keep all live values, use create_only."
+                );
             }
         }
         let is_key = |key: &str| {

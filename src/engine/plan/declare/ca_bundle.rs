@@ -48,7 +48,11 @@ pub fn leave(declaration: &mut Declaration, current: &Current) {
             }
         };
         if stays {
-            declaration.leave(current, &path, "the template leaves it to an injector");
+            declaration.leave(
+                current,
+                &path,
+                "the template has no certificate in it, so an injector fills it in",
+            );
         }
     }
 }

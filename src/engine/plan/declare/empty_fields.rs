@@ -20,7 +20,7 @@ const FILLED: [(&str, &str); 5] = [
     ("Pod", "serviceAccountName"),
     ("Route", "host"),
 ];
-const WHY: &str = "the template leaves it empty, and the cluster has filled it in";
+const WHY: &str = "it is empty in the template, and the cluster has filled it in";
 
 fn is_blank(value: &Value) -> bool {
     *value == "" || normalize::is_empty(value)

@@ -44,7 +44,7 @@ pub fn recognise(step: &mut Step, has_hooks: bool) {
     } else if !is_about_task && !is_removal {
         let events = step.target.object.annotation(helm::HOOK).unwrap_or_default();
         let warning =
-            format!("it is passed over, as a Helm hook for '{events}'. To apply it, remove helm.sh/hook");
+            format!("it is skipped, as a Helm hook for '{events}'. To apply it, remove helm.sh/hook");
         step.skip(Skip::NotApplicable, warning);
     }
 }

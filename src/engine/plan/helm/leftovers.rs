@@ -48,7 +48,7 @@ pub async fn find(
             plan.steps.push(step);
         } else {
             plan.warnings.push(format!(
-                "{} has left the chart. It stays, since prune is not set.",
+                "{} is no longer in the chart. It stays, since prune is not set.",
                 Id::of(&live.object)
             ));
             staying.push(release::identity_of(&live.object));

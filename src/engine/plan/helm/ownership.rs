@@ -37,7 +37,7 @@ pub fn refuse_what_others_hold(scope: TaskScope<'_>, hooks: &HashSet<Id>, steps:
                 release.name, release.namespace
             )),
             Some(holder) if !scope.options.take_over => Some(format!(
-                "it exists, and belongs to {holder}. Give ours another name, or set chart.take_over to make it ours"
+                "it exists, and belongs to {holder}. Give the chart's object another name, or set chart.take_over to take this one"
             )),
             _ if release.is_taken_over || holder.is_some() => changed_random_values(&step.target, live),
             _ => None,

@@ -178,7 +178,7 @@ impl Removals<'_> {
                 .push(format!("it is not deleted, since it is not a member of the set, and {objection}"));
             return Change::Skip(Skip::NotOurs(objection));
         }
-        step.warnings.push(format!("it leaves the set without being deleted, since {objection}"));
+        step.warnings.push(format!("it is taken out of the set and not deleted, since {objection}"));
         let evidence = Evidence::new(live, manager, None);
         let removes = leave_set::what_goes(live, &evidence, &objection);
         let mut released = leave_set::released(live, &evidence, set, removes);
@@ -249,7 +249,7 @@ impl Removals<'_> {
             && self.scope.options.state != State::Absent;
         if holds_record || staying.iter().any(|step| step.target.goal == Goal::Present) {
             let message =
-                "pruning it would delete resources that are still in the set. Put it back into the templates";
+                "pruning it would delete objects that are still in the set. Put it back into the templates";
             steps[index].change = Change::Refused(Failure::new(Code::DeletionRefused, message));
             return Ok(());
         }

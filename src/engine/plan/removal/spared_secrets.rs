@@ -21,7 +21,7 @@ pub fn reason_to_stay(options: &Options, step: &Step, hashed: &HashSet<Id>) -> O
     let is_in_no_revision = || content::must_withhold(live, options.namespace.as_deref().unwrap_or_default());
     if options.is_going_back {
         (is_generated || is_in_no_revision())
-            .then_some("no revision holds its values, and going back leaves those alone")
+            .then_some("no revision holds its values, and going back does not touch such Secrets")
     } else {
         let why =
             "it holds generated values, and has only lost the rule generate. Give that back, or delete it";

@@ -60,7 +60,7 @@ pub struct Extent {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ParentState {
     pub extent: Extent,
-    /// Release 0.2.0 noted the members of each host and loop item. That is kept where they differ.
+    /// Version 0.2.0 noted the members of each host and loop item. That is kept where they differ.
     pub differing_passes: String,
     pub runs: Runs,
     pub history: History,
@@ -140,7 +140,7 @@ impl ApplySet {
             let tool =
                 parent.annotation(TOOLING).map(|tool| format!(" ({tool} manages it)")).unwrap_or_default();
             let message = format!(
-                "{} exists and is not the record of one of our sets{tool}. Choose another apply_set.",
+                "{} exists and is not the record of a set of k8s_template{tool}. Choose another apply_set.",
                 self.parent_id()
             );
             return Err(Failure::new(Code::Invalid, message));
@@ -172,7 +172,7 @@ impl ApplySet {
         if stored["format"].as_u64().is_some_and(|format| format > history::FORMAT) {
             let id = self.parent_id();
             let message =
-                format!("{id} was written by a later release of k8s_template. Upgrade the collection.");
+                format!("{id} was written by a later version of k8s_template. Upgrade the collection.");
             return Err(Failure::new(Code::Invalid, message));
         }
         let history: Option<History> = serde_json::from_value(stored).ok();

@@ -104,7 +104,7 @@ pub async fn leaving_members(
     let may_be_empty = is_removal || options.deletion.allows_empty();
     if declared.is_empty() && !leaving.is_empty() && !may_be_empty {
         let message = format!(
-            "The task has no documents, so prune would delete all {} resources of the set. \
+            "The task has no documents, so prune would delete all {} members of the set. \
                  Add 'empty' to allow_delete if that is meant.",
             leaving.len()
         );

@@ -49,7 +49,7 @@ pub async fn decide_recreate(
         None => scope.options.recreate.then_some("recreate"),
     };
     let Some(why) = why else { return Err(stuck("Set recreate: true to delete and create it".into())) };
-    step.declaration.reasons.push(format!("it is made anew, as an immutable field has changed ({why})"));
+    step.declaration.reasons.push(format!("it is recreated, since an immutable field has changed ({why})"));
     dry_run_recreate(scope, dry_runner, step, write, live, permit).await
 }
 

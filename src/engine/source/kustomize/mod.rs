@@ -54,7 +54,7 @@ impl Loader<'_> {
             }
             return base::text::decode(output.stdout);
         }
-        let place = if self.options.src.is_some() { "the task's host" } else { "the controller" };
+        let place = if self.options.src.is_some() { "the task's host" } else { "the control node" };
         bail!(
             "kustomizations and patches need kustomize or kubectl. Install one of them on {place}, on the PATH."
         )
