@@ -1,4 +1,4 @@
-.PHONY: build test test-without-pods demo bench collection schemas lint test-packaging test-versions test-arm64 audit
+.PHONY: build test test-without-pods demo bench collection schemas reference lint test-packaging test-versions test-arm64 audit
 
 PYTHON = "$$(.ci/venv $(1))/bin/python"
 # The tests mostly wait, so three at a time suit even two cores. WORKERS=0 runs them in order.
@@ -32,6 +32,10 @@ collection:
 schemas:
 	PYTHONPATH=tests $(call PYTHON,test) tests/schemas/generate.py
 
+# Writes docs/reference from the documentation in the plugins. A test fails while it is out of date.
+reference:
+	PYTHONPATH=tests $(call PYTHON,test) tests/manual/reference.py
+
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- --deny warnings
@@ -44,8 +48,8 @@ test-packaging: collection
 test-versions: ARGS ?= -m smoke
 test-versions: build
 	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/playbook
-	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/cluster tests/upgrade $(ARGS)
-	TEST_ANSIBLE=newest $(PYTEST) tests/playbook tests/templates $(ARGS)
+	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/cluster tests/upgrade tests/manual $(ARGS)
+	TEST_ANSIBLE=newest $(PYTEST) tests/playbook tests/templates tests/manual $(ARGS)
 
 # Builds the arm64 binary, and runs the module's smoke tests on it under qemu.
 test-arm64:

@@ -1,7 +1,7 @@
 ---
 namespace: k8s_template
 name: core
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 authors:
   - The k8s_template contributors

@@ -19,7 +19,7 @@ dependencies:
     - openssh-clients
   galaxy:
     collections:
-      - name: tarballs/k8s_template-core-0.2.0.tar.gz
+      - name: tarballs/k8s_template-core-0.3.0.tar.gz
         type: file
 
 additional_build_files:

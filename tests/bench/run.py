@@ -1,6 +1,6 @@
 """Compares task times with kubernetes.core.k8s and kubectl. docs/performance.md has the method and the figures.
 
-Usage: run.py [compare] [scale] [growth] [variables] [hosts] [waits] [tasks] [role] [chart] [pods]
+Usage: run.py [compare] [scale] [growth] [variables] [hosts] [waits] [tasks] [role] [chart] [pods] [check]
 """
 
 import itertools
@@ -134,6 +134,20 @@ class Bench:
                 times.append((time.perf_counter() - start) / len(tasks))
             print(f"| {work} | {times[0]:.2f} s | {times[1]:.2f} s | {times[1] / times[0]:.2g} |", flush=True)
 
+    def check(self):
+        print("| 3,000 objects | Rendered | Rendered and checked | Times |\n|---|---|---|---|")
+        pair = [self.task(MODULE, "default", 1000, state="rendered", **more) for more in ({}, {"validate": {}})]
+        results = self.play(pair * (3 * RUNS + 1))[2:]
+        assert not any(result["failed"] for result in results), results
+        rows = {"A task": [result["seconds"] for result in results], "The command line": []}
+        for command in ["images", "check"] * (3 * RUNS):
+            start = time.perf_counter()
+            subprocess.run([BINARY, command, TEMPLATE, "-eapps=1000 revision=0"], check=True, capture_output=True)
+            rows["The command line"].append(time.perf_counter() - start)
+        for name, times in rows.items():
+            plain, checked = (statistics.median(times[start::2]) for start in (0, 1))
+            print(f"| {name} | {plain:.2f} s | {checked:.2f} s | {checked / plain:.2g} |", flush=True)
+
     def variables(self):
         print("| Template | Native | `renderer: ansible` | Ansible's `template` lookup |\n|---|---|---|---|")
         rows = [{"name": f"n{number}", "team": f"t{number % 50}", "port": number} for number in range(20_000)]
@@ -157,9 +171,7 @@ class Bench:
             print(f"| {shape} |{cells}", flush=True)
 
     def scale(self):
-        print(
-            "| Resources | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory | Requests |"
-        )
+        print("| Objects | Created | Of that, the binary's CPU | Unchanged | In check mode | Peak memory | Requests |")
         print("|---|---|---|---|---|---|---|")
         for apps in (100, 3334):
             namespace = self.namespace()
@@ -305,6 +317,7 @@ for part in sys.argv[1:] or (
     "chart",
     "pods",
     "variables",
+    "check",
     "growth",
     "scale",
     "hosts",

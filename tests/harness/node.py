@@ -23,6 +23,8 @@ from .playbooks import write_files
 
 # The image for tests, with the tags 1, 2 and 3.
 IMAGE = "example.test/busybox"
+# The cluster can pull nothing, so the same image also has the names that the tutorial uses.
+TUTORIAL_IMAGES = ["busybox:1.36", "busybox:1.37"]
 NODE_ADDRESS = "10.200.0.1"
 # What root inside is outside.
 OUTER_ID = 100000
@@ -73,9 +75,8 @@ def image_archive(busybox, programs):
     links = {f"bin/{applet}": "busybox" for applet in applets}
     scripts = {f"bin/{name}": f"#!/bin/sh\n{script}\n".encode() for name, script in programs.items()}
     layer = pack({"bin": None, "tmp": None, **links, **scripts, "bin/busybox": busybox.read_bytes()})
-    images = {
-        "busybox": ([f"{IMAGE}:{tag}" for tag in "123"], {"Cmd": ["sh", "-c", "trap exit TERM; sleep 1d & wait"]})
-    }
+    names = [*(f"{IMAGE}:{tag}" for tag in "123"), *TUTORIAL_IMAGES]
+    images = {"busybox": (names, {"Cmd": ["sh", "-c", "trap exit TERM; sleep 1d & wait"]})}
     images.update({name: ([f"example.test/{name}:1"], {"Entrypoint": [name]}) for name in programs})
     files, manifest = {"layer.tar": layer}, []
     for name, (tags, start) in images.items():

@@ -34,7 +34,8 @@ def lint(tmp_path):
 
 def test_one_version_serves_everything():
     assert yaml.safe_load((tools.ROOT / "galaxy.yml").read_text())["version"] == VERSION
-    assert TARBALL.name in (tools.ROOT / "collection/execution-environment.yml").read_text()
+    for file in ("collection/execution-environment.yml", "README.md", "docs/installing.md"):
+        assert TARBALL.name in (tools.ROOT / file).read_text()
 
 
 def test_it_has_room_for_two_binaries_and_holds_no_leftovers():

@@ -1,4 +1,4 @@
-"""The roles, and the playbooks under docs/examples."""
+"""The roles."""
 
 import json
 
@@ -6,12 +6,9 @@ import pytest
 
 from harness import kubelet as stand_in
 from harness import manifests as m
-from harness import tools
-from harness.control_plane import MARKER, eventually
+from harness.control_plane import MARKER
 from harness.playbooks import write_files
 from harness.sandbox import actions, assert_no_leak
-
-EXAMPLES = tools.ROOT / "docs/examples"
 
 
 def role(name, **variables):
@@ -83,43 +80,6 @@ def test_manifests_keeps_applications_apart_and_honours_options(k8s, ansible):
         ansible.start(ansible.write([role("manifests", manifests_apps=twins, **common)], ignore_errors=False))
     )
     assert "its own name" in run.output and k8s.names("configmaps") == []
-
-
-def test_the_add_ons_example(k8s, ansible):
-    before = sorted(EXAMPLES.rglob("*"))
-    first, again = (ours(ansible.finish(ansible.start(EXAMPLES / "addons/playbook.yml")))[0] for _ in range(2))
-    assert actions(first) == ["created"] * 3 and not again["changed"] and sorted(EXAMPLES.rglob("*")) == before
-    assert first["images"] == ["registry.k8s.io/kube-state-metrics/kube-state-metrics:v2.13.0"]
-    assert k8s.list("configmaps", "addons")[0]["data"] == {"CLUSTER_NAME": "staging"}
-    assert k8s.get("deployments", "exporter", "addons")["spec"]["replicas"] == 2
-
-
-def test_the_air_gapped_example(k8s, ansible):
-    upstream, installed = ours(ansible.finish(ansible.start(EXAMPLES / "air-gapped/playbook.yml")))
-    assert "gcr.io/kubebuilder/kube-rbac-proxy:v0.16.0" in upstream["images"]
-    spec = k8s.get("deployments", "widget-controller-manager", "widget-system")["spec"]["template"]["spec"]
-    assert spec["imagePullSecrets"] == [{"name": "registry-internal"}]
-    assert (
-        sorted(container["image"] for container in spec["initContainers"] + spec["containers"])
-        == installed["images"]
-        == [
-            "registry.internal/gcr/kubebuilder/kube-rbac-proxy:v0.16.0",
-            "registry.internal/hub/library/busybox:1.36",
-            "registry.internal/other/example/widget-controller:v1.4.2",
-        ]
-    )
-
-
-def test_the_late_crd_example(k8s, ansible):
-    process = ansible.start(EXAMPLES / "late-crd/playbook.yml")
-    eventually(lambda: k8s.get("namespaces", "fleet-local"))
-    crd = m.crd("fleet.cattle.io", versions=["v1alpha1"])
-    crd["metadata"]["name"], crd["spec"]["names"] = (
-        "gitrepos.fleet.cattle.io",
-        {"kind": "GitRepo", "plural": "gitrepos"},
-    )
-    k8s.create("customresourcedefinitions", crd)
-    assert actions(ansible.finish(process).results[0]) == ["created", "created"]
 
 
 def test_manifests_passes_expressions_on(k8s, ansible):

@@ -1,6 +1,6 @@
 ---
 - name: Install cluster add-ons from a templated kustomization
-  hosts: all
+  hosts: localhost
   gather_facts: false
   vars:
     addons_namespace: addons

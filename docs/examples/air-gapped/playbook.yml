@@ -1,6 +1,6 @@
 ---
 - name: Install an upstream controller with no public registry left in it
-  hosts: all
+  hosts: localhost
   gather_facts: false
   module_defaults:
     group/k8s_template.core.k8s:

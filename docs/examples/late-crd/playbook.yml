@@ -1,6 +1,6 @@
 ---
 - name: Point Fleet at a repository while Rancher is still installing it
-  hosts: all
+  hosts: localhost
   gather_facts: false
   vars:
     fleet_repository: https://git.example.com/platform/apps
