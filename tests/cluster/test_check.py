@@ -82,6 +82,8 @@ def test_the_version_is_the_users_to_choose(k8s):
 def test_a_finding_shows_no_secret(k8s):
     broken = m.secret(data={"a": f"{MARKER}!"}, stringData={"b": [MARKER]}, **{MARKER: "x"})
     assert "3 mistakes" in k8s.run("check", k8s.write([broken]), status=1)
+    k8s.write([m.secret(stringData={f"password:{MARKER}": None})])
+    assert "not a valid key" in k8s.run("check", "app.yaml", status=1) and k8s.run("diff", "app.yaml", status=2)
 
 
 def test_a_chart_chooses_its_apis_for_the_version_that_is_checked(k8s, helm):

@@ -35,7 +35,12 @@ def render_in_all_ways(offline, specs, variables):
 def test_a_value_that_yaml_would_cut_fails_the_task(offline):
     variables = {"hash": f"abc #{MARKER}", "anchor": f"&{MARKER}", "tag": f"!!str {MARKER}", "script": f"a\n# {MARKER}"}
     specs = [f"  a: {{{{ {name} }}}} # why\n" for name in ("hash", "anchor", "tag")]
-    specs += ["  args:\n  - --color {{ hash }}\n", "  a: |\n    {{ script }}\n  b: 1\n"]
+    variables["comma"] = f"abc,{MARKER}"
+    specs += [
+        "  a: {b: {{ comma }}, c: 1}\n",
+        "  args:\n  - --color {{ hash }}\n",
+        "  a: |\n    {{ script }}\n  b: 1\n",
+    ]
     for result in render_in_all_ways(offline, specs, variables):
         assert result["failed"] and "YAML would take a part of a printed value" in result["msg"], result
 
@@ -45,9 +50,12 @@ def test_comments_of_the_template_and_of_whole_lines_are_no_cut(offline):
         "  a: {{ plain }} # why {{ plain }}\n",
         "  {{ lines }}\n  name2: {{ plain }}\n",
         "  {{ lookup('file', 'part.yaml') }}\n",
+        "  a: {b: {{ pairs }}}\n  c: [{{ pairs }}, d]\n  e: {f: '{{ pairs }}', g: }\n",
         "  a: &x {{ plain }}\n  b: &unused 1\n  c: *x\n",
     ]
-    for result in render_in_all_ways(offline, specs, {"plain": "a#b", "lines": "name: x # monthly"}):
+    for result in render_in_all_ways(
+        offline, specs, {"plain": "a#b", "pairs": "x, y: 1", "lines": "name: x # monthly"}
+    ):
         assert not result["failed"], result
 
 

@@ -111,7 +111,7 @@ required:
   rbac.v1.Subject: kind name
   storage.v1.StorageClass: provisioner
 
-# A server does not hold these fields to their enumerations.
+# A server does not always hold these fields to their enumerations. For a Service, the conditions below say when.
 open:
   core.v1.ServiceSpec: externalTrafficPolicy internalTrafficPolicy ipFamilyPolicy ipFamilies
   core.v1.SecurityContext: procMount
@@ -123,14 +123,23 @@ fields:
   apiextensions.v1.CustomResourceDefinitionSpec: {scope: {enum: [Cluster, Namespaced]}}
   apps.v1.DeploymentSpec: {replicas: {minimum: 0}}
   apps.v1.StatefulSetSpec: {replicas: {minimum: 0}}
+  autoscaling.v2.HPAScalingPolicy: {type: {enum: [Percent, Pods]}}
+  autoscaling.v2.HPAScalingRules: {selectPolicy: {enum: [Disabled, Max, Min]}}
   autoscaling.v2.MetricSpec: {type: {enum: [ContainerResource, External, Object, Pods, Resource]}}
   autoscaling.v2.MetricTarget: {type: {enum: [AverageValue, Utilization, Value]}}
   core.v1.ConfigMap: {data: &keys {propertyNames: {format: data-key}}, binaryData: *keys}
   core.v1.Container: {name: &label {format: dns-label}}
-  core.v1.ContainerPort: {containerPort: &port {minimum: 1, maximum: 65535}, name: {format: port-name}}
+  core.v1.ContainerPort:
+    containerPort: &port {minimum: 1, maximum: 65535}
+    hostPort: {minimum: 0, maximum: 65535}
+    name: &port_name {format: port-name}
+  core.v1.PodSpec:
+    nodeSelector: &labels {propertyNames: {format: label-key}, additionalProperties: {type: string, format: label-value}}
+    serviceAccountName: {format: dns-subdomain}
   core.v1.Secret: {data: *keys, stringData: *keys}
   core.v1.ServicePort: {port: *port, name: *label}
   core.v1.Volume: {name: *label}
+  meta.v1.LabelSelector: {matchLabels: *labels}
   meta.v1.LabelSelectorRequirement: {operator: {enum: [DoesNotExist, Exists, In, NotIn]}}
   rbac.v1.RoleRef: {kind: {enum: [ClusterRole, Role]}}
   rbac.v1.Subject: {kind: {enum: [Group, ServiceAccount, User]}}
@@ -150,8 +159,18 @@ one_of:
 
 # More keywords for whole types.
 conditions:
+  core.v1.HTTPGetAction: &probed {allOf: [{properties: {port: *port_name}}]}
+  core.v1.TCPSocketAction: *probed
+  core.v1.ServicePort: {allOf: [{properties: {targetPort: *port_name}}]}
   core.v1.ServiceSpec:
     allOf:
+      - if: {required: [type], properties: {type: {enum: [LoadBalancer, NodePort]}}}
+        then: {properties: {externalTrafficPolicy: &traffic {enum: ["", Cluster, Local]}}}
+      - if: {required: [type], properties: {type: {const: ExternalName}}}
+        else:
+          properties:
+            internalTrafficPolicy: *traffic
+            ipFamilyPolicy: {enum: ["", PreferDualStack, RequireDualStack, SingleStack]}
       - if:
           anyOf:
             - {required: [type], properties: {type: {const: ExternalName}}}

@@ -10,6 +10,7 @@ spec:
     metadata: &pod_metadata {labels: {app: web}}
     spec: &pod
       serviceAccountName: default
+      nodeSelector: {pool: web}
       dnsPolicy: ClusterFirst
       preemptionPolicy: PreemptLowerPriority
       hostAliases: [{ip: 10.0.0.1, hostnames: [db]}]
@@ -37,7 +38,7 @@ spec:
           image: web:1
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: File
-          ports: [{name: http, containerPort: 80, protocol: TCP}]
+          ports: [{name: http, containerPort: 80, hostPort: 80, protocol: TCP}]
           env:
             - {name: A, value: "1"}
             - {name: B, valueFrom: {configMapKeyRef: {name: config, key: b}}}
@@ -82,6 +83,7 @@ spec:
     spec:
       containers:
         - {name: db, image: db, imagePullPolicy: Always, ports: [{containerPort: 5432}], volumeMounts: [{name: data, mountPath: /data}]}
+      volumes: [{name: data, persistentVolumeClaim: {claimName: ""}}]
   volumeClaimTemplates:
     - metadata: {name: data}
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
@@ -118,6 +120,18 @@ kind: Job
 metadata: {name: migrate}
 spec: {completionMode: NonIndexed, template: {spec: {restartPolicy: OnFailure, containers: [{name: migrate, image: migrate}]}}}
 ---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: manual}
+spec:
+  manualSelector: true
+  selector: {matchLabels: {job: manual}}
+  template: {metadata: {labels: {job: manual}}, spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}
+---
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: leader}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: renamed, labels: {kubernetes.io/metadata.name: a b}}}
+---
 apiVersion: v1
 kind: Pod
 metadata: {name: pod}
@@ -129,6 +143,8 @@ metadata: {name: web}
 spec:
   type: NodePort
   externalTrafficPolicy: Local
+  internalTrafficPolicy: Local
+  ipFamilyPolicy: SingleStack
   sessionAffinity: ClientIP
   selector: {app: web}
   ports: [{name: http, port: 80, targetPort: http, protocol: TCP}, {name: https, port: 443, targetPort: 8443}]
@@ -194,8 +210,8 @@ spec:
   metrics:
     - {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 70}}}
     - {type: Pods, pods: {metric: {name: requests}, target: {type: AverageValue, averageValue: 10}}}
-    - {type: External, external: {metric: {name: queue}, target: {type: Value, value: 10}}}
-  behavior: {scaleDown: {policies: [{type: Pods, value: 1, periodSeconds: 60}]}}
+    - {type: External, external: {metric: {name: queue, selector: {matchExpressions: [{key: a b, operator: in}]}}, target: {type: Value, value: 10}}}
+  behavior: {scaleDown: {selectPolicy: Min, policies: [{type: Pods, value: 1, periodSeconds: 60}]}}
 ---
 apiVersion: autoscaling/v1
 kind: HorizontalPodAutoscaler
@@ -292,6 +308,15 @@ spec:
                 labels: {type: object, additionalProperties: {type: string}}
                 values: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 extra: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}
+                match:
+                  type: object
+                  properties: {exact: {type: string}, prefix: {type: string}}
+                  oneOf: [{not: {anyOf: [{required: [exact]}, {required: [prefix]}]}}, {required: [exact]}, {required: [prefix]}]
+                address: {type: string, oneOf: [{format: ipv4}, {format: ipv6}]}
+                word: {type: string, pattern: '^\S+$'}
+                kept: {type: object, x-kubernetes-preserve-unknown-fields: true, required: [a]}
+                filled: {type: object, minProperties: 1, additionalProperties: {type: string, default: x}}
+                rows: {type: array, x-kubernetes-preserve-unknown-fields: true, items: {type: array, items: {type: object}}}
                 members:
                   type: array
                   items:
@@ -311,4 +336,10 @@ spec:
   labels: {a: b}
   values: {anything: {goes: 1}}
   extra: {apiVersion: v1, kind: ConfigMap, metadata: {name: inner}, data: {a: b}}
+  match: {prefix: /api}
+  address: 10.0.0.1
+  word: "no\u00a0break"
+  kept: {a: null}
+  filled: {a: null}
+  rows: [[{b: 1}]]
   members: [{name: one, host: a}, {name: two, address: b}]

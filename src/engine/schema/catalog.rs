@@ -120,6 +120,10 @@ impl Catalog {
         })
     }
 
+    pub fn api_versions_of(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.kinds.iter().filter(move |known| known.kind == kind).map(|known| &*known.api_version)
+    }
+
     /// What a cluster serves by default, as a chart's `.Capabilities.APIVersions` spells it.
     pub fn stable_apis(&self) -> Vec<String> {
         let stable = self.kinds.iter().filter(|kind| kind.is_stable());

@@ -57,9 +57,8 @@ fn convert(schema: &Value, is_structure: bool) -> Value {
         put(if schema[exclusive] == true { exclusive } else { bound }, given(bound).cloned());
     }
     // The server does not hold a null against these.
-    for keyword in ["allOf", "anyOf", "oneOf"].into_iter().filter(|_| !is_number_or_text && !is_nullable) {
-        let branches = given(keyword).and_then(Value::as_array).filter(|branches| !branches.is_empty());
-        put(keyword, branches.map(|branches| branches.iter().map(|branch| convert(branch, false)).collect()));
+    if !is_number_or_text && !is_nullable {
+        put("allOf", Some(conditions(schema)).filter(|all| !all.is_empty()).map(Value::from));
     }
     put("items", given("items").map(|items| convert(items, is_structure)));
 
@@ -79,13 +78,47 @@ fn convert(schema: &Value, is_structure: bool) -> Value {
             None => is_closed.then_some(false.into()),
         },
     );
-    // An array that keeps unknown fields keeps those of its items.
-    if schema[KEEPS_UNKNOWN_FIELDS] == true
-        && let Some(Value::Object(items)) = converted.get_mut("items")
-    {
-        items.retain(|keyword, value| keyword != "additionalProperties" || *value != false);
+    let mut converted = Value::from(converted);
+    if schema[KEEPS_UNKNOWN_FIELDS] == true {
+        open_items(&mut converted);
     }
-    converted.into()
+    converted
+}
+
+/// An array that keeps unknown fields keeps those of its items.
+fn open_items(array: &mut Value) {
+    if let Some(items) = array.get_mut("items") {
+        if items["additionalProperties"] == false {
+            object::remove(items, "", "additionalProperties");
+        }
+        open_items(items);
+    }
+}
+
+/// Converts `allOf`, `anyOf`, `oneOf` and `not`. A converted schema may accept more than the server's, and under `oneOf` or
+/// `not` that would refuse a valid object. So those two hold in full only if nothing of their schemas is lost.
+fn conditions(schema: &Value) -> Vec<Value> {
+    let branches =
+        |keyword: &str| Vec::from_iter(schema[keyword].items("").iter().map(|it| convert(it, false)));
+    let one_of = if schema.items("/oneOf").iter().all(converts_exactly) { "oneOf" } else { "anyOf" };
+    let mut conditions = branches("allOf");
+    for (keyword, branches) in [("anyOf", branches("anyOf")), (one_of, branches("oneOf"))] {
+        conditions.extend((!branches.is_empty()).then(|| json!({keyword: branches})));
+    }
+    conditions
+        .extend(converts_exactly(&schema["not"]).then(|| json!({"not": convert(&schema["not"], false)})));
+    conditions
+}
+
+/// That is certain for a schema that says only which fields must be there.
+fn converts_exactly(schema: &Value) -> bool {
+    let is_exact = |(keyword, value): (&String, &Value)| match keyword.as_str() {
+        "required" => true,
+        "not" => converts_exactly(value),
+        "allOf" | "anyOf" | "oneOf" => value.items("").iter().all(converts_exactly),
+        _ => false,
+    };
+    schema.as_object().is_some_and(|keywords| keywords.iter().all(is_exact))
 }
 
 /// JSON Schema wants such a list without repetitions, and not empty.
@@ -104,7 +137,7 @@ fn is_portable(pattern: &str) -> bool {
     let is_go_only =
         |escape: &str| escape.starts_with(|c: char| c.is_ascii_alphanumeric() && !"dDwWsSbnrt".contains(c));
     !pattern.replace("(?:", "").contains("(?")
-        && !["[:", "&&", "--", "~~"].iter().any(|syntax| pattern.contains(syntax))
+        && !["[:", "&&", "--", "~~", r"\<", r"\>"].iter().any(|syntax| pattern.contains(syntax))
         && !pattern.split('\\').skip(1).any(is_go_only)
         && regex::Regex::new(pattern).is_ok()
 }
@@ -119,14 +152,22 @@ pub fn prepare(object: &mut Value, version: &Value) {
     }
 }
 
-/// Drops the nulls that the schema does not allow, and then fills in defaults.
+/// Fills in defaults, also for the nulls that the schema does not allow, and drops the other such nulls.
 fn fill_defaults(value: &mut Value, schema: &Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| fill_defaults(item, &schema["items"])),
         Value::Object(map) => {
             let schema_of =
                 |key: &str| schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
-            map.retain(|key, child| !child.is_null() || schema_of(key)["nullable"] == true);
+            for (key, child) in map.iter_mut().filter(|(_, child)| child.is_null()) {
+                if schema_of(key)["nullable"] != true {
+                    *child = schema_of(key)["default"].clone();
+                }
+            }
+            // A field that the schema does not describe keeps its null.
+            map.retain(|key, child| {
+                !child.is_null() || !schema_of(key).is_object() || schema_of(key)["nullable"] == true
+            });
             for (name, field) in schema["properties"].as_object().into_iter().flatten() {
                 if !field["default"].is_null() && !map.contains_key(name) {
                     map.insert(name.clone(), field["default"].clone());

@@ -144,6 +144,8 @@ fn explain(error: &ValidationError, place: &Place) -> Vec<Finding> {
             None => "have one of the forms that its schema allows".into(),
         }),
         Kind::OneOfMultipleValid { .. } => must("have only one of the forms that its schema allows".into()),
+        // Engines disagree on what is a space, a letter or a line break outside of plain ASCII.
+        Kind::Pattern { .. } if place.value.text("").contains(|c| !matches!(c, ' '..='~')) => Vec::new(),
         Kind::Pattern { pattern } => must(format!("match the pattern {pattern}")),
         Kind::Minimum { limit } => must(format!("be at least {limit}")),
         Kind::Maximum { limit } => must(format!("be at most {limit}")),
@@ -186,22 +188,23 @@ fn wrong_type(place: &Place) -> String {
         "object" => Some("a mapping"),
         _ => None,
     };
-    let (found, advice) = match place.value {
-        Value::String(text) if text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok() => (
-            "text",
-            if wanted.iter().any(|name| ["array", "object"].contains(name)) {
-                ""
-            } else {
-                ". Remove the quotes"
-            },
-        ),
-        Value::String(_) => ("text", ""),
-        Value::Array(_) => ("a list", ""),
-        Value::Object(_) => ("a mapping", ""),
-        other => (
-            if other.is_boolean() { "true or false" } else { "a number" },
-            if wanted.contains(&"string") { ". Put it in quotes" } else { "" },
-        ),
+    let fits_without_quotes = |text: &str| {
+        wanted.contains(&"integer") && text.parse::<i64>().is_ok()
+            || wanted.contains(&"number") && text.parse::<f64>().is_ok()
+            || wanted.contains(&"boolean") && text.parse::<bool>().is_ok()
+    };
+    let found = match place.value {
+        Value::String(_) => "text",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a mapping",
+        Value::Bool(_) => "true or false",
+        number if number.is_f64() => "a fraction",
+        _ => "a number",
+    };
+    let advice = match place.value {
+        Value::String(text) if fits_without_quotes(text) => ". Remove the quotes",
+        Value::Bool(_) | Value::Number(_) if wanted.contains(&"string") => ". Put it in quotes",
+        _ => "",
     };
     format!(
         "must be {}, and is {found}{advice}",

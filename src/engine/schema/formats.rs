@@ -38,6 +38,13 @@ pub const CRON_JOB_NAME: Format = Format {
     flaw: Flaw::Invalid,
     rule: "at most 52 lower-case letters, digits, '-' and '.', with a letter or digit at each end",
 };
+/// The name becomes the value of a label on the Job's Pods.
+pub const JOB_NAME: Format = Format {
+    name: "job-name",
+    fits: |text| text.len() <= 63 && is_subdomain(text),
+    flaw: Flaw::Invalid,
+    rule: "at most 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end",
+};
 pub const LABEL_KEY: Format = Format {
     name: "label-key",
     fits: |text| {
@@ -55,13 +62,20 @@ pub const LABEL_VALUE: Format = Format {
 };
 
 /// Those that tests/schemas/amendments.yaml gives to fields.
-const IN_SCHEMAS: [Format; 5] = [
+const IN_SCHEMAS: [Format; 8] = [
     DNS_LABEL,
+    Format { fits: |text| text.is_empty() || is_subdomain(text), ..DNS_SUBDOMAIN },
+    LABEL_KEY,
+    LABEL_VALUE,
     Format {
         name: "port-name",
-        fits: |text| text.is_empty() || text.len() <= 15 && is_label(text) && !text.contains("--"),
+        fits: |text| {
+            let has_letter = text.contains(|c: char| c.is_ascii_lowercase());
+            text.is_empty() || text.len() <= 15 && is_label(text) && has_letter && !text.contains("--")
+        },
         flaw: Flaw::Invalid,
-        rule: "at most 15 lower-case letters, digits and single '-', with no '-' at either end",
+        rule: "a port's name of at most 15 lower-case letters, digits and single '-', with a letter among them, \
+               and no '-' at either end. A port's number takes no quotes",
     },
     Format {
         name: "data-key",

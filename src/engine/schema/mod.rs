@@ -107,7 +107,8 @@ impl<'a> Checker<'a> {
             None if identity::is_built_in(object.group()) => self.check_built_in(object),
             None => {
                 let of_group = self.crds.iter().filter(|crd| crd.text("/spec/group") == object.group());
-                let hint = did_you_mean(object.kind(), of_group.map(|crd| crd.text("/spec/names/kind")));
+                let hint = did_you_mean(object.kind(), of_group.map(|crd| crd.text("/spec/names/kind")))
+                    + &did_you_mean(object.api_version(), self.catalog.api_versions_of(object.kind()));
                 let why = format!("no CRD for {} in {} is known.{hint}", object.kind(), object.api_version());
                 Verdict::Unchecked(why, self.check_metadata(&object, false))
             }

@@ -2,7 +2,7 @@
 
 use cluster::object::kinds::pods;
 use cluster::object::{Object, identity};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::formats::{self, Format};
 use super::{Finding, Flaw, Version};
@@ -24,22 +24,38 @@ fn misfit(format: &Format, field: &str, value: &Value) -> Option<Finding> {
 pub fn is_enforced(finding: &Finding, object: &Value, version: Version) -> bool {
     let is_in = |part: &str| finding.field.starts_with(part);
     let is_stateful = object.is("apps", "StatefulSet");
-    let is_passed_over = is_in("status")
+    let is_of_metric =
+        object.kind() == "HorizontalPodAutoscaler" && finding.field.contains(".metric.selector.");
+    let is_unvalidated = is_in("status")
+        || is_of_metric
+        || object.kind() == "Namespace" && finding.field == "metadata.labels.kubernetes.io/metadata.name"
+        || is_stateful && replaced_volumes(object).any(|volume| is_in(&volume))
         || is_stateful && is_in("spec.template.spec") && version < VALIDATES_STATEFUL_PODS
         || is_stateful && is_in("spec.volumeClaimTemplates") && version < VALIDATES_CLAIM_TEMPLATES;
-    matches!(finding.flaw, Flaw::UnknownField | Flaw::Malformed) || !is_passed_over
+    matches!(finding.flaw, Flaw::UnknownField | Flaw::Malformed) || !is_unvalidated
+}
+
+/// The paths of a StatefulSet's volumes whose place a claim template of the same name takes.
+fn replaced_volumes(set: &Value) -> impl Iterator<Item = String> {
+    let has_claim =
+        |name: &str| set.items("/spec/volumeClaimTemplates").iter().any(|claim| claim.name() == name);
+    let volumes = set.items("/spec/template/spec/volumes").iter().enumerate();
+    volumes
+        .filter(move |(_, volume)| has_claim(volume.text("/name")))
+        .map(|(index, _)| format!("spec.template.spec.volumes[{index}]"))
 }
 
 /// `None` for the kinds whose names may be nearly anything, such as those of RBAC.
 fn format_of_name(object: &Value) -> Option<Format> {
     const WITH_SUBDOMAINS: &str = "ConfigMap CustomResourceDefinition DaemonSet Deployment Endpoints \
-        HorizontalPodAutoscaler Ingress IngressClass Job LimitRange MutatingWebhookConfiguration NetworkPolicy \
-        PersistentVolume PersistentVolumeClaim Pod PriorityClass ReplicaSet ResourceQuota Secret ServiceAccount \
-        StorageClass ValidatingWebhookConfiguration";
+        HorizontalPodAutoscaler Ingress IngressClass Job Lease LimitRange MutatingWebhookConfiguration NetworkPolicy \
+        PersistentVolume PersistentVolumeClaim Pod PriorityClass ReplicaSet ResourceQuota RuntimeClass Secret \
+        ServiceAccount StorageClass ValidatingWebhookConfiguration";
     match object.kind() {
         _ if !identity::is_built_in(object.group()) => None,
         "Namespace" | "StatefulSet" => Some(formats::DNS_LABEL),
         "Service" => Some(formats::SERVICE_NAME),
+        "Job" if object["spec"]["manualSelector"] != true => Some(formats::JOB_NAME),
         "CronJob" => Some(formats::CRON_JOB_NAME),
         kind => WITH_SUBDOMAINS.split(' ').any(|known| known == kind).then_some(formats::DNS_SUBDOMAIN),
     }
@@ -92,7 +108,10 @@ pub fn of_built_in(object: &Value) -> Vec<Finding> {
     }
     match (object.group(), object.kind()) {
         ("apps", "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet") => {
-            findings.extend(selector(&object["spec"]))
+            findings.extend(empty_selector(&object["spec"]).or_else(|| unmatched_selector(&object["spec"])))
+        }
+        ("batch", "Job") if object["spec"]["manualSelector"] == true => {
+            findings.extend(unmatched_selector(&object["spec"]))
         }
         ("", "Service") => findings.extend(labels("spec.selector", &object["spec"]["selector"])),
         _ if object.is_crd() => findings.extend(of_crd(object)),
@@ -101,16 +120,16 @@ pub fn of_built_in(object: &Value) -> Vec<Finding> {
     findings
 }
 
-fn selector(spec: &Value) -> Option<Finding> {
+fn empty_selector(spec: &Value) -> Option<Finding> {
+    let is_empty = |part: &Value| *part == json!({}) || *part == json!([]);
+    let selects_all = spec["selector"].as_object()?.values().all(is_empty);
+    selects_all.then(|| invalid("spec.selector", "must not be empty"))
+}
+
+fn unmatched_selector(spec: &Value) -> Option<Finding> {
     let (selector, labels) = (spec["selector"].as_object()?, &spec["template"]["metadata"]["labels"]);
-    let pairs = || selector.get("matchLabels").and_then(Value::as_object).into_iter().flatten();
+    let mut pairs = selector.get("matchLabels").and_then(Value::as_object).into_iter().flatten();
     let expressions = spec.items("/selector/matchExpressions");
-    if pairs().next().is_none() && expressions.is_empty() {
-        return selector
-            .values()
-            .all(|value| value.is_object() || value.is_array())
-            .then(|| invalid("spec.selector", "must not be empty"));
-    }
     let fails = |expression: &&Value| {
         let label = labels.get(expression.text("/key"));
         let is_listed = label.is_some_and(|label| expression.items("/values").contains(label));
@@ -122,7 +141,7 @@ fn selector(spec: &Value) -> Option<Finding> {
             _ => false,
         }
     };
-    let unmatched = pairs().find(|(key, value)| labels[key] != **value).map(|(key, _)| key.as_str());
+    let unmatched = pairs.find(|(key, value)| labels[key] != **value).map(|(key, _)| key.as_str());
     let key = unmatched.or(expressions.iter().find(fails).map(|expression| expression.text("/key")))?;
     let field = unmatched
         .map_or("spec.selector.matchExpressions".into(), |key| format!("spec.selector.matchLabels.{key}"));

@@ -38,7 +38,7 @@ impl<'a> Rendered<'a> {
     /// Finds the first printed value of which YAML would drop a part. Returns its line and what is wrong.
     pub fn find_cut_value(&self) -> Option<(usize, String)> {
         let may_be_cut = !self.printed.values.is_empty()
-            || (self.is_by_ansible || self.is_partial) && self.text.contains(['#', '&', '!']);
+            || (self.is_by_ansible || self.is_partial) && self.text.contains(['#', '&', '!', '{']);
         if !may_be_cut {
             return None;
         }

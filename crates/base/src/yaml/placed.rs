@@ -1,4 +1,4 @@
-//! Finds where a YAML text has its scalars, and the comments, anchors and tags that become part of no value.
+//! Finds where a YAML text has its scalars, and the comments, anchors, tags and stray keys that become part of no value.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -39,7 +39,7 @@ pub fn read(text: &str) -> Option<Placed> {
         start..end
     };
     let mut placed = Placed::default();
-    for (event, next) in events.iter().zip(events.iter().skip(1)) {
+    for (index, (event, next)) in events.iter().zip(events.iter().skip(1)).enumerate() {
         let EventData::Scalar { anchor, tag, style, .. } = &event.data else { continue };
         let value = range(event);
         let mut note = |what, start| placed.dropped.push(Dropped { what, start, value: value.clone() });
@@ -53,6 +53,14 @@ pub fn read(text: &str) -> Option<Placed> {
         // After a colon, the scalar is a key, and the comment cuts nothing off it.
         if let Some(hash) = gap.find('#').filter(|hash| !gap[..*hash].contains(':')) {
             note("a comment", value.end + hash);
+        }
+        // In `{a: b,c}`, the text `c` is a key without a colon or a value.
+        let has_no_value = |key: &Event, value: &Event| {
+            let is_empty = matches!(value.data, EventData::Scalar { .. }) && range(value).is_empty();
+            is_empty && text.get(range(key).end..range(value).start).is_some_and(|gap| !gap.contains(':'))
+        };
+        if gap.starts_with(',') && events.get(index + 2).is_some_and(|after| has_no_value(next, after)) {
+            note("another key", value.end);
         }
         if *style == ScalarStyle::Plain && anchor.is_none() && tag.is_none() && !value.is_empty() {
             placed.plain_scalars.push(value);

@@ -21,6 +21,11 @@ pub fn learn(secrets: &Secrets, object: &Value) {
         secret::each(&mut object.clone(), &mut |secret| {
             for (key, values) in secret.iter().filter(|(key, _)| !secret::is_public(key)) {
                 secrets.learn_value(values);
+                // A key that is not valid may be a part of a value that had no quotes.
+                let keys = values.as_object().into_iter().flat_map(|map| map.keys());
+                let is_valid =
+                    |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+                keys.filter(|key| !is_valid(key)).for_each(|key| secrets.learn_value(&key.as_str().into()));
                 // An unknown key that is not a typo may be a line of a value that lost its indentation.
                 if !FIELDS.contains(&key.trim_start_matches("metadata.")) && nearest(key, FIELDS).is_none() {
                     secrets.learn_value(&key.as_str().into());
