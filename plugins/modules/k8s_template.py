@@ -116,8 +116,9 @@ options:
       ref:
         description:
           - The chart, as a folder or archive on the control node, an OCI reference, a URL, or a name in a repository.
+          - It is required, unless O(state=absent) and O(chart.release) say what to remove.
         type: str
-        required: true
+        default: ""
       repo_url:
         description: The URL of the repository in which O(chart.ref) is a name.
         type: str

@@ -174,7 +174,7 @@ def test_an_outside_edit_is_repaired_with_a_warning(k8s):
     k8s.apply([m.config_map()])
     k8s.edit("configmaps", "config", {"data": {"a": "edited"}})
     refused = k8s.fail([m.config_map()], server_side_apply={"force_conflicts": False})
-    assert refused["status"] == 409 and "someone" in refused["msg"]
+    assert refused["status"] == 409 and "someone" in refused["msg"] and "force_conflicts" in refused["msg"]
     result = k8s.apply([m.config_map()])
     assert result["result"]["data"] == {"a": "1"}
     assert result["resources"][0]["warnings"] == ["took back data.a from the field manager 'someone'"]

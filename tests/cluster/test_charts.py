@@ -255,10 +255,10 @@ def test_any_number_of_independent_lookups_settles(k8s, helm):
     assert set(actions(k8s.apply(chart={**chart, "values": {"unused": 1}}))) == {"unchanged"}
 
 
-@pytest.mark.parametrize("options", [{}, {"apply_set": "app"}])
-def test_removal_needs_no_chart_and_guards_a_claim(k8s, helm, options):
+@pytest.mark.parametrize("options, ref", [({}, {}), ({"apply_set": "app"}, {"ref": "gone"})])
+def test_removal_needs_no_chart_and_guards_a_claim(k8s, helm, options, ref):
     k8s.apply(chart=helm.write("app", {"c.yaml": m.config_map(), "claim.yaml": m.claim()}), **options)
-    removal = {"chart": {"ref": "gone", "release": "app"}, "state": "absent", "env": {"PATH": "/nowhere"}, **options}
+    removal = {"chart": {**ref, "release": "app"}, "state": "absent", "env": {"PATH": "/nowhere"}, **options}
     assert "PersistentVolumeClaim to allow_delete" in k8s.fail(**removal)["msg"]
     assert helm.statuses() == ["uninstalling"] and not k8s.names("configmaps")
     assert by_name(k8s.apply(**removal, allow_delete=["PersistentVolumeClaim"]))["data"] == "deleted"

@@ -62,10 +62,10 @@ def project(k8s, kind="Project"):
 @pytest.mark.parametrize("options", [{}, {"apply": False}, {"preflight": True}])
 def test_a_project_is_requested_once_and_never_in_check_mode(k8s, proxy, developer, kind, options):
     (foreseen,) = k8s.check([project(k8s, kind)], **options)["resources"]
-    assert (foreseen["action"], foreseen["validated"], proxy.count("projectrequests")) == ("created", False, 0)
+    assert (foreseen["action"], foreseen["validated"], proxy.count("v1/projectrequests")) == ("created", False, 0)
     assert [actions(k8s.apply([project(k8s, kind)], **options)) for _ in range(2)] == [["created"], ["unchanged"]]
     stored = k8s.plane.request("GET", f"{PROJECTS}/{k8s.name}")[1]
-    assert list(stored["metadata"]["annotations"].values()) == ["Shop"] and proxy.count("projectrequests") == 1
+    assert list(stored["metadata"]["annotations"].values()) == ["Shop"] and proxy.count("v1/projectrequests") == 1
 
 
 @pytest.mark.parametrize("kind", ["Project", "ProjectRequest"])

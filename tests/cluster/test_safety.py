@@ -81,6 +81,7 @@ def test_a_failed_wait_rolls_back(k8s, kubelet):
         [m.config_map(), m.deployment(image="missing:1")], wait=True, wait_timeout=1, rollback=True, apply_set="app"
     )
     assert [(r["action"], r["rolled_back"]) for r in result["resources"]] == [("rolled_back", True), ("failed", True)]
+    assert f"Rolled back: Deployment.apps/{k8s.name}/web." in result["msg"]
     assert not k8s.apply([m.deployment()], wait=True, apply_set="app")["changed"]
 
 
@@ -213,8 +214,10 @@ def test_preflight_excuses_only_what_an_earlier_change_can_cure(k8s, proxy):
 
 def test_what_was_judged_by_an_old_schema_is_a_guess(k8s):
     k8s.apply([m.crd(k8s.group, typed("a"))])
-    result = k8s.check([m.crd(k8s.group, typed("b")), m.widget(k8s.group, a="1")])
+    result = k8s.check([m.crd(k8s.group, typed("a", "b")), m.widget(k8s.group, a="1")])
     assert [resource["validated"] for resource in result["resources"]] == [True, False]
+    dropped = k8s.check([m.crd(k8s.group, typed("b")), m.widget(k8s.group, a="1")], fails=True)
+    assert "a is not a known field" in dropped["msg"]
 
 
 def test_a_custom_resource_is_restored_after_its_schema(k8s):

@@ -202,10 +202,7 @@ def test_the_documented_examples_run(k8s, ansible, kubelet):
     results = ansible.play(
         yaml.safe_load(documentation["examples"]), play={"vars": {"app_namespace": k8s.name}}
     ).results
-    assert [(result["failed"], result["changed"]) for result in results] == [(False, True)] * 3 + [
-        (False, False),
-        (False, False),
-        (False, True),
-    ]
+    assert not any(result["failed"] for result in results), results
+    assert [result["changed"] for result in results] == [True, True, True, False, False, False, True]
     returned = {key for result in results for key in result if not key.startswith("_")}
     assert returned - {"changed", "failed", "seconds", "warnings"} <= documentation["return"].keys()

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import manifests as m
-from harness.playbooks import MODULE
+from harness.playbooks import MODULE, write_files
 
 # Without the tests' own callback, nothing but the screen reads a result.
 ALONE = {"ANSIBLE_CALLBACK_PLUGINS": None}
@@ -36,6 +36,12 @@ def test_a_result_that_something_reads_is_whole_and_ends_with_the_cause(ansible,
 
 
 def test_findings_are_not_printed_twice(offline):
-    documents = [m.config_map(f"c{number}", dta={}) for number in range(100)]
-    run = offline.play([{MODULE: {"definition": documents, "state": "rendered", "validate": {}}}], env=ALONE)
+    document = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c{{ n }}\ndta: {}\n"
+    write_files(offline.folder, {"app.j2": "{% for n in range(100) %}\n---\n" + document + "{% endfor %}"})
+    run = offline.play([{MODULE: {"template": "app.j2", "state": "rendered", "validate": {}}}], env=ALONE)
     assert "and 99 more: dta is not a known field" in fatal(run) and len(fatal(run)) < 800
+
+
+def test_a_task_that_fails_before_it_has_objects_prints_only_the_cause(offline):
+    run = offline.play([{MODULE: {"templte": "app.j2"}}], env=ALONE)
+    assert "Did you mean 'template'?" in fatal(run) and "summary" not in fatal(run)

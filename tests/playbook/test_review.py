@@ -40,4 +40,4 @@ def test_the_role_plans_and_then_applies_only_that(k8s, ansible):
     refused = ansible.finish(ansible.start(playbook, "-e@approved.json", "-evalue=two"))
     assert refused.status and "+  a: two" in refused.output and not k8s.get("namespaces", k8s.other)
     applied = ansible.play([role], "-e@approved.json", "-evalue=one")
-    assert [actions(result) for result in applied.results if "resources" in result][-1] == ["created"]
+    assert [actions(result) for result in applied.results if "resources" in result][-1] == ["created", "created"]

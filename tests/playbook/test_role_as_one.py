@@ -29,6 +29,8 @@ class Site:
 
     def run(self, *flags, status=0, env=None, **variables):
         variables = {"manifests_apps": self.apps, "manifests_prune": True, "release": 1, "owner": "cart", **variables}
+        # Other tests deploy their lists to this cluster too, from a host of the same name.
+        variables.setdefault("manifests_scope", self.k8s.name)
         write_files(self.k8s.folder, {"v.json": json.dumps(variables)})
         tasks = [
             {"include_role": {"name": "k8s_template.core.manifests"}},
@@ -108,13 +110,13 @@ def test_manifests_only_picks_applications_and_spares_what_moves_to_another(k8s,
 
 def test_a_set_that_has_left_the_list_gives_a_warning(k8s, site):
     k8s.apply([m.config_map()], apply_set="not-of-the-role")
-    scope, warning = {"manifests_scope": k8s.name}, "The role has deployed the set"
-    assert warning not in site.run(**scope).output + site.run(manifests_only=["cart"], **scope).output
-    said = " ".join(site.run(manifests_apps=site.apps[:1], **scope).stderr.split())
+    warning = "The role has deployed the set"
+    assert warning not in site.run().output + site.run(manifests_only=["cart"]).output
+    said = " ".join(site.run(manifests_apps=site.apps[:1]).stderr.split())
     assert said.count(warning) == 1 and "{name: pay," in said and "pay" in k8s.names("configmaps")
     assert warning not in site.run(manifests_apps=[], manifests_scope="another list").output
     removal = {"name": "pay", "namespace": k8s.name, "state": "absent"}
-    assert warning not in site.run(manifests_apps=[removal, site.apps[0]], **scope).output
+    assert warning not in site.run(manifests_apps=[removal, site.apps[0]]).output
     assert k8s.names("configmaps") == ["cart", "config"]
 
 

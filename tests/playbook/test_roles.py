@@ -51,10 +51,12 @@ def test_manifests(k8s, ansible):
         return [actions(result) for result in ours(run)]
 
     with stand_in.running(k8s.plane, k8s.other):
-        assert deploy("--check") == deploy() == [["created"], ["created"] * 3, ["created"]]
+        assert deploy("--check") == deploy() == [["created"] * 4, ["created"]]
         assert k8s.get("configmaps", "config")["data"] == {"seen": f"False in {k8s.name}"}
         shop["templates"] = "shop.j2"
-        assert deploy() == [["unchanged"], ["unchanged", "unchanged", "pruned"], ["unchanged"]]
+        *applied, pruned = deploy()
+        assert applied == [["unchanged"] * 2, ["unchanged"]] and pruned[-1] == "pruned"
+        assert k8s.names("services", k8s.other) == []
         assert deploy(manifests_state="absent") == [["deleted"], ["deleted"] * 2]
 
 

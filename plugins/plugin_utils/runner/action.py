@@ -38,7 +38,7 @@ class ModuleAction(ActionBase):
             result = self._attempt(task_vars or {})
             if not result.pop("is_overtaken", False):
                 break
-        if result.get("failed") and (result.get("resources") or result.get("findings")):
+        if result.get("failed") and (self.LISTS_RESOURCES or result.get("resources")):
             return quiet.failure(result, self._task, is_of_role=APPLICATION in (task_vars or {}))
         return result
 

@@ -55,7 +55,9 @@ impl Chart {
             option.take_if(|text| text.is_empty());
         }
         if self.reference.is_empty() {
-            bail!("The option 'chart.ref' is empty. Name a folder, an archive, an OCI reference or a chart.");
+            bail!(
+                "The option 'chart.ref' is missing or empty. Name a folder, an archive, an OCI reference or a chart."
+            );
         }
         self.take_login_from_url();
         if self.username.is_some() != self.password.is_some() {

@@ -24,6 +24,12 @@ fn what_happened(outcome: &Outcome, stage: Stage, failure: &Failure) -> &'static
     }
 }
 
+fn listed(heading: &str, outcomes: &[Outcome], belongs: impl Fn(&Outcome) -> bool) -> Option<String> {
+    let ids: Vec<String> =
+        outcomes.iter().filter(|outcome| belongs(outcome)).map(|it| it.target.id.to_string()).collect();
+    (!ids.is_empty()).then(|| format!("{heading}: {}.", ids.join(", ")))
+}
+
 impl Reporter<'_> {
     /// Builds the failure message. `None` if the task has succeeded.
     pub(super) fn message(&self, conclusion: &Conclusion) -> Option<String> {
@@ -55,9 +61,12 @@ impl Reporter<'_> {
         if parts.is_empty() {
             return None;
         }
-        let left = conclusion.outcomes.iter().filter(|outcome| outcome.rolled_back == Some(false));
-        let left: Vec<String> = left.map(|outcome| outcome.target.id.to_string()).collect();
-        parts.extend((!left.is_empty()).then(|| format!("Not rolled back: {}.", left.join(", "))));
+        // The counts below have a failed object as failed, whatever has become of it.
+        let is_restored = |outcome: &Outcome| outcome.rolled_back == Some(true) && outcome.failure.is_some();
+        parts.extend(listed("Rolled back", &conclusion.outcomes, is_restored));
+        parts.extend(listed("Not rolled back", &conclusion.outcomes, |outcome| {
+            outcome.rolled_back == Some(false)
+        }));
         let counts = Summary::of(conclusion.outcomes.iter().map(|outcome| outcome.action))
             .0
             .into_iter()

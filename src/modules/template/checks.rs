@@ -26,6 +26,10 @@ pub fn checked(mut arguments: Arguments) -> Result<Arguments> {
     arguments.images.check_options()?;
     arguments.waiting.settle()?;
     if let Some(chart) = &mut arguments.source.chart {
+        // A removal works from the records of the Helm release, so its name is enough.
+        if arguments.state == State::Absent && chart.reference.is_empty() {
+            chart.reference = chart.release.clone().unwrap_or_default();
+        }
         chart.settle()?;
     }
     if let Some(validate) = arguments.validate.as_ref().filter(|_| arguments.state == State::Rendered) {
@@ -86,7 +90,11 @@ fn check_combinations(options: &Arguments) -> Result<()> {
             ("state: patched", options.state == State::Patched),
             "It would replace the whole object with the patch.",
         ),
-        (dest, ("restart_on_config", options.restart_on_config), "That needs the cluster. Use append_hash."),
+        (
+            dest,
+            ("restart_on_config", options.restart_on_config),
+            "A file cannot have what only the cluster knows. Set restart_on_config: false in this task, or use append_hash.",
+        ),
         (prune, selectors, partial),
         (removes_set, selectors, partial),
         (prune, ("state: patched", options.state == State::Patched), partial),

@@ -20,9 +20,9 @@ pub fn for_syntax_error(complaint: &str, begun: usize, is_at_tab: bool) -> Strin
     } else if says("escape character") || says("hexdecimal") {
         ". In double quotes, a backslash starts an escape. Double it, or use single quotes".into()
     } else if says("expected key") || says("expected '-' indicator") {
-        format!(
-            ". Indent this line like line {begun}, or remove the text that follows a closing quote or bracket"
-        )
+        ". Line it up with the other keys of its mapping, or with the other dashes of its list. Or remove the text that \
+         follows a closing quote or bracket"
+            .into()
     } else {
         String::new()
     }
@@ -40,6 +40,7 @@ mod tests {
             ("a: 1\nb: [hunter2\nc: 3", "opens on line 2 is not closed"),
             ("a: 1\nb: 'hunter2\nc: 3", "The quote that opens on line 2"),
             ("a: \"hunter2\\q\"", "a backslash starts an escape"),
+            ("a:\n  - b: 1\n   c: hunter2", "Line it up with the other keys of its mapping"),
             ("a: 'hunter2' x", "follows a closing quote"),
         ] {
             let message = crate::yaml::read(text).err().unwrap().to_string();

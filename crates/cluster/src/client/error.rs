@@ -61,6 +61,15 @@ impl FieldCause {
     }
 }
 
+fn advice_on_ownership(status: &Status) -> &'static str {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    if causes.any(|cause| cause.reason == "FieldManagerConflict") {
+        ". Another field manager owns that. Set server_side_apply.force_conflicts to take it, or use the rule leave"
+    } else {
+        ""
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
@@ -101,7 +110,7 @@ impl ApiError {
         let message = if causes.is_empty() {
             shortened(message)
         } else {
-            causes.iter().map(spell).collect::<Vec<_>>().join("; ")
+            causes.iter().map(spell).collect::<Vec<_>>().join("; ") + advice_on_ownership(status)
         };
         let reason = match status.reason.as_str() {
             // The server reports a field that breaks the schema as a 500 without a reason.
