@@ -131,7 +131,6 @@ pub fn mask_hashes(text: &mut String) {
 
 #[cfg(test)]
 mod tests {
-    use regex::Regex;
     use serde_json::json;
 
     use super::*;
