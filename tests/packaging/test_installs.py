@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import tomllib
 import yaml
 
 from harness import manifests as m
@@ -98,7 +99,9 @@ def test_a_git_install_finds_or_builds_its_binary(k8s, user):
     (user.home / "stale/k8s-template").chmod(0o755)
     path = f"{user.home}/stale:{user.environment['PATH']}:{Path(shutil.which('cargo')).parent}"
     # The build is the same but for the optimiser, which would triple its time.
-    user.write({"cargo/config.toml": '[profile.release]\nopt-level = 0\nlto = "off"\n'})
+    fast_crates = tomllib.loads((tools.ROOT / "Cargo.toml").read_text())["profile"]["release"]["package"]
+    plain = ["opt-level = 0", 'lto = "off"', *(f"package.{name}.opt-level = 0" for name in fast_crates)]
+    user.write({"cargo/config.toml": "\n".join(["[profile.release]", *plain])})
     hosts = ",".join(f"h{number}" for number in range(20))
     assert user.play(hosts, PATH=path).count("Building k8s-template") == 1
     assert "Building" not in user.play("again,") and len(k8s.names("configmaps")) == 23

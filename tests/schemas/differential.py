@@ -12,6 +12,8 @@ from harness import tools
 from harness.control_plane import eventually
 
 SORTS = ("misspelt", "mistyped", "missing", "garbled")
+# A batch is checked again whenever the product refuses one of its documents outright.
+BATCH = 100
 
 
 @dataclasses.dataclass
@@ -93,9 +95,8 @@ class Judge:
         """One task may not have two objects of one id, so each gets a namespace of its own."""
         crds = [case for case in cases if case.manifest["kind"] == "CustomResourceDefinition"]
         (self.folder / "crds.json").write_text(json.dumps(self.crds))
-        for batch in filter(
-            None, [crds, [case for case in cases if case.manifest["kind"] != "CustomResourceDefinition"]]
-        ):
+        others = [case for case in cases if case.manifest["kind"] != "CustomResourceDefinition"]
+        for batch in (group[at : at + BATCH] for group in (crds, others) for at in range(0, len(group), BATCH)):
             while batch:
                 batch = self._check(batch)
 
