@@ -1,5 +1,6 @@
 # back.yml
-- hosts: all
+- name: Previous shop
+  hosts: all
   gather_facts: false
   tasks:
     - name: Go back to the revision before the latest

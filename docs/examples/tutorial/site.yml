@@ -1,5 +1,6 @@
 # site.yml
-- hosts: all
+- name: Shop
+  hosts: all
   gather_facts: false
   module_defaults:
     group/k8s_template.core.k8s:

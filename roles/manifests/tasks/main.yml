@@ -21,7 +21,7 @@
 
 - name: Begin a run of the role
   ansible.builtin.set_fact:
-    manifests_run: "run-{{ (2 ** 62) | random }}"
+    manifests_run: "run-{{ (2**62) | random }}"
     manifests_has_failed: false
     manifests_digests_of_run: {}
 
