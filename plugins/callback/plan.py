@@ -38,8 +38,18 @@ from typing import Any
 from ansible import context
 from ansible.errors import AnsibleError
 from ansible.plugins.callback import CallbackBase
+from ansible.release import __version__
 
 from ..plugin_utils.runner import binary, ledger
+
+# This version counts no failure for an include_role that finds no role, and only takes the host out of its play.
+# See https://github.com/ansible/ansible/issues/77336.
+MISSES_FAILED_INCLUDES = __version__.startswith("2.16.")
+
+
+def _hosts_taken_out(play: Any) -> set[str]:
+    variables = play.get_variable_manager().get_vars(play=play)
+    return set(variables["ansible_play_hosts_all"]) - set(variables["ansible_play_hosts"])
 
 
 class CallbackModule(CallbackBase):
@@ -54,6 +64,8 @@ class CallbackModule(CallbackBase):
         super().__init__()
         self._folder: Path | None = None
         self._playbooks_left = len(context.CLIARGS.get("args", ()))
+        self._plays: list[Any] = []
+        self._ends_hosts = False
 
     def v2_playbook_on_start(self, playbook: Any) -> None:
         named, approved = self.get_option("plan_dir"), os.environ.get("K8S_TEMPLATE_APPROVED_PLAN")
@@ -74,11 +86,26 @@ class CallbackModule(CallbackBase):
         Path(ledger.folder()).mkdir(exist_ok=True)
         Path(ledger.folder(), "plan").touch()
 
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        self._plays.append(play)
+
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        self._ends_hosts |= task.action.endswith("meta") and task.args.get("_raw_params") == "end_host"
+
+    def _failed_hosts(self, stats: Any) -> list[str]:
+        summaries = {host: stats.summarize(host) for host in stats.processed}
+        failed = {host for host, counts in summaries.items() if counts["failures"] or counts["unreachable"]}
+        # `meta: end_host` takes a host out too, and that is no failure.
+        if MISSES_FAILED_INCLUDES and not self._ends_hosts:
+            failed = failed.union(*map(_hosts_taken_out, self._plays))
+        return sorted(failed)
+
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._playbooks_left -= 1
-        summaries = {host: stats.summarize(host) for host in stats.processed}
-        failed_hosts = sorted(host for host, counts in summaries.items() if counts["failures"] or counts["unreachable"])
-        if self._folder is None or (self._playbooks_left > 0 and not failed_hosts):
+        if self._folder is None:
+            return
+        failed_hosts = self._failed_hosts(stats)
+        if self._playbooks_left > 0 and not failed_hosts:
             return
         command = [str(binary.for_controller()), "plan", ledger.folder(), str(self._folder)]
         done = subprocess.run(command, input=json.dumps(failed_hosts), capture_output=True, text=True, check=False)

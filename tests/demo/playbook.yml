@@ -33,7 +33,7 @@
         mcrouter_image: registry.example/missing:1
         mcrouter_fail_fast: true
 
-    - name: 5. Two releases of a set, the second a bad one
+    - name: 5. Two revisions of a set, the second a bad one
       k8s_template.core.k8s_template:
         definition:
           apiVersion: v1
@@ -45,10 +45,10 @@
         prune: true
         note: "{{ item.note }}"
       loop:
-        - {connections: "1000", note: The first release}
+        - {connections: "1000", note: The first deploy}
         - {connections: "1", note: A typo}
 
-    - name: 6. Back to the release before, with no template
+    - name: 6. Back to the revision before, with no template
       k8s_template.core.k8s_template:
         revision: previous
         namespace: cache

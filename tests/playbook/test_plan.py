@@ -126,6 +126,12 @@ def test_a_check_run_that_fails_leaves_no_plan(pipeline, last):
     assert pipeline.run([*tasks, last], "--check", env=PLANNING).status and not (pipeline.out / "plan.json").exists()
 
 
+@pytest.mark.parametrize("last", [{"meta": "end_host"}, {"block": [{"fail": {}}], "rescue": [{"debug": {}}]}])
+def test_a_host_that_ends_early_or_is_rescued_has_not_failed(pipeline, last):
+    pipeline.plan([pipeline.task(m.config_map()), last])
+    assert "ConfigMap" in (pipeline.out / "plan.json").read_text()
+
+
 def test_edits_and_helm_are_in_the_plan(k8s, pipeline, helm):
     k8s.apply([m.deployment(), m.config_map()])
     k8s.plane.request("POST", "/api/v1/nodes", m.resource("v1", "Node", k8s.name))

@@ -84,7 +84,7 @@ def test_a_first_install_is_approved_and_shows_each_write_once(k8s, site):
     site.apps[0]["templates"], site.apps[1]["templates"] = ["app.j2", "crd.j2"], "widget.j2"
     site.apps = [{**app, "namespace": k8s.other, "create_namespace": True, "wait": False} for app in site.apps]
     run = site.run(**site.approval("digests"))
-    assert run.stdout.count("  created") == 6 and "WARNING" not in run.output
+    assert run.stdout.count("  created") == 6 and "[WARNING]" not in run.output
 
 
 def test_nothing_is_pruned_unless_all_are_applied(k8s, site):

@@ -56,7 +56,7 @@ def test_manifests(k8s, ansible):
         shop["templates"] = "shop.j2"
         *applied, pruned = deploy()
         assert applied == [["unchanged"] * 2, ["unchanged"]] and pruned[-1] == "pruned"
-        assert k8s.names("services", k8s.other) == []
+        assert k8s.list("services", k8s.other) == []
         assert deploy(manifests_state="absent") == [["deleted"], ["deleted"] * 2]
 
 
