@@ -1,4 +1,4 @@
-.PHONY: build test test-without-pods demo bench collection schemas reference lint test-packaging test-versions test-arm64 audit
+.PHONY: build test test-without-pods demo bench collection schemas reference lint test-packaging test-versions test-oldest test-arm64 audit
 
 PYTHON = "$$(.ci/venv $(1))/bin/python"
 # The tests mostly wait, so three at a time suit even two cores. WORKERS=0 runs them in order.
@@ -47,9 +47,12 @@ test-packaging: collection
 # The oldest and newest versions that we support. ARGS= runs all their suites whole.
 test-versions: ARGS ?= -m smoke
 test-versions: build
-	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/playbook
-	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/cluster tests/upgrade tests/manual $(ARGS)
+	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/playbook tests/cluster tests/upgrade tests/manual $(ARGS)
 	TEST_ANSIBLE=newest $(PYTEST) tests/playbook tests/templates tests/manual $(ARGS)
+
+# A published version must pass this too. It is too long for every commit.
+test-oldest: build
+	TEST_ANSIBLE=2.16 TEST_KUBERNETES=1.29 $(PYTEST) tests/playbook $(ARGS)
 
 # Builds the arm64 binary, and runs the module's smoke tests on it under qemu.
 test-arm64:

@@ -18,7 +18,7 @@ jobs:
       - run: rustup toolchain install stable --profile default && rustup default stable
       - run: make lint audit
       # The node of tests/pods needs root.
-      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" make test test-versions test-packaging test-arm64
+      - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" make test test-versions test-oldest test-packaging test-arm64
 
   binary:
     strategy:

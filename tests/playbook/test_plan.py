@@ -117,6 +117,7 @@ def test_a_missing_or_damaged_plan_approves_nothing(k8s, pipeline):
     assert pipeline.run(tasks, env={**PLANNING, **APPROVED}).status == 0 and (pipeline.out / "plan.json").exists()
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     "last", [{"fail": {}}, {"include_role": {"name": "missing"}}, ours("k8s_template", template="none")]
 )
@@ -126,6 +127,7 @@ def test_a_check_run_that_fails_leaves_no_plan(pipeline, last):
     assert pipeline.run([*tasks, last], "--check", env=PLANNING).status and not (pipeline.out / "plan.json").exists()
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("last", [{"meta": "end_host"}, {"block": [{"fail": {}}], "rescue": [{"debug": {}}]}])
 def test_a_host_that_ends_early_or_is_rescued_has_not_failed(pipeline, last):
     pipeline.plan([pipeline.task(m.config_map()), last])
