@@ -39,6 +39,12 @@ def test_what_we_create_has_its_owner_once_and_a_dropped_field_still_goes(k8s, o
     assert k8s.get("deployments", "web")["spec"]["template"]["spec"]["containers"][0]["env"] == [{"name": "b"}]
 
 
+def test_a_whole_number_with_a_point_fits_an_integer_as_it_does_in_an_apply(k8s, operator):
+    assert actions(k8s.apply([m.service(spec={"ports": [{"port": 8080.0}]})])) == ["created"]
+    assert k8s.get("services", "web")["spec"]["ports"][0]["port"] == 8080
+    assert owners(k8s, "services", "web") == ["parent"]
+
+
 def test_prune_rollback_and_recreate_still_know_what_is_ours(k8s, operator):
     k8s.apply([m.config_map(immutable=True), m.service()], **SET)
     assert owners(k8s, "secrets", "app") == ["parent"]
